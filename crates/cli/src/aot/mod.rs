@@ -1,0 +1,10 @@
+//! `ringtrace aot`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`aot` is not built yet")
+}

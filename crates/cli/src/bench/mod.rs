@@ -1,0 +1,10 @@
+//! `ringtrace bench`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`bench` is not built yet")
+}

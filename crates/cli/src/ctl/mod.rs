@@ -1,0 +1,10 @@
+//! `ringtrace ctl`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`ctl` is not built yet")
+}

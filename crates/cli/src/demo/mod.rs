@@ -1,0 +1,10 @@
+//! `ringtrace demo`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`demo` is not built yet")
+}

@@ -1,0 +1,10 @@
+//! `ringtrace diff`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`diff` is not built yet")
+}

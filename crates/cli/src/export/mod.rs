@@ -1,0 +1,10 @@
+//! `ringtrace export`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`export` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Opens traces for the commands that read them.

@@ -1,0 +1,87 @@
+//! The `ringtrace` program: arguments, launching and rendering.
+
+mod aot;
+mod bench;
+mod ctl;
+mod demo;
+mod diff;
+mod export;
+mod input;
+mod library;
+mod manual;
+mod record;
+mod report;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The status for bad usage or unreadable input.
+const BAD_INPUT: u8 = 2;
+
+/// Record every call and allocation of a Rust, C, C++ or Mono program, and read the result.
+#[derive(Parser)]
+#[command(
+    name = "ringtrace",
+    version,
+    after_help = "\
+Examples:
+  ringtrace demo
+  ringtrace record -- mono app.exe
+  ringtrace report trace.rtrace"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Trace a built-in threaded workload and show the report
+    Demo(demo::Args),
+    /// Run a program and record it, with every process that it starts
+    Record(record::Args),
+    /// Show what a trace holds
+    Report(report::Args),
+    /// Convert a trace for a browser, a viewer or a database
+    Export(export::Args),
+    /// Compare two traces, and fail on a regression
+    Diff(diff::Args),
+    /// Run two commands in turn, and say which methods got slower
+    Bench(bench::Args),
+    /// Work with Mono's .aotprofile files
+    Aot(aot::Args),
+    /// Send a command to a running program
+    Ctl(ctl::Args),
+    /// Print the folder that holds the shared library and its header
+    LibDir,
+    /// Print completions for a shell
+    Completions(manual::CompletionArgs),
+    /// Print the manual page
+    #[command(hide = true)]
+    Manual,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
+        Command::Record(args) => record::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Aot(args) => aot::run(args),
+        Command::Ctl(args) => ctl::run(args),
+        Command::LibDir => library::print_folder(),
+        Command::Completions(args) => manual::print_completions(args),
+        Command::Manual => manual::print_page(),
+    };
+    result.unwrap_or_else(|error| {
+        if terminal::is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        terminal::error(format_args!("{error:#}"));
+        ExitCode::from(BAD_INPUT)
+    })
+}

@@ -1,0 +1,13 @@
+//! Whole programs, traced and read by the real `ringtrace`. One binary, since each takes long to link.
+
+mod aot;
+mod compare;
+mod export;
+mod faults;
+mod heap;
+mod mono;
+mod mono_modes;
+mod native;
+mod record;
+mod report;
+mod support;

@@ -1,0 +1,1 @@
+//! The Mono profiler module.

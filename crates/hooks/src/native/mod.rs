@@ -1,0 +1,1 @@
+//! Hooks for native programs.

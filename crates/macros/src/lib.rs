@@ -1,0 +1,3 @@
+//! The trace attribute of ringtrace.
+//!
+//! A part of the `ringtrace` program, with no stable interface of its own.

@@ -1,0 +1,148 @@
+//! A run of one thread's events, held in columns.
+
+use super::{Event, Exit, MethodId, ThreadId};
+
+/// One number for each event says what it is.
+pub(crate) mod code {
+    /// Below this are leaves, by their `Exit`.
+    pub(crate) const RECORD: u32 = 4;
+    /// From here on: twice the method id, plus one for a resume.
+    pub(crate) const CALL: u32 = 8;
+
+    #[inline]
+    pub(crate) fn call(method: u32, resumed: bool) -> u32 {
+        CALL + method * 2 + u32::from(resumed)
+    }
+
+    #[inline]
+    pub(crate) fn method(code: u32) -> u32 {
+        (code - CALL) / 2
+    }
+}
+
+/// Consecutive events of one thread, in order. Their times never go backwards.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub(crate) thread: ThreadId,
+    pub(crate) codes: Vec<u32>,
+    pub(crate) times: Vec<u64>,
+    /// For each `code::RECORD`, a word with its kind and length, then its fields.
+    pub(crate) words: Vec<u64>,
+    /// The drain is falling behind, so a sink should favour speed over size.
+    pub(crate) is_urgent: bool,
+}
+
+impl Batch {
+    /// The thread; `NONE` for events that belong to no thread's order, such as samples.
+    pub fn thread(&self) -> ThreadId {
+        self.thread
+    }
+
+    /// The number of events.
+    pub fn len(&self) -> usize {
+        self.codes.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.codes.is_empty()
+    }
+
+    /// Each event with its time, in nanoseconds on the machine's monotonic clock.
+    #[inline]
+    pub fn iter(&self) -> Events<'_> {
+        Events { columns: self.codes.iter().zip(&self.times), words: &self.words }
+    }
+
+    /// Whether it holds anything but enters, resumes and leaves.
+    #[doc(hidden)]
+    pub fn has_records(&self) -> bool {
+        !self.words.is_empty()
+    }
+
+    /// The times of the first and last event.
+    #[doc(hidden)]
+    pub fn time_range(&self) -> Option<(u64, u64)> {
+        Some((*self.times.first()?, *self.times.last()?))
+    }
+
+    /// Empties it for events of `thread`, keeping its memory.
+    #[doc(hidden)]
+    pub fn reset(&mut self, thread: ThreadId) {
+        self.thread = thread;
+        self.codes.clear();
+        self.times.clear();
+        self.words.clear();
+        self.is_urgent = false;
+    }
+
+    /// Appends an event. A time before the previous event's is raised to it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn push(&mut self, time: u64, event: &Event<'_>) {
+        self.codes.push(match *event {
+            Event::Enter(method) => code::call(method.0, false),
+            Event::Resume(method) => code::call(method.0, true),
+            Event::Leave(exit) => exit as u32,
+            _ => {
+                let header = self.words.len();
+                self.words.push(0);
+                let kind = event.put(&mut self.words);
+                self.words[header] = Self::header(kind, self.words.len() - header - 1);
+                code::RECORD
+            }
+        });
+        self.times.push(time.max(self.times.last().copied().unwrap_or(0)));
+    }
+
+    #[inline]
+    pub(crate) fn header(kind: u8, length: usize) -> u64 {
+        (length as u64) << 8 | u64::from(kind)
+    }
+
+    /// Takes the kind and fields of the next record from a `words` column.
+    #[inline]
+    pub(crate) fn next_record<'a>(words: &mut &'a [u64]) -> Option<(u8, &'a [u64])> {
+        let header = *words.split_off_first()?;
+        Some((header as u8, words.split_off(..(header >> 8) as usize)?))
+    }
+}
+
+impl<'a> IntoIterator for &'a Batch {
+    type Item = (u64, Event<'a>);
+    type IntoIter = Events<'a>;
+
+    fn into_iter(self) -> Events<'a> {
+        self.iter()
+    }
+}
+
+/// The events of a [`Batch`], each with its time.
+#[derive(Clone, Debug)]
+pub struct Events<'a> {
+    columns: std::iter::Zip<std::slice::Iter<'a, u32>, std::slice::Iter<'a, u64>>,
+    words: &'a [u64],
+}
+
+impl<'a> Iterator for Events<'a> {
+    type Item = (u64, Event<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let (&code, &time) = self.columns.next()?;
+            if code >= code::CALL {
+                let method = MethodId(code::method(code));
+                let event = if code & 1 == 0 { Event::Enter(method) } else { Event::Resume(method) };
+                return Some((time, event));
+            }
+            if code < code::RECORD {
+                return Some((time, Event::Leave(Exit::from_bits(code))));
+            }
+            let (kind, fields) = Batch::next_record(&mut self.words)?;
+            if let Some(event) = Event::take(kind, fields) {
+                return Some((time, event));
+            }
+        }
+    }
+}

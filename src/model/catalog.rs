@@ -1,0 +1,146 @@
+//! The tables behind the ids of a trace.
+
+use super::{
+    Class, ClassId, Counter, CounterId, Definition, Image, ImageId, Instance, InstanceId, Method, MethodId,
+    Note, Process, ProcessId, Stack, StackId, Table, Thread, ThreadId,
+};
+
+/// The name of whatever has the id `NONE`.
+const UNKNOWN: &str = "[unknown]";
+
+macro_rules! catalog {
+    ($($type:ident $id:ident $one:ident $all:ident $add:ident;)*) => {
+        /// Everything that a trace has defined so far.
+        ///
+        /// It only grows, and an entry refers only to entries that were there before it. Every id
+        /// in an event is defined by the time a [`Sink`](super::Sink) sees the event. Two ids may
+        /// bear one name, as when two processes run the same program.
+        #[derive(Clone, Debug)]
+        pub struct Catalog {
+            $($all: Vec<$type>,)*
+            notes: Vec<Note>,
+            /// Additions and updates in order, so that a writer can pick up where it left off.
+            changes: Vec<(Table, u32)>,
+        }
+
+        impl Default for Catalog {
+            fn default() -> Self {
+                let mut catalog = Self {
+                    $($all: vec![$type::default()],)*
+                    notes: Vec::new(),
+                    changes: Vec::new(),
+                };
+                catalog.methods[0].name = UNKNOWN.into();
+                catalog.classes[0].name = UNKNOWN.into();
+                catalog
+            }
+        }
+
+        impl Catalog {
+            $(
+                #[doc = concat!("The ", stringify!($one), " with this id; a blank one for `NONE`.")]
+                #[inline]
+                pub fn $one(&self, id: $id) -> &$type {
+                    self.$all.get(id.index()).unwrap_or(&self.$all[0])
+                }
+
+                #[doc = concat!("All ", stringify!($all), ", in order of id.")]
+                pub fn $all(&self) -> impl ExactSizeIterator<Item = ($id, &$type)> {
+                    let entries = self.$all.iter().enumerate().skip(1);
+                    entries.map(|(index, entry)| ($id::from_index(index), entry))
+                }
+
+                #[doc(hidden)]
+                pub fn $add(&mut self, entry: $type) -> $id {
+                    let id = $id::from_index(self.$all.len());
+                    self.$all.push(entry);
+                    self.changes.push((Table::$type, id.0));
+                    id
+                }
+            )*
+
+            pub(crate) fn add(&mut self, definition: Definition) -> u32 {
+                match definition {
+                    $(Definition::$type(entry) => self.$add(entry).0,)*
+                    Definition::Note(note) => {
+                        self.add_note(note);
+                        0
+                    }
+                }
+            }
+
+            /// The additions and updates after the first `seen`, each with its id.
+            pub(crate) fn changes_since(&self, seen: usize) -> impl Iterator<Item = (u32, Definition)> {
+                self.changes[seen..].iter().map(|&(table, id)| match table {
+                    $(Table::$type => (id, self.$all[id as usize].clone().into()),)*
+                    Table::Note => (0, self.notes[id as usize].clone().into()),
+                })
+            }
+        }
+    };
+}
+
+catalog! {
+    Process ProcessId process processes add_process;
+    Thread ThreadId thread threads add_thread;
+    Image ImageId image images add_image;
+    Class ClassId class classes add_class;
+    Instance InstanceId instance instances add_instance;
+    Method MethodId method methods add_method;
+    Stack StackId stack stacks add_stack;
+    Counter CounterId counter counters add_counter;
+}
+
+impl Catalog {
+    /// The frames of a stack, innermost first, with inlined calls as frames of their own.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = MethodId> {
+        let known = |id: StackId| (id != StackId::NONE).then(|| self.stack(id));
+        std::iter::successors(known(stack), move |stack| known(stack.parent)).flat_map(|stack| {
+            std::iter::successors(Some(stack.method), |&method| {
+                Some(self.method(method).inlined_into).filter(|&outer| outer != MethodId::NONE)
+            })
+        })
+    }
+
+    /// What the recorder and the reader have to say: lost data, damage, advice.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    #[doc(hidden)]
+    pub fn add_note(&mut self, note: Note) {
+        self.changes.push((Table::Note, self.notes.len() as u32));
+        self.notes.push(note);
+    }
+
+    /// Notes that data is lost or missing.
+    #[doc(hidden)]
+    pub fn add_problem(&mut self, process: ProcessId, text: impl Into<String>) {
+        self.add_note(Note { process, is_problem: true, text: text.into() });
+    }
+
+    #[doc(hidden)]
+    pub fn update_process(&mut self, id: ProcessId, update: impl FnOnce(&mut Process)) {
+        if let Some(process) = self.processes.get_mut(id.index()).filter(|_| id.0 != 0) {
+            update(process);
+            self.changes.push((Table::Process, id.0));
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn rename_thread(&mut self, id: ThreadId, name: &str) {
+        if let Some(thread) = self.threads.get_mut(id.index())
+            && id.0 != 0
+            && thread.name != name
+        {
+            name.clone_into(&mut thread.name);
+            self.changes.push((Table::Thread, id.0));
+        }
+    }
+
+    /// A number that grows with every addition and update.
+    #[doc(hidden)]
+    pub fn revision(&self) -> usize {
+        self.changes.len()
+    }
+}

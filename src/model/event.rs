@@ -1,0 +1,183 @@
+//! What happens in a traced program.
+
+use super::fields::records;
+use super::{ClassId, CounterId, ManagedEvent, MethodId, StackId, Table, ThreadId, WordSink};
+
+records! {
+    /// One thing that happened on a thread.
+    ///
+    /// Calls are always paired: every `Leave` closes the thread's latest `Enter` or `Resume`.
+    /// Calls may still be open when the trace ends.
+    Event;
+    also {
+        /// A call begins.
+        Enter(MethodId),
+        /// A call that began earlier is on the stack again: a future's later poll, a coroutine
+        /// switched to, or a call whose `Enter` is not in the trace. It is not a new call.
+        Resume(MethodId),
+        /// The innermost call leaves the stack.
+        Leave(Exit),
+        /// An event of a managed runtime.
+        #[doc(hidden)]
+        Managed(ManagedEvent<'a>),
+    }
+
+    /// Events of this thread were lost here.
+    1 Dropped {
+        /// How many.
+        count: u64,
+    }
+    /// A block or object was allocated.
+    2 Alloc {
+        /// Where.
+        address: u64,
+        /// In bytes.
+        size: u64,
+        /// Its type; `NONE` for plain memory.
+        class: ClassId,
+        /// Who asked for it.
+        stack: StackId,
+    }
+    /// A block is about to be freed or reallocated.
+    3 Free {
+        /// Where it is.
+        address: u64,
+    }
+    /// This thread's latest `Free` did not happen after all, since a reallocation failed.
+    4 FreeUndone {
+        /// Where the block still is.
+        address: u64,
+    }
+    /// A statistical sample. It may come in a batch of another thread, or of none.
+    5 Sample {
+        /// The thread that was sampled.
+        thread: ThreadId,
+        /// What it was doing.
+        stack: StackId,
+        /// The instruction's address, or 0.
+        address: u64,
+    }
+    /// A number, such as a request id, that belongs to the innermost open call.
+    6 Value {
+        /// The number.
+        value: i64,
+    }
+    /// An instant.
+    7 Mark {
+        /// Its name and place.
+        name: MethodId,
+    }
+    /// A counter's new value.
+    8 Count {
+        /// Which.
+        counter: CounterId,
+        /// The whole value, not the change.
+        value: i64,
+    }
+    /// A counter's new value, where that is a fraction.
+    9 Measure {
+        /// Which.
+        counter: CounterId,
+        /// The whole value, not the change.
+        value: f64,
+    }
+    /// A future completed or was dropped.
+    10 Latency {
+        /// Its function.
+        method: MethodId,
+        /// The time since its first poll.
+        duration_ns: u64,
+        /// Whether it was dropped before it completed.
+        cancelled: bool,
+    }
+    /// A value, as text, that belongs to the innermost open call.
+    11 Argument {
+        /// What it is to the call.
+        role: ArgumentRole,
+        /// Its name; may be empty.
+        name: &'a str,
+        /// Its value.
+        value: &'a str,
+    }
+}
+
+/// How a call left the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Exit {
+    /// It returned, or made a tail call.
+    Return = 0,
+    /// An exception unwound it.
+    Exception = 1,
+    /// It will go on later, with a `Resume`.
+    Suspend = 2,
+    /// Its end was not seen: `longjmp` passed over it, or events were lost.
+    Unseen = 3,
+}
+
+impl Exit {
+    #[inline]
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        match bits & 3 {
+            0 => Self::Return,
+            1 => Self::Exception,
+            2 => Self::Suspend,
+            _ => Self::Unseen,
+        }
+    }
+}
+
+/// What an [`Event::Argument`] is to its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ArgumentRole {
+    /// A parameter.
+    Parameter = 0,
+    /// The receiver.
+    This = 1,
+    /// The result.
+    Result = 2,
+    /// A local variable, as the call ends.
+    Local = 3,
+}
+
+impl ArgumentRole {
+    pub(super) fn from_word(word: u64) -> Self {
+        match word {
+            1 => Self::This,
+            2 => Self::Result,
+            3 => Self::Local,
+            _ => Self::Parameter,
+        }
+    }
+}
+
+impl<'a> Event<'a> {
+    /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
+    #[inline(always)]
+    pub(crate) fn put(&self, out: &mut impl WordSink) -> u8 {
+        match self {
+            Self::Managed(event) => event.put_own(out),
+            _ => self.put_own(out),
+        }
+    }
+
+    /// The event of this kind with these fields; `None` for a kind that this version lacks.
+    #[inline]
+    pub(crate) fn take(kind: u8, words: &'a [u64]) -> Option<Self> {
+        Self::take_own(kind, words).or_else(|| ManagedEvent::take_own(kind, words).map(Self::Managed))
+    }
+
+    /// For each field of a kind, the table that it names an entry of.
+    #[inline]
+    pub(crate) fn tables(kind: u8) -> Option<&'static [Option<Table>]> {
+        Self::own_tables(kind).or_else(|| ManagedEvent::own_tables(kind))
+    }
+
+    /// Whether it counts as a recorded event, rather than as a repair or a notice of loss.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_counted(&self) -> bool {
+        !matches!(self, Self::Resume(_) | Self::Leave(Exit::Suspend | Exit::Unseen) | Self::Dropped { .. })
+    }
+}

@@ -1,0 +1,141 @@
+//! Brings definitions from a table or a file, which has ids of its own, into a catalog.
+
+use std::collections::HashMap;
+
+use super::{Catalog, Definition, Event, Image, Method, MethodId, MethodKind, ProcessId, Table, ThreadId};
+
+/// A function at a native address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Symbol {
+    /// Demangled.
+    pub name: String,
+    /// May be empty.
+    pub file: String,
+    /// May be 0.
+    pub line: u32,
+}
+
+/// Names native code.
+pub trait Resolver: Send {
+    /// The functions at `offset` in `image`'s file, innermost first; none if that is not known for
+    /// sure. For [`MethodKind::Function`], `offset` is an entry point, and only that function is wanted.
+    fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol>;
+}
+
+/// Foreign ids of one table. They are nearly dense, but a damaged file may hold any number.
+#[derive(Debug, Default)]
+struct IdMap {
+    dense: Vec<u32>,
+    sparse: HashMap<u32, u32>,
+}
+
+impl IdMap {
+    const MAX_HOLE: usize = 16;
+
+    #[inline]
+    fn get(&self, foreign: u32) -> u32 {
+        match self.dense.get(foreign as usize) {
+            Some(&local) if local != 0 => local,
+            _ => self.get_sparse(foreign),
+        }
+    }
+
+    #[cold]
+    fn get_sparse(&self, foreign: u32) -> u32 {
+        self.sparse.get(&foreign).copied().unwrap_or(0)
+    }
+
+    fn insert(&mut self, foreign: u32, local: u32) {
+        let index = foreign as usize;
+        if index > self.dense.len() + self.sparse.len() + Self::MAX_HOLE {
+            self.sparse.insert(foreign, local);
+        } else {
+            self.dense.resize(self.dense.len().max(index + 1), 0);
+            self.dense[index] = local;
+        }
+    }
+}
+
+/// The ids of one source of definitions.
+#[derive(Debug, Default)]
+pub(crate) struct Linker {
+    maps: [IdMap; Table::COUNT],
+    /// Whether an id was used that had no definition.
+    pub(crate) missed: bool,
+}
+
+impl Linker {
+    /// The catalog's id for a foreign one; 0 if it was never defined.
+    #[inline]
+    pub(crate) fn local(&mut self, table: Table, foreign: u32) -> u32 {
+        if foreign == 0 {
+            return 0;
+        }
+        let local = self.maps[table as usize].get(foreign);
+        self.missed |= local == 0;
+        local
+    }
+
+    /// Adds a definition, or updates a process or thread, and gives its id in `catalog`.
+    pub(crate) fn define(
+        &mut self,
+        catalog: &mut Catalog,
+        resolver: &mut Option<Box<dyn Resolver>>,
+        foreign: u32,
+        mut definition: Definition,
+    ) -> u32 {
+        definition.relink(&mut |table, id| self.local(table, id));
+        let table = definition.table();
+        let known = self.maps[table as usize].get(foreign);
+        let local = match definition {
+            Definition::Method(method) if known == 0 => add_resolved(catalog, resolver, method).0,
+            definition if known == 0 => catalog.add(definition),
+            Definition::Process(process) => {
+                catalog.update_process(ProcessId(known), |old| *old = process);
+                known
+            }
+            Definition::Thread(thread) => {
+                catalog.rename_thread(ThreadId(known), &thread.name);
+                known
+            }
+            // Other entries never change, which is what keeps references free of cycles.
+            _ => known,
+        };
+        if known == 0 && foreign != 0 && local != 0 {
+            self.maps[table as usize].insert(foreign, local);
+        }
+        local
+    }
+
+    /// Rewrites the ids in a record's fields. Gives false for a kind that this version lacks.
+    #[inline]
+    pub(crate) fn relink_record(&mut self, kind: u8, fields: &mut [u64]) -> bool {
+        let Some(tables) = Event::tables(kind) else { return false };
+        for (field, table) in fields.iter_mut().zip(tables) {
+            if let Some(table) = *table {
+                *field = self.local(table, *field as u32).into();
+            }
+        }
+        true
+    }
+}
+
+/// Adds `method`, under its real name if it is native code that `resolver` knows.
+pub(crate) fn add_resolved(
+    catalog: &mut Catalog,
+    resolver: &mut Option<Box<dyn Resolver>>,
+    method: Method,
+) -> MethodId {
+    let symbols = match resolver {
+        Some(resolver) if method.is_unresolved => {
+            resolver.resolve(catalog.image(method.image), method.offset, method.kind)
+        }
+        _ => Vec::new(),
+    };
+    if symbols.is_empty() {
+        return catalog.add_method(method);
+    }
+    symbols.into_iter().rev().fold(MethodId::NONE, |inlined_into, Symbol { name, file, line }| {
+        catalog.add_method(Method { name, file, line, inlined_into, is_unresolved: false, ..method.clone() })
+    })
+}

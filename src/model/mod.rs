@@ -1,0 +1,28 @@
+//! The one event model that hooks, files, sinks and analyses share.
+
+mod batch;
+mod catalog;
+mod definitions;
+mod event;
+mod fields;
+mod ids;
+mod linker;
+mod managed;
+mod sink;
+pub(crate) mod wire;
+
+pub(crate) use batch::code;
+pub use batch::{Batch, Events};
+pub use catalog::Catalog;
+pub use definitions::{
+    Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Process, Stack,
+    Thread,
+};
+pub use event::{ArgumentRole, Event, Exit};
+pub(crate) use fields::WordSink;
+pub(crate) use ids::Table;
+pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, ProcessId, StackId, ThreadId};
+pub(crate) use linker::{Linker, add_resolved};
+pub use linker::{Resolver, Symbol};
+pub use managed::ManagedEvent;
+pub use sink::Sink;

@@ -1,0 +1,51 @@
+//! Where events go.
+
+use std::io;
+
+use super::{Batch, Catalog, ProcessId};
+
+/// Receives a trace, live from the helper thread or from a [`Reader`](crate::Reader).
+///
+/// A live sink that returns an error or panics is dropped, the program goes on, and
+/// [`Session::finish`](crate::Session::finish) returns the error. Nothing that a sink does on the
+/// helper thread is traced. It must not wait for a traced thread, which may be waiting for it.
+pub trait Sink: Send {
+    /// Takes the next events of one thread. Batches of different threads come in no set order.
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()>;
+
+    /// Says that the events of `process` before `time_ns` have been delivered, so that they can be
+    /// merged across threads. One that was being written at that moment may still follow, but
+    /// nothing that was delivered with an earlier time than `time_ns` can have depended on it.
+    ///
+    /// A live sink gets this many times a second while events flow; it is the time to flush.
+    fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+        let _ = (catalog, process, time_ns);
+        Ok(())
+    }
+
+    /// Says that the trace is over. Called once.
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        let _ = catalog;
+        Ok(())
+    }
+}
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        impl<S: Sink + ?Sized> Sink for $pointer {
+            fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+                (**self).events(catalog, batch)
+            }
+
+            fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+                (**self).watermark(catalog, process, time_ns)
+            }
+
+            fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+                (**self).finish(catalog)
+            }
+        }
+    )*};
+}
+
+forward!(Box<S>, &mut S);
