@@ -1,0 +1,1 @@
+//! Native stacks without frame pointers.
