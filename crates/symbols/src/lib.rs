@@ -1,3 +1,86 @@
 //! Names for native code addresses in ringtrace traces.
 //!
 //! A part of the `ringtrace` program, with no stable interface of its own.
+
+mod demangle;
+mod dwarf;
+mod elf;
+mod module;
+mod obstacle;
+mod table;
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use ringtrace::internal::{Resolver, Symbol};
+use ringtrace::{Image, MethodKind};
+
+use module::Module;
+pub use obstacle::obstacle;
+
+/// The most bytes of one file's symbol table, or of its DWARF, that are read.
+const MAX_LOADED_BYTES: u64 = 512 << 20;
+/// Past either limit, the files used longest ago are let go.
+const MAX_CACHED_BYTES: usize = 1 << 30;
+const MAX_CACHED_MODULES: usize = 1024;
+
+/// Names addresses from symbol tables, DWARF and separate debug files.
+///
+/// It copies what it needs and keeps no file open or mapped: the traced program may close any
+/// descriptor, and a mapped library that is overwritten would give wrong names or `SIGBUS`.
+pub struct Symbolizer {
+    debug_folders: Vec<PathBuf>,
+    /// By path and build id.
+    modules: HashMap<(String, String), Cached>,
+    lookups: u64,
+}
+
+struct Cached {
+    module: Module,
+    last_lookup: u64,
+}
+
+impl Symbolizer {
+    /// Looks for debug files beside each image, in `$RINGTRACE_DEBUG_DIR` and in `/usr/lib/debug`.
+    pub fn new() -> Self {
+        let own = std::env::var_os("RINGTRACE_DEBUG_DIR").filter(|folder| !folder.is_empty());
+        let debug_folders = own.map(PathBuf::from).into_iter().chain(["/usr/lib/debug".into()]).collect();
+        Self { debug_folders, modules: HashMap::new(), lookups: 0 }
+    }
+
+    fn make_room(&mut self) {
+        while self.modules.len() >= MAX_CACHED_MODULES
+            || self.modules.values().map(|cached| cached.module.size()).sum::<usize>() > MAX_CACHED_BYTES
+        {
+            let oldest = self.modules.values().map(|cached| cached.last_lookup).min();
+            self.modules.retain(|_, cached| Some(cached.last_lookup) != oldest);
+        }
+    }
+}
+
+impl Default for Symbolizer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Resolver for Symbolizer {
+    fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
+        let key = (image.path.clone(), image.build_id.clone());
+        if !self.modules.contains_key(&key) {
+            self.make_room();
+        }
+        // The parsers return errors, but a fault in one must cost no more than a file's names.
+        let cached = self.modules.entry(key).or_insert_with(|| Cached {
+            module: catch_unwind(|| Module::load(image, &self.debug_folders)).unwrap_or_default(),
+            last_lookup: 0,
+        });
+        self.lookups += 1;
+        cached.last_lookup = self.lookups;
+        catch_unwind(AssertUnwindSafe(|| cached.module.resolve(offset, kind))).unwrap_or_else(|_| {
+            cached.module = Module::default();
+            Vec::new()
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns a linker's name into the programmer's.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::fmt::{self, Write};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+
+use cpp_demangle::DemangleOptions;
+
+/// Back-references let a short mangled name stand for a vast one. Longer names stay mangled.
+const MAX_NAME_BYTES: usize = 64 << 10;
+
+/// What compilers append to the pieces and specialized copies of a function.
+const COPY_SUFFIXES: [&str; 9] =
+    ["cold", "part", "isra", "constprop", "lto_priv", "localalias", "llvm", "__uniq", "specialized"];
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_NAME_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+/// The name as `nm -C` or a Rust backtrace prints it. Pieces and copies get their function's name.
+pub(crate) fn demangle(symbol: &str) -> String {
+    let symbol = without_copy_suffix(symbol);
+    rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.chars().take(MAX_NAME_BYTES).collect())
+}
+
+fn without_copy_suffix(symbol: &str) -> &str {
+    let mut dots = symbol.match_indices('.').map(|(index, _)| index).filter(|&index| index > 0);
+    let suffix = dots.find(|&index| {
+        let mut parts = symbol[index + 1..].split('.');
+        parts.next().is_some_and(|part| COPY_SUFFIXES.contains(&part))
+            && parts.all(|part| COPY_SUFFIXES.contains(&part) || part.parse::<u128>().is_ok())
+    });
+    &symbol[..suffix.unwrap_or(symbol.len())]
+}
+
+fn rust(symbol: &str) -> Option<String> {
+    // The demangler also takes these without the underscore, as a C function might be named.
+    let parsed = rustc_demangle::try_demangle(symbol).ok().filter(|_| symbol.starts_with('_'))?;
+    let mut name = Bounded(String::new());
+    write!(name, "{parsed:#}").ok()?;
+    Some(name.0)
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    // Otherwise a C function named `f` would be read as the type `float`.
+    if !symbol.starts_with("_Z") || symbol.len() > MAX_NAME_BYTES {
+        return None;
+    }
+    let parsed = cpp_demangle::Symbol::new(symbol).ok()?;
+    let mut name = Bounded(String::new());
+    parsed.structured_demangle(&mut name, &DemangleOptions::new()).ok()?;
+    // The system's demangler has no limits, so it gets only names that have passed these.
+    Some(system_cpp(symbol).unwrap_or(name.0))
+}
+
+/// Asks libstdc++, which spells parameter packs and literals exactly as `nm -C` and gdb do.
+fn system_cpp(symbol: &str) -> Option<String> {
+    type Demangler = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
+    static DEMANGLER: LazyLock<Option<Demangler>> = LazyLock::new(|| {
+        // In a traced program, a thread may hold the loader's lock while it waits for the drain.
+        if cfg!(ringtrace_library) {
+            return None;
+        }
+        // SAFETY: the names are terminated, and the C++ ABI gives the symbol this type.
+        unsafe {
+            let library = libc::dlopen(c"libstdc++.so.6".as_ptr(), libc::RTLD_LAZY);
+            let function = (!library.is_null()).then(|| libc::dlsym(library, c"__cxa_demangle".as_ptr()))?;
+            std::mem::transmute::<*mut libc::c_void, Option<Demangler>>(function)
+        }
+    });
+    let (demangler, symbol) = ((*DEMANGLER)?, CString::new(symbol).ok()?);
+    // SAFETY: given no buffer, it returns null or a terminated string from `malloc`.
+    unsafe {
+        let text = demangler(symbol.as_ptr(), null_mut(), null_mut(), &mut 0);
+        let name = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+        libc::free(text.cast());
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::demangle;
+
+    #[test]
+    fn names_are_those_of_the_languages_tools() {
+        for (symbol, name) in [
+            ("f", "f"),
+            ("main.main", "main.main"),
+            ("parse.part.0.cold", "parse"),
+            ("_ZN2ns1fEi", "ns::f(int)"),
+            ("_ZN2ns1fEi.isra.0", "ns::f(int)"),
+            ("_ZNK3Box3getEv", "Box::get() const"),
+            ("_Z5twiceIiET_S0_", "int twice<int>(int)"),
+            ("_ZN8my_crate6module1f17h0123456789abcdefE", "my_crate::module::f"),
+            ("_ZN8my_crate6module1f17h0123456789abcdefE.llvm.42", "my_crate::module::f"),
+            ("_RNvNtCs1234_8my_crate6module1f", "my_crate::module::f"),
+            ("_Znonsense", "_Znonsense"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
+
+    #[test]
+    fn a_name_nested_too_deeply_stays_mangled() {
+        let symbol = format!("_Z1f{}i", "P".repeat(10_000));
+        assert_eq!(demangle(&symbol), symbol);
+    }
+
+    #[test]
+    fn a_name_that_doubles_with_each_parameter_stays_mangled() {
+        let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+        let doublings: String = digits.chars().map(|digit| format!("S_IS{digit}_S{digit}_E")).collect();
+        let symbol = format!("_Z1f1PIiiE{doublings}");
+        assert_eq!(demangle(&symbol[..20]), "f(P<int, int>, P<P<int, int>, P<int, int> >)");
+        assert_eq!(demangle(&symbol), symbol);
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds the files that describe one image, and combines what they say.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use object::Object;
+use ringtrace::internal::Symbol;
+use ringtrace::{Image, MethodKind};
+
+use crate::demangle::demangle;
+use crate::dwarf::Dwarf;
+use crate::elf::{Elf, hex};
+use crate::table::SymbolTable;
+
+/// These are at the bottom of nearly every stack. Unpacking their DWARF takes longer than many
+/// whole recordings, so they get names but no lines.
+const SYSTEM_LIBRARIES: [&str; 7] =
+    ["libc.so", "ld-linux", "libm.so", "libpthread.so", "libstdc++.so", "libgcc_s.so", "libringtrace.so"];
+
+#[derive(Default)]
+pub(crate) struct Module {
+    table: SymbolTable,
+    dwarf: Option<Dwarf>,
+}
+
+impl Module {
+    pub(crate) fn load(image: &Image, debug_folders: &[PathBuf]) -> Self {
+        let path = Path::new(&image.path);
+        let own = Elf::open_build(path, &image.build_id);
+        let table = own.as_ref().and_then(SymbolTable::full);
+        let own_dwarf = own.as_ref().filter(|own| Dwarf::is_in(own)).map(|own| (path, own));
+        // A debug file found by build id serves even if the image itself has changed or gone.
+        let separate = (table.is_none() || own_dwarf.is_none())
+            .then(|| {
+                by_build_id(&image.build_id, debug_folders)
+                    .or_else(|| by_debug_link(path, own.as_ref()?, debug_folders))
+            })
+            .flatten();
+        let table = table
+            .or_else(|| SymbolTable::full(&separate.as_ref()?.1))
+            .or_else(|| SymbolTable::dynamic(own.as_ref()?));
+        let dwarf = own_dwarf
+            .or(separate.as_ref().map(|(path, elf)| (path.as_path(), elf)))
+            .filter(|_| !SYSTEM_LIBRARIES.iter().any(|name| image.name.starts_with(name)))
+            .and_then(|(path, elf)| Dwarf::load(elf, shared_dwarf(path, elf, debug_folders).as_ref()));
+        Self { table: table.unwrap_or_default(), dwarf }
+    }
+
+    pub(crate) fn resolve(&self, offset: u64, kind: MethodKind) -> Vec<Symbol> {
+        let is_entry = kind == MethodKind::Function;
+        let mut frames = self.dwarf.as_ref().and_then(|dwarf| dwarf.frames(offset)).unwrap_or_default();
+        let mut outermost = frames.pop().unwrap_or_default();
+        // DWARF leaves out the namespace and parameters of some functions; the table never does.
+        if let Some(name) = self.table.find(offset, is_entry) {
+            outermost.name = demangle(&name);
+        }
+        if outermost.name.is_empty() {
+            return Vec::new();
+        }
+        frames.retain(|inlined| !is_entry && !inlined.name.is_empty());
+        frames.push(outermost);
+        frames
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.table.size() + self.dwarf.as_ref().map_or(0, Dwarf::size)
+    }
+}
+
+fn by_build_id(build_id: &str, debug_folders: &[PathBuf]) -> Option<(PathBuf, Elf)> {
+    let is_hexadecimal = build_id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (first, rest) = build_id.split_at_checked(2).filter(|_| is_hexadecimal)?;
+    debug_folders.iter().find_map(|folder| {
+        let path = folder.join(format!(".build-id/{first}/{rest}.debug"));
+        Elf::open_build(&path, build_id).map(|elf| (path, elf))
+    })
+}
+
+fn by_debug_link(path: &Path, own: &Elf, debug_folders: &[PathBuf]) -> Option<(PathBuf, Elf)> {
+    let (name, checksum) = own.parsed().gnu_debuglink().ok()??;
+    let path = path.canonicalize().ok()?;
+    let home = path.parent()?;
+    let mirrors = debug_folders.iter().map(|folder| folder.join(home.strip_prefix("/").unwrap_or(home)));
+    let build_id = own.build_id();
+    [home.to_owned(), home.join(".debug")].into_iter().chain(mirrors).find_map(|folder| {
+        let candidate = folder.join(OsStr::from_bytes(name));
+        let elf = Elf::open(&candidate).filter(|_| candidate != path)?;
+        let is_match = match (&build_id, elf.build_id()) {
+            (Some(wanted), Some(found)) => *wanted == found,
+            _ => elf.checksum() == Some(checksum),
+        };
+        is_match.then_some((candidate, elf))
+    })
+}
+
+fn shared_dwarf(path: &Path, elf: &Elf, debug_folders: &[PathBuf]) -> Option<Elf> {
+    let (name, build_id) = elf.parsed().gnu_debugaltlink().ok()??;
+    let build_id = hex(build_id);
+    let named = path.canonicalize().ok()?.parent()?.join(OsStr::from_bytes(name));
+    Elf::open_build(&named, &build_id).or_else(|| Some(by_build_id(&build_id, debug_folders)?.1))
+}
