@@ -66,4 +66,8 @@ records! {
     58 AotId { id: &'a str, }
     /// Objects that a collection found dead, for a runtime that can tell without a snapshot.
     59 GcFreed { objects: &'a [u64], }
+    /// New objects are made in this range, and leave it or die at every collection unless pinned.
+    60 GcNursery { start: u64, size: u64, }
+    /// Objects that are alive after a major collection. An empty list ends the census.
+    61 GcLive { objects: &'a [u64], }
 }

@@ -1,0 +1,163 @@
+//! The heap of one process, as its events change it in time order.
+
+use std::ops::Range;
+
+use ringtrace::{Catalog, ThreadId};
+use rustc_hash::FxHashMap;
+
+use super::blocks::{Block, Blocks, Freed, UNCOUNTED};
+use super::collector::Collector;
+use super::ledger::Ledger;
+use super::snapshot::{Graph, Roots, Series};
+
+/// Mono's numbers for the phases of a collection.
+mod phase {
+    pub const START: u8 = 0;
+    pub const WORLD_STOPPED: u8 = 7;
+    pub const WORLD_RESTARTED: u8 = 9;
+}
+
+/// A heap event that waits for its turn.
+pub(super) enum Change {
+    Alloc { address: u64, size: u64, account: u32 },
+    Free { address: u64 },
+    FreeUndone { address: u64 },
+    Managed(Box<ManagedChange>),
+}
+
+pub(super) enum ManagedChange {
+    Phase { phase: u8, generation: u8 },
+    Nursery(Range<u64>),
+    Moves(Vec<u64>),
+    Roots(Vec<u64>),
+    Live(Vec<u64>),
+    Freed(Vec<u64>),
+    RootsAdded { slots: Range<u64>, source: u8, label: String },
+    RootsRemoved { start: u64 },
+    RootNamed { slot: u64, name: String },
+    Snapshot(Graph),
+}
+
+impl Change {
+    /// Roughly the bytes that it takes while it waits.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        use ManagedChange::{Freed, Live, Moves, Roots};
+        size_of::<(u64, Self)>()
+            + match self {
+                Self::Managed(change) => match &**change {
+                    Moves(words) | Roots(words) | Live(words) | Freed(words) => size_of_val(&words[..]),
+                    ManagedChange::Snapshot(graph) => graph.memory(),
+                    _ => size_of::<ManagedChange>(),
+                },
+                _ => 0,
+            }
+    }
+}
+
+/// Times here count from the start of the trace.
+#[derive(Default)]
+pub(super) struct ProcessState {
+    pub pid: u32,
+    pub is_managed: bool,
+    pub live_at_ns: Option<u64>,
+    pub ledger: Ledger,
+    pub blocks: Blocks,
+    pub collector: Collector,
+    pub snapshots: Series,
+    roots: Roots,
+    latest_frees: FxHashMap<ThreadId, Freed>,
+    latest_ns: u64,
+}
+
+impl ProcessState {
+    /// Whether the change makes no sense until another thread's has been applied.
+    pub fn is_premature(&self, change: &Change) -> bool {
+        match *change {
+            Change::Alloc { address, .. } => self.blocks.is_live(address),
+            Change::Free { address } => !self.blocks.is_live(address),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    pub fn apply(&mut self, catalog: &Catalog, thread: ThreadId, time_ns: u64, change: Change) {
+        if self.live_at_ns.is_some_and(|live_at_ns| time_ns > live_at_ns) {
+            self.live_at_ns = None;
+            self.ledger.fix_live();
+        }
+        let ledger = &mut self.ledger;
+        match change {
+            Change::Alloc { address, size, account } if self.is_managed => {
+                // The program can run again before the collector says so.
+                self.collector.settle(ledger, self.latest_ns);
+                if account == UNCOUNTED {
+                    self.collector.free(ledger, address);
+                } else {
+                    self.collector.allocate(ledger, address, size, account);
+                }
+            }
+            Change::Alloc { address, size, account } => {
+                self.blocks.allocate(ledger, address, Block { size, born_ns: time_ns, account }, time_ns);
+            }
+            Change::Free { address } => {
+                if !(self.is_managed && self.collector.free(ledger, address)) {
+                    self.latest_frees.insert(thread, self.blocks.free(ledger, address, time_ns));
+                }
+            }
+            Change::FreeUndone { address } => {
+                if let Some(freed) = self.latest_frees.remove(&thread).filter(|it| it.address == address) {
+                    self.blocks.undo(ledger, freed, time_ns);
+                }
+            }
+            Change::Managed(change) => self.apply_managed(catalog, time_ns, *change),
+        }
+        self.latest_ns = time_ns;
+    }
+
+    fn apply_managed(&mut self, catalog: &Catalog, time_ns: u64, change: ManagedChange) {
+        let (ledger, collector) = (&mut self.ledger, &mut self.collector);
+        match change {
+            ManagedChange::Phase { phase: phase::START, generation } => collector.begin(generation > 0),
+            ManagedChange::Phase { phase: phase::WORLD_STOPPED, .. } => {
+                collector.settle(ledger, self.latest_ns);
+                self.roots.forget_found();
+            }
+            ManagedChange::Phase { phase: phase::WORLD_RESTARTED, .. } => collector.settle(ledger, time_ns),
+            ManagedChange::Phase { .. } => {}
+            ManagedChange::Nursery(range) => collector.nursery = Some(range),
+            ManagedChange::Moves(pairs) => collector.moved(ledger, &pairs),
+            ManagedChange::Roots(pairs) => {
+                collector.rooted(&pairs);
+                self.roots.found(&pairs);
+            }
+            ManagedChange::Live(objects) if objects.is_empty() => collector.end_census(ledger),
+            ManagedChange::Live(objects) => collector.count_as_alive(&objects),
+            ManagedChange::Freed(objects) => {
+                collector.knows_survivors = true;
+                for address in objects {
+                    collector.free(ledger, address);
+                }
+            }
+            ManagedChange::RootsAdded { slots, source, label } => self.roots.add_range(slots, source, label),
+            ManagedChange::RootsRemoved { start } => self.roots.remove_range(start),
+            ManagedChange::RootNamed { slot, name } => self.roots.name(slot, name),
+            ManagedChange::Snapshot(graph) => {
+                if graph.is_whole {
+                    collector.count_as_alive(graph.addresses());
+                    collector.end_census(ledger);
+                }
+                self.snapshots.add(catalog, &graph, &self.roots, self.pid, time_ns);
+                self.roots.forget_found();
+            }
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.collector.settle(&mut self.ledger, self.latest_ns);
+        if self.collector.collections == 0 && !self.collector.is_empty() {
+            self.collector.keep_all(&mut self.ledger, self.latest_ns);
+        }
+        self.ledger.fix_live();
+    }
+}

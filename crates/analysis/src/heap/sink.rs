@@ -1,0 +1,247 @@
+//! Picks the heap events out of a trace.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use ringtrace::internal::ManagedEvent;
+use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use rustc_hash::FxHashMap;
+
+use super::Heap;
+use super::blocks::UNCOUNTED;
+use super::ledger::Amount;
+use super::order::Pending;
+use super::process::{Change, ManagedChange, ProcessState};
+use super::snapshot::Graph;
+
+/// The most memory for events that wait for a watermark. Recordings have many a second.
+const MAX_PENDING_BYTES: usize = 64 << 20;
+
+/// Says whether a thread is wanted.
+type ThreadFilter = Box<dyn Fn(&Catalog, ThreadId) -> bool + Send>;
+
+/// What to count. Times are since the first process's start.
+#[derive(Default)]
+pub struct HeapOptions {
+    /// Leaves out what was allocated earlier.
+    pub from: Option<Duration>,
+    /// Takes the trace to end here.
+    pub to: Option<Duration>,
+    /// Gives the live figures for this moment instead of the end.
+    pub live_at: Option<Duration>,
+    /// Leaves out what other threads allocated. Their frees still count.
+    pub threads: Option<ThreadFilter>,
+    /// The two snapshots to compare, numbered from 1. Otherwise the first and the last.
+    pub compare_snapshots: Option<(usize, usize)>,
+}
+
+#[derive(Default)]
+pub(super) struct Tracked {
+    pub pending: Pending,
+    pub state: ProcessState,
+    pub has_drops: bool,
+    /// Snapshots whose objects are still arriving, by the thread that sends them.
+    open_snapshots: FxHashMap<ThreadId, Graph>,
+}
+
+/// The sums that do not depend on the order of events.
+pub(super) struct Totals {
+    pub threads: BTreeMap<ThreadId, Amount>,
+    /// By the base-2 logarithm of the size, rounded up.
+    pub sizes: [Amount; 65],
+}
+
+/// Works out a [`Heap`]. It needs every event and watermark, since any thread may free a block.
+pub struct HeapSink {
+    options: HeapOptions,
+    start_ns: Option<u64>,
+    processes: BTreeMap<ProcessId, Tracked>,
+    pending_bytes: usize,
+    totals: Totals,
+    changes: Vec<(u64, Change)>,
+    heap: Heap,
+}
+
+impl Default for HeapSink {
+    fn default() -> Self {
+        Self::new(HeapOptions::default())
+    }
+}
+
+fn nanoseconds(time: Option<Duration>) -> Option<u64> {
+    time.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+impl HeapSink {
+    /// A sink that has seen nothing yet.
+    pub fn new(options: HeapOptions) -> Self {
+        Self {
+            options,
+            start_ns: None,
+            processes: BTreeMap::new(),
+            pending_bytes: 0,
+            totals: Totals { threads: BTreeMap::new(), sizes: [Amount::default(); 65] },
+            changes: Vec::new(),
+            heap: Heap { reliable: true, ..Heap::default() },
+        }
+    }
+
+    /// The result, which [`Sink::finish`] works out.
+    pub fn into_heap(self) -> Heap {
+        self.heap
+    }
+
+    fn start_ns(&mut self, catalog: &Catalog) -> u64 {
+        let first = || catalog.processes().next().map_or(0, |(_, process)| process.start_ns);
+        *self.start_ns.get_or_insert_with(first)
+    }
+
+    fn bound_pending(&mut self, catalog: &Catalog) {
+        while self.pending_bytes > MAX_PENDING_BYTES {
+            let fullest = self.processes.values_mut().max_by_key(|tracked| tracked.pending.bytes);
+            let Some(Tracked { pending, state, .. }) = fullest else { return };
+            self.pending_bytes -= pending.bytes;
+            let until_ns = pending.give_up_waiting();
+            pending.release(until_ns, state, catalog);
+            self.pending_bytes += pending.bytes;
+        }
+    }
+}
+
+impl Sink for HeapSink {
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        if !batch.has_records() {
+            return Ok(());
+        }
+        let (thread, start_ns) = (batch.thread(), self.start_ns(catalog));
+        let process_id = catalog.thread(thread).process;
+        let process = catalog.process(process_id);
+        let is_wanted = self.options.threads.as_ref().is_none_or(|wanted| wanted(catalog, thread));
+        let from_ns = nanoseconds(self.options.from).unwrap_or(0);
+        let to_ns = nanoseconds(self.options.to).unwrap_or(u64::MAX);
+
+        let tracked = self.processes.entry(process_id).or_insert_with(|| {
+            let mut tracked = Tracked::default();
+            tracked.state.pid = process.pid;
+            tracked.state.live_at_ns = nanoseconds(self.options.live_at);
+            tracked.state.snapshots.chosen = self.options.compare_snapshots;
+            tracked
+        });
+        let state = &mut tracked.state;
+        state.is_managed |= process.runtime.get(..4).is_some_and(|name| name.eq_ignore_ascii_case("mono"));
+        if state.ledger.accounts.is_empty() {
+            state.blocks.mean_interval = process.alloc_sample;
+            state.collector.mean_interval = process.alloc_sample;
+        }
+
+        let mut allocated = Amount::default();
+        for (time_ns, event) in batch {
+            let time_ns = time_ns.saturating_sub(start_ns);
+            if time_ns > to_ns {
+                break;
+            }
+            let change = match event {
+                Event::Alloc { address, size, class, stack } if is_wanted && time_ns >= from_ns => {
+                    let amount = Amount::of_block(size, state.blocks.mean_interval);
+                    let account = state.ledger.account(stack, class);
+                    state.ledger.accounts[account as usize].allocated += amount;
+                    self.totals.sizes[(64 - size.saturating_sub(1).leading_zeros()) as usize] += amount;
+                    allocated += amount;
+                    Change::Alloc { address, size, account }
+                }
+                Event::Alloc { address, size, .. } => Change::Alloc { address, size, account: UNCOUNTED },
+                Event::Free { address } => Change::Free { address },
+                Event::FreeUndone { address } => {
+                    // Cancelled here, the block is never missing from another thread's peak.
+                    let is_undone = |last: &mut (u64, Change)| matches!(last.1, Change::Free { address: freed } if freed == address);
+                    if self.changes.pop_if(is_undone).is_some() {
+                        continue;
+                    }
+                    Change::FreeUndone { address }
+                }
+                Event::Dropped { .. } => {
+                    tracked.has_drops = true;
+                    if let Some(graph) = tracked.open_snapshots.get_mut(&thread) {
+                        graph.is_whole = false;
+                    }
+                    continue;
+                }
+                Event::Managed(event) => {
+                    state.is_managed = true;
+                    match managed_change(&mut tracked.open_snapshots, thread, event) {
+                        Some(ManagedChange::Snapshot(_)) if time_ns < from_ns => continue,
+                        Some(change) => Change::Managed(Box::new(change)),
+                        None => continue,
+                    }
+                }
+                _ => continue,
+            };
+            self.changes.push((time_ns, change));
+        }
+        if allocated.count > 0.0 {
+            *self.totals.threads.entry(thread).or_default() += allocated;
+        }
+        self.pending_bytes -= tracked.pending.bytes;
+        tracked.pending.append(thread, &mut self.changes);
+        self.pending_bytes += tracked.pending.bytes;
+        self.bound_pending(catalog);
+        Ok(())
+    }
+
+    fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+        if let Some(Tracked { pending, state, .. }) = self.processes.get_mut(&process)
+            && let Some(until_ns) = time_ns.saturating_sub(self.start_ns.unwrap_or(0)).checked_sub(1)
+        {
+            self.pending_bytes -= pending.bytes;
+            pending.release(until_ns, state, catalog);
+            self.pending_bytes += pending.bytes;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        let mut processes = std::mem::take(&mut self.processes);
+        for Tracked { pending, state, .. } in processes.values_mut() {
+            pending.release(u64::MAX, state, catalog);
+            state.finish();
+        }
+        self.pending_bytes = 0;
+        self.heap =
+            super::summary::summarize(catalog, processes, &self.totals, self.options.compare_snapshots);
+        self.heap.live_at_ns = nanoseconds(self.options.live_at);
+        Ok(())
+    }
+}
+
+fn managed_change(
+    open_snapshots: &mut FxHashMap<ThreadId, Graph>,
+    thread: ThreadId,
+    event: ManagedEvent<'_>,
+) -> Option<ManagedChange> {
+    Some(match event {
+        ManagedEvent::GcPhase { phase, generation } => ManagedChange::Phase { phase, generation },
+        ManagedEvent::GcNursery { start, size } => ManagedChange::Nursery(start..start.saturating_add(size)),
+        ManagedEvent::GcMoves { pairs } => ManagedChange::Moves(pairs.to_vec()),
+        ManagedEvent::GcRoots { pairs } => ManagedChange::Roots(pairs.to_vec()),
+        ManagedEvent::GcLive { objects } => ManagedChange::Live(objects.to_vec()),
+        ManagedEvent::GcFreed { objects } => ManagedChange::Freed(objects.to_vec()),
+        ManagedEvent::RootsAdded { start, size, source, label, .. } => ManagedChange::RootsAdded {
+            slots: start..start.saturating_add(size),
+            source,
+            label: label.into(),
+        },
+        ManagedEvent::RootsRemoved { start } => ManagedChange::RootsRemoved { start },
+        ManagedEvent::RootNamed { slot, name } => ManagedChange::RootNamed { slot, name: name.into() },
+        ManagedEvent::HeapBegin {} => {
+            open_snapshots.insert(thread, Graph::new());
+            return None;
+        }
+        ManagedEvent::HeapObject { class, address, size, references, .. } => {
+            open_snapshots.get_mut(&thread)?.add(class, address, size, references);
+            return None;
+        }
+        ManagedEvent::HeapEnd {} => ManagedChange::Snapshot(open_snapshots.remove(&thread)?),
+        _ => return None,
+    })
+}
