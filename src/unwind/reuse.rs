@@ -1,0 +1,165 @@
+//! Unwinds only what changed since the thread's previous stack.
+//!
+//! A walk is a function of its starting registers and the words that it reads. So when it comes to
+//! a frame of the previous stack, and the words that were read from there outwards are unchanged,
+//! the rest is known. Checking them takes independent loads, where stepping takes dependent ones.
+
+use super::Registers;
+use super::cache;
+use super::loader::Context;
+use super::memory::{self, Memory};
+use super::rule::{Rule, Step};
+
+/// A deeper stack loses its outermost frames.
+const MAX_FRAMES: usize = 1 << 16;
+
+#[derive(Clone, Copy, Default)]
+struct Frame {
+    registers: Registers,
+    /// How many of `words` lead from here to the outermost frame.
+    words: u32,
+    /// Whether the walk from here on depends on `registers.bp`.
+    needs_bp: bool,
+    /// Whether this frame or one of its callers is in code that can be unloaded.
+    is_unloadable: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Word {
+    address: usize,
+    value: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Fresh {
+    registers: Registers,
+    rule: Rule,
+    step: Step,
+}
+
+/// One thread's latest stack. It allocates only when a stack is deeper than any before.
+pub(crate) struct Unwinder {
+    /// Outermost first, as is `words`.
+    frames: Vec<Frame>,
+    words: Vec<Word>,
+    /// The frames of the present walk that had to be stepped through, innermost first.
+    fresh: Vec<Fresh>,
+    memory: Memory<64>,
+    epoch: u64,
+    /// Whether the stack lacks outer frames that another walk might find.
+    is_cut: bool,
+}
+
+impl Unwinder {
+    pub const fn new() -> Self {
+        Self {
+            frames: Vec::new(),
+            words: Vec::new(),
+            fresh: Vec::new(),
+            memory: Memory::new(),
+            epoch: 0,
+            is_cut: false,
+        }
+    }
+
+    /// The addresses of the latest stack from `depth` inwards, as [`unwind_from`] gives them.
+    ///
+    /// [`unwind_from`]: super::unwind_from
+    #[inline]
+    pub fn frames_from(&self, depth: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        self.frames[depth..].iter().map(|frame| frame.registers.ip)
+    }
+
+    /// Walks the stack of a function that has not returned, and says how many of its outer frames
+    /// are those of the previous walk.
+    #[inline]
+    pub fn unwind(&mut self, start: Registers) -> usize {
+        let unchanged = self.walk(start);
+        // The shared library sees `dlclose` itself.
+        let must_ask = !cfg!(ringtrace_library) && self.frames.last().is_some_and(|it| it.is_unloadable);
+        if must_ask && cache::notice_unloads() {
+            return self.walk(start);
+        }
+        unchanged
+    }
+
+    #[inline]
+    fn walk(&mut self, start: Registers) -> usize {
+        let epoch = cache::epoch();
+        if std::mem::replace(&mut self.epoch, epoch) != epoch || std::mem::take(&mut self.is_cut) {
+            self.frames.clear();
+        }
+        self.fresh.clear();
+        // Only the first `candidates` frames of the previous stack can still match.
+        let mut candidates = self.frames.len();
+        let mut registers = start;
+        let kept = loop {
+            while candidates > 0 && self.frames[candidates - 1].registers.sp < registers.sp {
+                candidates -= 1;
+            }
+            if let Some(frame) = self.frames[..candidates].last()
+                && (frame.registers.sp, frame.registers.ip) == (registers.sp, registers.ip)
+                && (!frame.needs_bp || frame.registers.bp == registers.bp)
+            {
+                let Some(changed) = self.innermost_change(frame.words) else { break candidates };
+                candidates = self.frames[..candidates].partition_point(|frame| frame.words <= changed);
+            }
+            if registers.ip == 0 || self.fresh.len() == MAX_FRAMES || self.fresh.try_reserve(1).is_err() {
+                self.is_cut = true;
+                break 0;
+            }
+            let rule =
+                cache::cached(registers.ip).unwrap_or_else(|| cache::learn(registers.ip, Context::Ordinary));
+            let step = rule.step(registers, &mut self.memory);
+            self.fresh.push(Fresh { registers, rule, step: step.unwrap_or_default() });
+            match step {
+                Some(step) => registers = step.caller,
+                None => break 0,
+            }
+        };
+        self.keep(kept);
+        kept
+    }
+
+    /// The index of the first word that a new walk would find changed.
+    #[inline]
+    fn innermost_change(&self, words: u32) -> Option<u32> {
+        // SAFETY: while the words are unchanged, each address is one that a walk of the present
+        // stack would read, and it was found readable.
+        let has_changed = |word: &Word| unsafe { memory::load(word.address) } != word.value;
+        self.words[..words as usize].iter().rposition(has_changed).map(|index| index as u32)
+    }
+
+    /// Replaces all but the outer `kept` frames by the fresh ones.
+    #[inline]
+    fn keep(&mut self, kept: usize) {
+        self.frames.truncate(kept);
+        let mut outer = self.frames.last().copied().unwrap_or_default();
+        self.words.truncate(outer.words as usize);
+        if self.frames.try_reserve(self.fresh.len()).is_err()
+            || self.words.try_reserve(3 * self.fresh.len()).is_err()
+        {
+            self.is_cut = true;
+            return;
+        }
+        for &Fresh { registers, rule, step } in self.fresh.iter().rev() {
+            let mut depend_on = |address, value| {
+                if address != 0 {
+                    self.words.push(Word { address, value });
+                }
+            };
+            if outer.needs_bp {
+                depend_on(step.bp_slot, step.caller.bp);
+            }
+            depend_on(step.ip_slot, step.saved_ip);
+            depend_on(step.sp_slot, step.caller.sp);
+            outer = Frame {
+                registers,
+                words: self.words.len() as u32,
+                needs_bp: rule.uses_bp() || (outer.needs_bp && step.bp_slot == 0),
+                is_unloadable: outer.is_unloadable || !rule.is_permanent(),
+            };
+            self.frames.push(outer);
+        }
+    }
+}
