@@ -1,3 +1,20 @@
 //! Readers and writers of Mono's aotprofile and MLPD files.
 //!
 //! A part of the `ringtrace` program, with no stable interface of its own.
+
+pub mod aot;
+pub mod mlpd;
+
+/// `1 method`, `2 methods`.
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The entry for an id in a table that grows on demand.
+#[inline]
+fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}
