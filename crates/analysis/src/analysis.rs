@@ -1,0 +1,211 @@
+//! The sink that takes a trace and yields its report.
+
+use std::io;
+
+use ringtrace::{Batch, Catalog, Event, Exit, ProcessId, Sink, ThreadId};
+use rustc_hash::FxHashMap;
+
+use crate::annotations::{Counters, Futures, Marks};
+use crate::calls::{Calls, MAX_PATHS, Stack};
+use crate::heap::{HeapOptions, HeapSink};
+use crate::managed::Managed;
+use crate::overview::{self, ThreadTotals};
+use crate::samples::SampleCounts;
+use crate::{Number, Report, Scope, add};
+
+/// What an [`Analysis`] keeps.
+pub struct Config {
+    /// How many of the slowest calls.
+    pub slowest: usize,
+    /// How many paths of the call tree.
+    pub max_paths: usize,
+    /// What to work out about allocations.
+    pub heap: HeapOptions,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { slowest: 10, max_paths: MAX_PATHS, heap: HeapOptions::default() }
+    }
+}
+
+struct ThreadState {
+    stack: Stack,
+    totals: ThreadTotals,
+}
+
+/// Streams a trace into a [`Report`]. Its memory follows the distinct methods, call paths and
+/// threads, not the number of events.
+pub struct Analysis {
+    /// By id, those that were seen.
+    threads: FxHashMap<ThreadId, ThreadState>,
+    calls: Calls,
+    samples: SampleCounts,
+    marks: Marks,
+    counters: Counters,
+    futures: Futures,
+    managed: Managed,
+    heap: HeapSink,
+}
+
+impl Analysis {
+    /// An analysis that has seen nothing.
+    pub fn new(config: Config) -> Self {
+        Self {
+            threads: FxHashMap::default(),
+            calls: Calls::new(config.slowest, config.max_paths),
+            samples: SampleCounts::default(),
+            marks: Marks::default(),
+            counters: Counters::default(),
+            futures: Futures::default(),
+            managed: Managed::default(),
+            heap: HeapSink::new(config.heap),
+        }
+    }
+
+    /// The report of all that was seen, which the analysis then forgets.
+    pub fn report(&mut self, catalog: &Catalog, scope: &Scope) -> Report {
+        std::mem::replace(self, Self::new(Config::default())).into_report(catalog, scope)
+    }
+
+    fn into_report(mut self, catalog: &Catalog, scope: &Scope) -> Report {
+        let mut report = Report { allocations: self.heap.into_heap(), ..Report::default() };
+        let mut threads: Vec<_> = self.threads.into_iter().collect();
+        threads.sort_by_key(|(id, _)| *id);
+        let ends =
+            overview::process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
+        let (mut has_timed, mut has_untimed) = (false, false);
+        for (id, ThreadState { stack, totals }) in &mut threads {
+            totals.open_stack = stack.open_methods();
+            self.calls.close(stack, ends[catalog.thread(*id).process.index()]);
+            (totals.calls, totals.total_ns) = (stack.calls, stack.total_ns());
+            *if stack.is_timed() { &mut has_timed } else { &mut has_untimed } |= stack.calls > 0;
+        }
+        for process in 0..ends.len() {
+            self.calls.settle_pauses(self.managed.pauses(), ProcessId::from_index(process), None);
+        }
+        report.has_times = has_timed || !has_untimed;
+
+        self.managed.summarize(catalog, scope, &self.calls, &mut report);
+        let places = self.calls.summarize(catalog, scope, self.managed.pauses(), &mut report);
+        report.samples = self.samples.summarize(catalog, overview::sample_period_ns(catalog, scope));
+        report.marks = self.marks.summarize(catalog, scope);
+        report.counters = self.counters.summarize();
+        report.futures = self.futures.summarize(catalog, &report.methods);
+        report.notes.extend(self.managed.hidden_calls_note(catalog, &report.methods));
+        if has_timed && has_untimed {
+            report.notes.push("Some processes only counted their calls, so those add no time.".into());
+        }
+        let threads = threads.into_iter().map(|(id, state)| (id, state.totals)).collect();
+        overview::summarize(catalog, scope, threads, &ends, &places, &mut report);
+        report
+    }
+
+    fn take_thread(&mut self, catalog: &Catalog, id: ThreadId) -> ThreadState {
+        let fresh = || ThreadState { stack: Stack::new(catalog, id), totals: ThreadTotals::default() };
+        self.threads.remove(&id).unwrap_or_else(fresh)
+    }
+
+    /// Takes any event but an enter, resume or leave.
+    #[inline(never)]
+    fn record(
+        &mut self,
+        catalog: &Catalog,
+        id: ThreadId,
+        state: &mut ThreadState,
+        time: u64,
+        event: Event<'_>,
+    ) {
+        let process = overview::process_of(catalog, id, &event);
+        match event {
+            Event::Dropped { count } => return add(&mut state.totals.dropped, count),
+            Event::Sample { thread, stack, .. } if thread != id => {
+                self.samples.add(stack);
+                let mut sampled = self.take_thread(catalog, thread);
+                sampled.totals.samples += 1;
+                sampled.totals.events += 1;
+                sampled.totals.latest = sampled.totals.latest.max(time);
+                self.threads.insert(thread, sampled);
+                return;
+            }
+            Event::Sample { stack, .. } => {
+                self.samples.add(stack);
+                state.totals.samples += 1;
+            }
+            Event::Value { value } => state.stack.set_value(value),
+            Event::Argument { role, name, value } => state.stack.add_argument(role, name, value),
+            Event::Mark { name } => self.marks.add(process, name, time),
+            Event::Count { counter, value } => {
+                self.counters.add(catalog, process, counter, time, Number::Whole(value))
+            }
+            Event::Measure { counter, value } => {
+                self.counters.add(catalog, process, counter, time, Number::Fraction(value));
+            }
+            Event::Latency { method, duration_ns, cancelled } => {
+                self.futures.add(catalog, method, duration_ns, cancelled);
+            }
+            Event::Managed(event) => self.managed.add(catalog, process, id, time, state.stack.node(), &event),
+            _ => {}
+        }
+        state.totals.events += 1;
+    }
+}
+
+impl Sink for Analysis {
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        let Some((_, latest)) = batch.time_range() else { return Ok(()) };
+        let mut state = self.take_thread(catalog, batch.thread());
+        self.calls.turn_to(&state.stack);
+        let mut counted = 0;
+        for (time, event) in batch {
+            match event {
+                Event::Enter(method) | Event::Resume(method) => {
+                    let is_new = matches!(event, Event::Enter(_));
+                    counted += u64::from(is_new);
+                    self.calls.enter(catalog, &mut state.stack, time, method, is_new);
+                }
+                Event::Leave(exit) => {
+                    counted += u64::from(matches!(exit, Exit::Return | Exit::Exception));
+                    self.calls.leave(&mut state.stack, time, Some(exit));
+                }
+                Event::Alloc { .. } | Event::Free { .. } => counted += 1,
+                _ => self.record(catalog, batch.thread(), &mut state, time, event),
+            }
+        }
+        state.totals.events += counted;
+        state.totals.latest = state.totals.latest.max(latest);
+        state.stack.shrink_if_idle();
+        self.calls.settle_if_full(self.managed.pauses(), &state.stack);
+        self.threads.insert(batch.thread(), state);
+        self.heap.events(catalog, batch)
+    }
+
+    fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+        self.calls.settle_pauses(self.managed.pauses(), process, Some(time_ns));
+        self.heap.watermark(catalog, process, time_ns)
+    }
+
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.heap.finish(catalog)
+    }
+}
+
+/// Gives a trace to two sinks in one pass.
+pub struct Both<A, B>(pub A, pub B);
+
+impl<A: Sink, B: Sink> Sink for Both<A, B> {
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        self.0.events(catalog, batch)?;
+        self.1.events(catalog, batch)
+    }
+
+    fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+        self.0.watermark(catalog, process, time_ns)?;
+        self.1.watermark(catalog, process, time_ns)
+    }
+
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.0.finish(catalog)?;
+        self.1.finish(catalog)
+    }
+}

@@ -1,0 +1,164 @@
+//! Keeps the few calls that are worth a look of their own.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ringtrace::{ProcessId, ThreadId};
+
+use super::{Frame, Stack};
+use crate::{Argument, slot};
+
+/// A shorter call is no outlier, however quick its like are.
+pub(super) const SHORTEST_OUTLIER_NS: u64 = 1_000_000;
+
+/// One or more calls that a frame made of one method.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Callee {
+    pub method: u32,
+    pub calls: u64,
+    pub total_ns: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Values {
+    pub value: Option<i64>,
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Kept {
+    /// Tells calls apart. An outer call has a higher one than those inside it.
+    pub serial: u64,
+    pub thread: ThreadId,
+    pub process: ProcessId,
+    pub method: u32,
+    pub caller: u32,
+    pub start: u64,
+    pub duration: u64,
+    pub callees_ns: u64,
+    pub ended: bool,
+    pub values: Values,
+    pub callees: Vec<Callee>,
+}
+
+/// The longest `limit` calls that it was given.
+#[derive(Debug)]
+struct Ranking {
+    calls: BTreeMap<(u64, u64), Kept>,
+    limit: usize,
+    /// A call must take longer than this to get in.
+    threshold: u64,
+}
+
+impl Ranking {
+    fn new(limit: usize) -> Self {
+        Self { calls: BTreeMap::new(), limit, threshold: if limit == 0 { u64::MAX } else { 0 } }
+    }
+
+    fn insert(&mut self, call: Kept) {
+        self.calls.insert((call.duration, call.serial), call);
+        if self.calls.len() > self.limit {
+            self.calls.pop_first();
+        }
+        if self.calls.len() == self.limit {
+            self.threshold = self.calls.keys().next().map_or(u64::MAX, |&(duration, _)| duration);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Slowest {
+    overall: Ranking,
+    with_values: Ranking,
+    /// By method number.
+    worst: Vec<Option<Box<Kept>>>,
+    serial: u64,
+    /// By method number, where it was last put while merging.
+    places: Vec<usize>,
+}
+
+impl Slowest {
+    pub fn new(limit: usize) -> Self {
+        let (overall, with_values) = (Ranking::new(limit), Ranking::new(limit));
+        Self { overall, with_values, worst: Vec::new(), serial: 0, places: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn threshold(&self) -> u64 {
+        self.overall.threshold
+    }
+
+    pub fn limit(&self) -> usize {
+        self.overall.limit
+    }
+
+    /// Considers the call that has just left `stack`, and takes its values off.
+    #[inline(never)]
+    pub fn offer(&mut self, stack: &mut Stack, frame: Frame, duration: u64, is_worst: bool, ended: bool) {
+        let values = frame.has_values.then(|| stack.values.pop()).flatten();
+        let for_overall = duration > self.overall.threshold;
+        // Untimed calls all tie, and the first few still show their values.
+        let has_room = self.with_values.calls.len() < self.with_values.limit;
+        let for_values = values.is_some() && (has_room || duration > self.with_values.threshold);
+        let for_worst = is_worst && duration >= SHORTEST_OUTLIER_NS;
+        if !(for_overall || for_values || for_worst) {
+            return;
+        }
+        self.merge_callees(&mut stack.callees, frame.callees_from);
+        self.serial += 1;
+        let call = Kept {
+            serial: self.serial,
+            thread: stack.thread,
+            process: stack.process,
+            method: frame.method,
+            caller: stack.top.method,
+            start: frame.start,
+            duration,
+            callees_ns: frame.callees_ns,
+            ended,
+            values: values.unwrap_or_default(),
+            callees: stack.callees[frame.callees_from..].to_vec(),
+        };
+        if for_overall {
+            self.overall.insert(call.clone());
+        }
+        if for_values {
+            self.with_values.insert(call.clone());
+        }
+        if for_worst {
+            *slot(&mut self.worst, frame.method as usize) = Some(Box::new(call));
+        }
+    }
+
+    /// Leaves one entry for each method in `callees[from..]`, and gives their number.
+    #[inline(never)]
+    pub fn merge_callees(&mut self, callees: &mut Vec<Callee>, from: usize) -> usize {
+        let mut end = from;
+        for index in from..callees.len() {
+            let callee = callees[index];
+            let place = slot(&mut self.places, callee.method as usize);
+            if (from..end).contains(place) && callees[*place].method == callee.method {
+                callees[*place].calls += callee.calls;
+                callees[*place].total_ns += callee.total_ns;
+            } else {
+                (*place, callees[end]) = (end, callee);
+                end += 1;
+            }
+        }
+        callees.truncate(end);
+        end - from
+    }
+
+    /// The calls of both rankings, the longest first.
+    pub fn ranked(&self) -> Vec<&Kept> {
+        let mut calls: Vec<_> = self.overall.calls.values().chain(self.with_values.calls.values()).collect();
+        calls.sort_by_key(|call| Reverse((call.duration, call.serial)));
+        calls.dedup_by_key(|call| call.serial);
+        calls
+    }
+
+    /// The worst call of each method, where that is long enough to be an outlier.
+    pub fn worst_calls(&self) -> impl Iterator<Item = &Kept> {
+        self.worst.iter().filter_map(Option::as_deref)
+    }
+}

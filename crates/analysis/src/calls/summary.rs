@@ -1,0 +1,185 @@
+//! Turns the running totals of calls into the report's methods, tree, images and slowest calls.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ringtrace::Catalog;
+use rustc_hash::FxHashMap;
+
+use super::Calls;
+use super::paths::{Edge, NONE};
+use super::slowest::Kept;
+use crate::managed::Pauses;
+use crate::names::{name_and_image, sort_and_renumber};
+use crate::text::count;
+use crate::{Caller, ImageStats, MethodStats, Node, Report, Scope, SlowCall, Spent, Tree, add, sum};
+
+/// An outlier's method was called at least this often, and it took this many times the median.
+const OUTLIER_CALLS: u64 = 10;
+const OUTLIER_FACTOR: u64 = 20;
+
+impl Calls {
+    /// Fills in the report, and gives the place in its methods of each method number.
+    pub fn summarize(
+        mut self,
+        catalog: &Catalog,
+        scope: &Scope,
+        pauses: &Pauses,
+        report: &mut Report,
+    ) -> Vec<u32> {
+        self.paths.stop_growing();
+        let describe = |call| self.describe(catalog, scope, pauses, call);
+        report.slowest = self.slowest.ranked().into_iter().map(describe).collect();
+        report.outliers = self.outliers().into_iter().map(describe).collect();
+
+        report.methods = self.method_stats(catalog);
+        let places = sort_and_renumber(&mut report.methods, |a, b| {
+            (b.self_ns, b.calls, &a.name, &a.image).cmp(&(a.self_ns, a.calls, &b.name, &b.image))
+        });
+        for method in &mut report.methods {
+            method.callers.iter_mut().for_each(|caller| caller.method = places[caller.method] as usize);
+            method.callers.sort_by_key(|caller| (Reverse((caller.calls, caller.total_ns)), caller.method));
+        }
+        report.images = images(&report.methods);
+
+        let outside = sum(self.paths.nodes[self.paths.tree_len()..].iter().map(|node| node.calls));
+        if outside > 0 {
+            report.notes.push(format!(
+                "The call tree is full at {} paths: {} calls on further paths show there as their \
+                 caller's self time. The figures for methods and callers are exact.",
+                count(self.paths.tree_len() as u64 - 1),
+                count(outside),
+            ));
+        }
+        report.tree = self.into_tree(&places);
+        places
+    }
+
+    fn method_stats(&self, catalog: &Catalog) -> Vec<MethodStats> {
+        let describe = |(number, totals): (usize, &super::MethodTotals)| {
+            let method = catalog.method(self.names.id(number as u32));
+            MethodStats {
+                name: method.name.clone(),
+                image: catalog.image(method.image).name.clone(),
+                file: method.file.clone(),
+                line: method.line,
+                resumes: totals.resumes,
+                exceptions: totals.exceptions,
+                total_ns: totals.total_ns,
+                self_ns: totals.self_ns,
+                max_ns: totals.durations.max(),
+                median_ns: totals.durations.percentile(50),
+                p99_ns: totals.durations.percentile(99),
+                ..MethodStats::default()
+            }
+        };
+        let mut methods: Vec<_> = self.methods.iter().enumerate().map(describe).collect();
+
+        let nodes = &self.paths.nodes;
+        let in_tree = (1..self.paths.tree_len()).map(|index| {
+            let (caller, method) = (nodes[nodes[index].parent as usize].method, nodes[index].method);
+            (Edge { caller, method, is_outermost: self.paths.is_outermost[index] }, &nodes[index])
+        });
+        let outside = self.paths.edges.iter().map(|(&edge, &index)| (edge, &nodes[index as usize]));
+        let mut callers = FxHashMap::<(u32, u32), Caller>::default();
+        for (edge, node) in in_tree.chain(outside) {
+            methods[edge.method as usize].calls += node.calls;
+            if edge.caller != NONE {
+                let caller = callers.entry((edge.method, edge.caller)).or_default();
+                caller.calls += node.calls;
+                add(&mut caller.total_ns, if edge.is_outermost { node.total_ns } else { 0 });
+            }
+        }
+        for ((method, number), caller) in callers {
+            methods[method as usize].callers.push(Caller { method: number as usize, ..caller });
+        }
+
+        for (&node, &stopped) in &self.stopped_ns {
+            let method = &mut methods[nodes[node as usize].method as usize];
+            add(&mut method.gc_ns, stopped);
+            method.self_ns = method.self_ns.saturating_sub(stopped);
+        }
+        methods
+    }
+
+    fn into_tree(mut self, places: &[u32]) -> Tree {
+        self.paths.nodes.truncate(self.paths.tree_len());
+        // A path and a node have one size, so this reuses the memory.
+        let convert = |path: super::paths::Path| Node {
+            parent: path.parent,
+            method: places.get(path.method as usize).copied().unwrap_or(0),
+            calls: path.calls,
+            total: path.total_ns,
+            own: path.total_ns,
+        };
+        let mut nodes: Vec<Node> = self.paths.nodes.into_iter().map(convert).collect();
+        nodes[0].parent = 0;
+        for index in 1..nodes.len() {
+            let Node { parent, total, .. } = nodes[index];
+            let above = &mut nodes[parent as usize];
+            above.own = above.own.saturating_sub(total);
+            if parent == 0 {
+                add(&mut above.total, total);
+            }
+        }
+        for (node, stopped) in self.stopped_ns {
+            if let Some(node) = nodes.get_mut(node as usize) {
+                node.own = node.own.saturating_sub(stopped);
+            }
+        }
+        Tree::new(nodes)
+    }
+
+    fn outliers(&self) -> Vec<&Kept> {
+        let stands_out = |call: &&Kept| {
+            let durations = &self.methods[call.method as usize].durations;
+            durations.count() >= OUTLIER_CALLS && call.duration / OUTLIER_FACTOR >= durations.percentile(50)
+        };
+        let mut calls: Vec<_> = self.slowest.worst_calls().filter(stands_out).collect();
+        calls.sort_by_key(|call| Reverse((call.duration, call.serial)));
+        calls.truncate(self.slowest.limit());
+        calls
+    }
+
+    fn describe(&self, catalog: &Catalog, scope: &Scope, pauses: &Pauses, call: &Kept) -> SlowCall {
+        let name_of = |number| catalog.method(self.names.id(number)).name.clone();
+        let (name, image) = name_and_image(catalog, self.names.id(call.method));
+        let callees = call.callees.iter();
+        let mut spent: Vec<_> = callees
+            .map(|callee| Spent {
+                name: name_of(callee.method),
+                calls: callee.calls,
+                total_ns: callee.total_ns,
+            })
+            .collect();
+        spent.sort_by_key(|spent| Reverse(spent.total_ns));
+        SlowCall {
+            name,
+            image,
+            caller: (call.caller != NONE).then(|| name_of(call.caller)),
+            thread: call.thread.index(),
+            start_ns: scope.since_start(catalog, call.process, call.start),
+            duration_ns: call.duration,
+            self_ns: call.duration - call.callees_ns,
+            gc_ns: pauses.overlap(call.process, call.start, call.start + call.duration),
+            ended: call.ended,
+            value: call.values.value,
+            arguments: call.values.arguments.clone(),
+            spent,
+        }
+    }
+}
+
+fn images(methods: &[MethodStats]) -> Vec<ImageStats> {
+    let mut images = BTreeMap::<&str, ImageStats>::new();
+    for method in methods {
+        let image = images.entry(&method.image).or_default();
+        image.methods += 1;
+        image.calls += method.calls;
+        add(&mut image.self_ns, method.self_ns);
+    }
+    let mut images: Vec<_> =
+        images.into_iter().map(|(name, image)| ImageStats { name: name.into(), ..image }).collect();
+    images.sort_by_key(|image| Reverse((image.self_ns, image.calls)));
+    images
+}

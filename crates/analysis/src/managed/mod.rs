@@ -1,0 +1,72 @@
+//! The events of a managed runtime, other than its objects.
+
+pub(crate) mod data;
+mod gc;
+mod loading;
+mod sites;
+
+use ringtrace::internal::ManagedEvent;
+use ringtrace::{Catalog, ProcessId, ThreadId};
+
+use self::gc::Collector;
+pub(crate) use self::gc::Pauses;
+use self::loading::{Compiler, Loader};
+use self::sites::{Monitors, Site, Throws};
+use crate::calls::Calls;
+use crate::{Clauses, MethodStats, Report, Scope};
+
+#[derive(Debug, Default)]
+pub(crate) struct Managed {
+    collector: Collector,
+    compiler: Compiler,
+    loader: Loader,
+    throws: Throws,
+    clauses: Clauses,
+    monitors: Monitors,
+}
+
+impl Managed {
+    /// `call_path` is the thread's place in the call tree.
+    pub fn add(
+        &mut self,
+        catalog: &Catalog,
+        process: ProcessId,
+        thread: ThreadId,
+        time: u64,
+        call_path: u32,
+        event: &ManagedEvent<'_>,
+    ) {
+        match *event {
+            ManagedEvent::Throw { class, stack, .. } => self.throws.add(class, Site::new(stack, call_path)),
+            ManagedEvent::Clause { kind: 0, .. } => self.clauses.catch += 1,
+            ManagedEvent::Clause { kind: 1, .. } => self.clauses.filter += 1,
+            ManagedEvent::Clause { kind: 2, .. } => self.clauses.finally += 1,
+            ManagedEvent::Clause { .. } => self.clauses.fault += 1,
+            ManagedEvent::Monitor { class, stack, action, .. } => {
+                self.monitors.add(thread, time, action, (class, Site::new(stack, call_path)));
+            }
+            _ => {
+                self.collector.add(process, thread, time, event);
+                self.compiler.add(catalog, process, event);
+                self.loader.add(catalog, process, time, event);
+            }
+        }
+    }
+
+    pub fn pauses(&self) -> &Pauses {
+        &self.collector.pauses
+    }
+
+    pub fn summarize(&mut self, catalog: &Catalog, scope: &Scope, calls: &Calls, report: &mut Report) {
+        report.exceptions = self.throws.summarize(catalog, calls);
+        report.clauses = self.clauses;
+        report.locks = self.monitors.summarize(catalog, calls);
+        report.gc = self.collector.summarize(catalog, scope);
+        report.jit = self.compiler.summarize(catalog);
+        report.metadata = self.loader.summarize(catalog);
+    }
+
+    pub fn hidden_calls_note(&self, catalog: &Catalog, called: &[MethodStats]) -> Option<String> {
+        self.compiler.hidden_calls_note(catalog, called)
+    }
+}

@@ -1,0 +1,258 @@
+//! What an analysis yields. Times are in nanoseconds, and moments count from the trace's start.
+#![allow(missing_docs)]
+
+use serde::Serialize;
+
+use crate::heap::Heap;
+use crate::{Clauses, ExceptionType, Gc, Jit, Lock, Metadata, Tree};
+
+/// Everything that is known of a trace.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// What is lost or missing.
+    pub problems: Vec<String>,
+    /// Advice.
+    pub notes: Vec<String>,
+    /// The selectors in force, in words; empty for the whole trace.
+    pub selection: String,
+    pub events: u64,
+    pub dropped_events: u64,
+    pub duration_ns: u64,
+    /// False if calls were only counted.
+    pub has_times: bool,
+    pub processes: Vec<ProcessStats>,
+    pub threads: Vec<ThreadStats>,
+    /// One for each pair of image and name, by self time, then by calls.
+    pub methods: Vec<MethodStats>,
+    /// The calls of all threads, in nanoseconds. Its methods index `methods`.
+    pub tree: Tree,
+    pub images: Vec<ImageStats>,
+    /// The slowest calls, together with the slowest that carry a value or arguments.
+    pub slowest: Vec<SlowCall>,
+    /// The worst call of each method whose worst is far above its median.
+    pub outliers: Vec<SlowCall>,
+    pub futures: Vec<FutureStats>,
+    pub marks: Vec<MarkStats>,
+    pub counters: Vec<CounterStats>,
+    pub samples: Samples,
+    pub allocations: Heap,
+    pub exceptions: Vec<ExceptionType>,
+    pub clauses: Clauses,
+    pub locks: Vec<Lock>,
+    pub gc: Gc,
+    pub jit: Jit,
+    pub metadata: Metadata,
+}
+
+impl Report {
+    /// Whether nothing is lost or missing.
+    pub fn is_complete(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    /// The calls of all methods.
+    pub fn calls(&self) -> u64 {
+        crate::sum(self.methods.iter().map(|method| method.calls))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ProcessStats {
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub command: Vec<String>,
+    pub host: String,
+    pub runtime: String,
+    pub options: String,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// In words, such as `killed by signal 11 (SIGSEGV)`.
+    pub ending: String,
+    pub exit_status: Option<u8>,
+    pub signal: Option<u8>,
+    pub threads: u64,
+    pub events: u64,
+    pub calls: u64,
+    /// The sum over its threads.
+    pub total_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ThreadStats {
+    /// Unlike `os_id`, no other thread of the report has it.
+    pub id: usize,
+    pub name: String,
+    pub pid: u32,
+    pub os_id: u64,
+    pub events: u64,
+    pub dropped_events: u64,
+    pub calls: u64,
+    /// The time that it spent inside any traced call.
+    pub total_ns: u64,
+    pub samples: u64,
+    /// The calls that never ended, innermost first, as indices into the report's methods.
+    #[serde(skip)]
+    pub open_stack: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct MethodStats {
+    pub name: String,
+    pub image: String,
+    pub file: String,
+    pub line: u32,
+    pub calls: u64,
+    /// How often a call that had begun earlier came back on the stack.
+    pub resumes: u64,
+    /// How many calls an exception ended.
+    pub exceptions: u64,
+    /// With callees; of a recursive method, only the outermost frames.
+    pub total_ns: u64,
+    /// Without callees, and without `gc_ns`.
+    pub self_ns: u64,
+    /// The time for which a collector stopped the world while this was the innermost call.
+    pub gc_ns: u64,
+    pub max_ns: u64,
+    pub median_ns: u64,
+    pub p99_ns: u64,
+    /// The most frequent first.
+    #[serde(skip)]
+    pub callers: Vec<Caller>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Caller {
+    /// An index into the report's methods.
+    pub method: usize,
+    pub calls: u64,
+    /// This caller's part of the callee's `total_ns`.
+    pub total_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ImageStats {
+    pub name: String,
+    pub methods: u64,
+    pub calls: u64,
+    pub self_ns: u64,
+}
+
+/// One call, or one poll of a future.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SlowCall {
+    pub name: String,
+    pub image: String,
+    pub caller: Option<String>,
+    /// The `id` of its thread.
+    pub thread: usize,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// What its callees leave of the duration.
+    pub self_ns: u64,
+    /// How much of the duration the world was stopped for, wherever in the call that was.
+    pub gc_ns: u64,
+    /// False if the trace ends before the call does.
+    pub ended: bool,
+    pub value: Option<i64>,
+    pub arguments: Vec<Argument>,
+    /// Its direct callees, the costliest first.
+    pub spent: Vec<Spent>,
+}
+
+impl SlowCall {
+    /// Whether it carries a value or arguments.
+    pub fn has_values(&self) -> bool {
+        self.value.is_some() || !self.arguments.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Argument {
+    /// `this`, `parameter`, `result` or `local`.
+    pub role: &'static str,
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Spent {
+    pub name: String,
+    pub calls: u64,
+    pub total_ns: u64,
+}
+
+/// The futures of one `async fn`. Latency runs from the first poll to completion or cancellation.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct FutureStats {
+    pub name: String,
+    pub image: String,
+    pub completed: u64,
+    pub cancelled: u64,
+    pub polls: u64,
+    /// The time inside polls.
+    pub busy_ns: u64,
+    pub latency_median_ns: u64,
+    pub latency_p99_ns: u64,
+    pub latency_max_ns: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct MarkStats {
+    pub name: String,
+    pub count: u64,
+    pub first_ns: u64,
+    pub last_ns: u64,
+}
+
+/// One counter of one process.
+#[derive(Clone, Debug, Serialize)]
+pub struct CounterStats {
+    pub name: String,
+    pub pid: u32,
+    /// `bytes`, `ns` or nothing.
+    pub unit: &'static str,
+    pub count: u64,
+    pub first: Number,
+    pub last: Number,
+    pub min: Number,
+    pub max: Number,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Number {
+    Whole(i64),
+    Fraction(f64),
+}
+
+impl Number {
+    /// The nearest floating-point number.
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Whole(value) => value as f64,
+            Self::Fraction(value) => value,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Samples {
+    pub count: u64,
+    /// The time that one sample stands for; 0 if that is not known, or differs between processes.
+    pub period_ns: u64,
+    /// By `own`.
+    pub methods: Vec<SampledMethod>,
+    /// In samples. Its methods index `methods`.
+    pub tree: Tree,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SampledMethod {
+    pub name: String,
+    pub image: String,
+    /// The samples in which it was the innermost frame.
+    #[serde(rename = "self")]
+    pub own: u64,
+    /// The samples in which it was on the stack.
+    pub total: u64,
+}

@@ -1,0 +1,119 @@
+//! Narrows one thread's calls, and keeps them paired.
+
+use ringtrace::{ArgumentRole, Batch, Event, Exit, MethodId};
+
+/// The most values that wait for one call.
+const MAX_HELD: usize = 256;
+
+/// What a call must meet, with times on the clock of the events.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub from: u64,
+    pub to: u64,
+    pub min_duration: u64,
+    pub depth: usize,
+}
+
+#[derive(Debug)]
+struct Open {
+    method: MethodId,
+    start: u64,
+    is_new: bool,
+    is_hidden: bool,
+    /// Where its part of `held` starts.
+    held_from: usize,
+}
+
+#[derive(Debug)]
+enum Held {
+    Value(i64),
+    Argument(ArgumentRole, String, String),
+}
+
+/// A call is passed on only once it is known to qualify, with its callers before it.
+#[derive(Debug, Default)]
+pub(super) struct OpenCalls {
+    frames: Vec<Open>,
+    /// How many of the outermost frames have been passed on, or passed over as hidden.
+    passed: usize,
+    /// How many frames are not hidden.
+    depth: usize,
+    /// The values of frames that have not been passed on.
+    held: Vec<Held>,
+}
+
+impl OpenCalls {
+    pub fn enter(&mut self, limits: &Limits, start: u64, method: MethodId, is_new: bool, is_allowed: bool) {
+        let is_hidden = !is_allowed || self.depth >= limits.depth;
+        self.depth += usize::from(!is_hidden);
+        self.frames.push(Open { method, start, is_new, is_hidden, held_from: self.held.len() });
+    }
+
+    pub fn leave(&mut self, limits: &Limits, time: u64, exit: Exit, out: &mut Batch) {
+        if self.frames.last().is_some_and(|frame| !frame.is_hidden) {
+            self.pass_proven(limits, time, out);
+        }
+        let Some(frame) = self.frames.pop() else { return };
+        self.depth -= usize::from(!frame.is_hidden);
+        self.held.truncate(frame.held_from);
+        if self.passed > self.frames.len() {
+            self.passed = self.frames.len();
+            if !frame.is_hidden {
+                out.push(time, &Event::Leave(exit));
+            }
+        }
+    }
+
+    /// Takes an event that belongs to the innermost call.
+    pub fn attach(&mut self, time: u64, event: &Event<'_>, out: &mut Batch) {
+        let Some(frame) = self.frames.last().filter(|frame| !frame.is_hidden) else { return };
+        if self.passed == self.frames.len() {
+            return out.push(time, event);
+        }
+        if self.held.len().saturating_sub(frame.held_from) < MAX_HELD {
+            self.held.extend(match *event {
+                Event::Value { value } => Some(Held::Value(value)),
+                Event::Argument { role, name, value } => {
+                    Some(Held::Argument(role, name.into(), value.into()))
+                }
+                _ => None,
+            });
+        }
+    }
+
+    /// Passes on the calls that qualify, given that they are still open at `time`.
+    #[inline]
+    pub fn pass_proven(&mut self, limits: &Limits, time: u64, out: &mut Batch) {
+        while let Some(frame) = self.frames.get(self.passed) {
+            if time < limits.from || time.saturating_sub(frame.start) < limits.min_duration {
+                return;
+            }
+            self.passed += 1;
+            if frame.is_hidden {
+                continue;
+            }
+            let start = frame.start.max(limits.from);
+            let is_new = frame.is_new && start == frame.start;
+            out.push(start, &if is_new { Event::Enter(frame.method) } else { Event::Resume(frame.method) });
+            let held_to = self.frames.get(self.passed).map_or(self.held.len(), |inner| inner.held_from);
+            for held in &self.held[frame.held_from..held_to] {
+                out.push(
+                    start,
+                    &match held {
+                        &Held::Value(value) => Event::Value { value },
+                        Held::Argument(role, name, value) => Event::Argument { role: *role, name, value },
+                    },
+                );
+            }
+        }
+    }
+
+    /// Ends the window for calls that are still open at `time`, which lies after it.
+    pub fn close(&mut self, limits: &Limits, time: u64, out: &mut Batch) {
+        self.pass_proven(limits, time, out);
+        let open = std::mem::take(self);
+        for _ in open.frames[..open.passed].iter().filter(|frame| !frame.is_hidden) {
+            out.push(limits.to, &Event::Leave(Exit::Suspend));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The tables of methods and of images.
+
+use std::cmp::Reverse;
+use std::io;
+
+use super::{Page, Sort, Table, count, counted, duration, percent, timed, unless_zero};
+use crate::{MethodStats, Report, sum};
+
+/// On a narrower terminal, the median and the 99th percentile give way to the names.
+const WIDTH_FOR_PERCENTILES: usize = 100;
+
+pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
+    if report.methods.is_empty() {
+        return Ok(());
+    }
+    let options = page.options();
+    let (order, key): (_, fn(&MethodStats) -> u64) =
+        match if report.has_times { options.sort } else { Sort::Calls } {
+            Sort::SelfTime => ("self time", |method| method.self_ns),
+            Sort::Total => ("total time", |method| method.total_ns),
+            Sort::Calls => ("calls", |method| method.calls),
+            Sort::Median => ("median", |method| method.median_ns),
+            Sort::P99 => ("99th percentile", |method| method.p99_ns),
+            Sort::Worst => ("worst call", |method| method.max_ns),
+        };
+    let mut methods: Vec<_> = report.methods.iter().collect();
+    methods.sort_by_key(|method| Reverse(key(method)));
+    let (calls, kinds) = (report.calls(), counted(methods.len() as u64, "method"));
+    let untimed = if report.has_times { "" } else { "; counted without times" };
+    page.heading("Methods", format!("{} of {kinds}, by {order}{untimed}", counted(calls, "call")))?;
+
+    let has_room = options.width.is_none_or(|width| width >= WIDTH_FOR_PERCENTILES)
+        || !options.sections.is_empty()
+        || matches!(options.sort, Sort::Median | Sort::P99);
+    let percentile = |time| if has_room { timed(report, time) } else { String::new() };
+    let all_ns = sum(report.methods.iter().map(|method| method.self_ns));
+    let mut table =
+        Table::new(&[">self", ">share", ">in GC", ">total", ">calls", ">median", ">p99", ">worst", "method"]);
+    for method in methods.iter().take(page.rows()) {
+        table.row([
+            timed(report, method.self_ns),
+            if report.has_times { percent(method.self_ns, all_ns) } else { percent(method.calls, calls) },
+            unless_zero(method.gc_ns, duration),
+            timed(report, method.total_ns),
+            count(method.calls),
+            percentile(method.median_ns),
+            percentile(method.p99_ns),
+            timed(report, method.max_ns),
+            with_place(method),
+        ]);
+        for caller in method.callers.iter().take(options.callers) {
+            table.detail(format!("← {}× {}", count(caller.calls), report.methods[caller.method].name));
+        }
+        if (1..method.callers.len()).contains(&options.callers) {
+            let more = counted((method.callers.len() - options.callers) as u64, "more caller");
+            table.detail(format!("… {more}{}", page.flag_advice("--callers N")));
+        }
+    }
+    page.table(&table)?;
+    page.left_out(methods.len(), "methods")?;
+    if report.has_times && !has_room {
+        let advice = page.flag_advice("or --only methods");
+        page.hint(format!(
+            "Median and 99th percentile need a terminal of {WIDTH_FOR_PERCENTILES} columns{advice}."
+        ))?;
+    }
+    Ok(())
+}
+
+fn with_place(method: &MethodStats) -> String {
+    match (method.file.rsplit(['/', '\\']).next().unwrap_or_default(), method.line) {
+        ("", _) => method.name.clone(),
+        (file, 0) => format!("{}  ({file})", method.name),
+        (file, line) => format!("{}  ({file}:{line})", method.name),
+    }
+}
+
+pub(super) fn images(page: &mut Page, report: &Report) -> io::Result<()> {
+    if report.images.is_empty() || report.images.len() == 1 && page.options().sections.is_empty() {
+        return Ok(());
+    }
+    page.heading("Images", count(report.images.len() as u64))?;
+    let (all_ns, calls) = (sum(report.images.iter().map(|image| image.self_ns)), report.calls());
+    let mut table = Table::new(&[">self", ">share", ">calls", ">methods", "image"]);
+    for image in report.images.iter().take(page.rows()) {
+        table.row([
+            timed(report, image.self_ns),
+            if report.has_times { percent(image.self_ns, all_ns) } else { percent(image.calls, calls) },
+            count(image.calls),
+            count(image.methods),
+            if image.name.is_empty() { "[no image]".into() } else { image.name.clone() },
+        ]);
+    }
+    page.table(&table)?;
+    page.left_out(report.images.len(), "images")
+}

@@ -1,0 +1,127 @@
+//! The report as text, and the pieces that it is made of.
+
+mod methods;
+mod overview;
+mod page;
+mod program;
+mod runtime;
+mod slowest;
+mod tree;
+mod units;
+
+use std::io::{self, Write};
+
+pub use self::page::{Page, Table};
+pub use self::units::{bytes, count, counted, duration, moment, percent, safe};
+use crate::{Report, Section};
+
+/// What the table of methods is ordered by, largest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Sort {
+    #[default]
+    SelfTime,
+    Total,
+    Calls,
+    Median,
+    P99,
+    Worst,
+}
+
+/// How much of a report is shown, and how.
+#[derive(Clone, Debug)]
+pub struct TextOptions {
+    /// Whether to use ANSI colours.
+    pub color: bool,
+    /// The terminal's columns; with `None`, no name is cut.
+    pub width: Option<usize>,
+    /// The most rows of a table. The call tree gets twice as many.
+    pub rows: usize,
+    /// The most frames of a stack.
+    pub frames: usize,
+    /// The most callers under a method, and callees under a slow call.
+    pub callers: usize,
+    /// What to show after the overview; empty for all that has data.
+    pub sections: Vec<Section>,
+    /// The order of the methods.
+    pub sort: Sort,
+    /// Whether to name the flags of `ringtrace report` that would show what is left out.
+    pub mentions_flags: bool,
+}
+
+impl Default for TextOptions {
+    fn default() -> Self {
+        Self {
+            color: false,
+            width: None,
+            rows: 15,
+            frames: 5,
+            callers: 2,
+            sections: Vec::new(),
+            sort: Sort::default(),
+            mentions_flags: true,
+        }
+    }
+}
+
+/// Writes the overview, then each section that has data.
+pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -> io::Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, out);
+    let page = &mut Page::new(&mut out, options);
+    overview::summary(page, report)?;
+    for section in Section::those_in(&options.sections) {
+        match section {
+            Section::Methods => methods::methods(page, report),
+            Section::Tree => tree::calls(page, report),
+            Section::Slowest => slowest::slowest(page, report),
+            Section::Async => program::futures(page, report),
+            Section::Samples => program::samples(page, report),
+            Section::Allocations => Ok(()),
+            Section::Gc => runtime::gc(page, report),
+            Section::Exceptions => runtime::exceptions(page, report),
+            Section::Locks => runtime::locks(page, report),
+            Section::Jit => runtime::jit(page, report),
+            Section::Marks => program::marks(page, report),
+            Section::Counters => program::counters(page, report),
+            Section::Metadata => runtime::metadata(page, report),
+            Section::Images => methods::images(page, report),
+            Section::Threads => overview::threads(page, report),
+            Section::Processes => overview::processes(page, report),
+        }?;
+    }
+    if !options.sections.is_empty() && !page.has_sections() {
+        page.heading("Nothing to show", "the trace has no data for the sections that were asked for")?;
+    }
+    if page.has_cut() {
+        page.inked(&[])?;
+        page.hint(format!(
+            "Names are cut to fit the terminal{}.",
+            page.flag_advice("not in a pipe, or with --all")
+        ))?;
+    }
+    out.flush()
+}
+
+/// A cell for a time; empty if calls were only counted.
+fn timed(report: &Report, nanoseconds: u64) -> String {
+    if report.has_times { duration(nanoseconds) } else { String::new() }
+}
+
+/// A cell that is empty for zero, so that a column of nothing but zeros is not shown.
+fn unless_zero(amount: u64, show: fn(u64) -> String) -> String {
+    if amount == 0 { String::new() } else { show(amount) }
+}
+
+/// A cell for a process id; empty if there is only one process.
+fn pid(report: &Report, pid: u32) -> String {
+    if report.processes.len() > 1 && pid != 0 { pid.to_string() } else { String::new() }
+}
+
+/// A thread's id, with its name if it has one.
+fn thread_label(report: &Report, id: usize) -> String {
+    let found = report.threads.binary_search_by_key(&id, |thread| thread.id);
+    match found.map_or("", |index| &report.threads[index].name) {
+        "" => id.to_string(),
+        name => format!("{id} {name:.24}"),
+    }
+}

@@ -1,0 +1,117 @@
+//! Futures, samples, marks and counters as text.
+
+use std::cmp::Reverse;
+use std::io;
+
+use super::{Page, Table, bytes, count, counted, duration, moment, percent, pid, timed, unless_zero};
+use crate::{Number, Report};
+
+pub(super) fn futures(page: &mut Page, report: &Report) -> io::Result<()> {
+    if report.futures.is_empty() {
+        return Ok(());
+    }
+    page.heading("Futures", "latency from the first poll to completion or cancellation")?;
+    let mut table = Table::new(&[
+        ">completed",
+        ">cancelled",
+        ">polls",
+        ">in polls",
+        ">median",
+        ">p99",
+        ">worst",
+        "function",
+    ]);
+    for future in report.futures.iter().take(page.rows()) {
+        table.row([
+            count(future.completed),
+            unless_zero(future.cancelled, count),
+            count(future.polls),
+            timed(report, future.busy_ns),
+            duration(future.latency_median_ns),
+            duration(future.latency_p99_ns),
+            duration(future.latency_max_ns),
+            future.name.clone(),
+        ]);
+    }
+    page.table(&table)?;
+    page.left_out(report.futures.len(), "functions")
+}
+
+pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
+    let samples = &report.samples;
+    if samples.count == 0 {
+        return Ok(());
+    }
+    let period = unless_zero(samples.period_ns, |period| format!(", one for each {}", duration(period)));
+    page.heading("Samples", format!("{}{period}", count(samples.count)))?;
+    let mut table = Table::new(&[">self", ">share", ">total", ">share", "method"]);
+    for method in samples.methods.iter().take(page.rows()) {
+        let name = match method.image.as_str() {
+            image if method.name.contains(image) => method.name.clone(),
+            image => format!("{}  ({image})", method.name),
+        };
+        let share = |part| percent(part, samples.count);
+        table.row([count(method.own), share(method.own), count(method.total), share(method.total), name]);
+    }
+    page.table(&table)?;
+    page.left_out(samples.methods.len(), "methods")?;
+
+    let nodes = samples.tree.nodes();
+    let mut chains: Vec<usize> = (1..nodes.len()).filter(|&node| nodes[node].own > 0).collect();
+    chains.sort_by_key(|&node| Reverse(nodes[node].own));
+    page.heading("Sampled call chains", counted(chains.len() as u64, "chain"))?;
+    let mut table = Table::new(&[">samples", ">share", "innermost first"]);
+    for &node in chains.iter().take(page.rows()) {
+        let mut frames = samples.tree.path(node as u32).map(|method| &samples.methods[method as usize].name);
+        let own = nodes[node].own;
+        table.row([count(own), percent(own, samples.count), frames.next().cloned().unwrap_or_default()]);
+        table.stack(frames);
+    }
+    page.table(&table)?;
+    page.left_out(chains.len(), "chains")
+}
+
+pub(super) fn marks(page: &mut Page, report: &Report) -> io::Result<()> {
+    if report.marks.is_empty() {
+        return Ok(());
+    }
+    page.heading("Marks", "")?;
+    let mut table = Table::new(&[">count", ">first", ">last", "mark"]);
+    for mark in report.marks.iter().take(page.rows()) {
+        table.row([count(mark.count), moment(mark.first_ns), moment(mark.last_ns), mark.name.clone()]);
+    }
+    page.table(&table)?;
+    page.left_out(report.marks.len(), "marks")
+}
+
+pub(super) fn counters(page: &mut Page, report: &Report) -> io::Result<()> {
+    if report.counters.is_empty() {
+        return Ok(());
+    }
+    page.heading("Counters", "those that changed come first")?;
+    let mut table = Table::new(&[">last", ">least", ">most", ">readings", ">pid", "counter"]);
+    for counter in report.counters.iter().take(page.rows()) {
+        let [last, min, max] =
+            [counter.last, counter.min, counter.max].map(|value| in_unit(value, counter.unit));
+        table.row([last, min, max, count(counter.count), pid(report, counter.pid), counter.name.clone()]);
+    }
+    page.table(&table)?;
+    page.left_out(report.counters.len(), "counters")
+}
+
+fn in_unit(value: Number, unit: &str) -> String {
+    match value {
+        Number::Whole(value) => {
+            let sign = if value < 0 { "-" } else { "" };
+            match unit {
+                "bytes" => format!("{sign}{}", bytes(value.unsigned_abs())),
+                "ns" => format!("{sign}{}", duration(value.unsigned_abs())),
+                _ => format!("{sign}{}{unit}", count(value.unsigned_abs())),
+            }
+        }
+        Number::Fraction(value) if value == 0.0 || (0.01..1e12).contains(&value.abs()) => {
+            format!("{value:.3}{unit}")
+        }
+        Number::Fraction(value) => format!("{value:.3e}{unit}"),
+    }
+}
