@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use ringtrace::{Catalog, Sink};
 use ringtrace_analysis::Selection;
+use ringtrace_mono_formats::mlpd;
 
 /// Enough to tell the formats apart.
 const MAGIC_BYTES: u64 = 16;
@@ -70,7 +71,12 @@ impl Source {
         let peeked = stream.by_ref().take(MAGIC_BYTES).read_to_end(&mut magic);
         peeked.with_context(|| format!("cannot read {}", self.name()))?;
         ensure!(!magic.is_empty(), "{} is empty", self.name());
-        let _ = (catalog, selection, sink);
+        let stream = magic.as_slice().chain(stream);
+        if mlpd::is_mlpd(&magic) {
+            mlpd::read_more(stream, catalog, sink)?;
+            return Ok(0);
+        }
+        let _ = selection;
         anyhow::bail!("no reader for {}", self.name())
     }
 }

@@ -1,0 +1,8 @@
+//! Traces built by hand, whose right answers follow from how they are built.
+
+mod calls;
+mod model;
+mod rendering;
+mod runtime;
+mod selectors;
+mod trace;
