@@ -44,7 +44,7 @@ pub(super) struct OpenCalls {
 
 impl OpenCalls {
     pub fn enter(&mut self, limits: &Limits, start: u64, method: MethodId, is_new: bool, is_allowed: bool) {
-        let is_hidden = !is_allowed || self.depth >= limits.depth;
+        let is_hidden = !is_allowed || self.depth >= limits.depth || start > limits.to;
         self.depth += usize::from(!is_hidden);
         self.frames.push(Open { method, start, is_new, is_hidden, held_from: self.held.len() });
     }
@@ -59,7 +59,10 @@ impl OpenCalls {
         if self.passed > self.frames.len() {
             self.passed = self.frames.len();
             if !frame.is_hidden {
-                out.push(time, &Event::Leave(exit));
+                out.push(
+                    time.min(limits.to),
+                    &Event::Leave(if time > limits.to { Exit::Suspend } else { exit }),
+                );
             }
         }
     }
@@ -67,7 +70,7 @@ impl OpenCalls {
     /// Takes an event that belongs to the innermost call.
     pub fn attach(&mut self, time: u64, event: &Event<'_>, out: &mut Batch) {
         let Some(frame) = self.frames.last().filter(|frame| !frame.is_hidden) else { return };
-        if self.passed == self.frames.len() {
+        if self.is_decided() {
             return out.push(time, event);
         }
         if self.held.len().saturating_sub(frame.held_from) < MAX_HELD {
@@ -106,6 +109,11 @@ impl OpenCalls {
                 );
             }
         }
+    }
+
+    /// Whether every open call has been passed on or over.
+    pub fn is_decided(&self) -> bool {
+        self.passed == self.frames.len()
     }
 
     /// Ends the window for calls that are still open at `time`, which lies after it.

@@ -176,7 +176,11 @@ impl<S: Sink> Selector<S> {
         let is_prompt = limits.min_duration == 0;
         for (time, event) in batch {
             if time > limits.to {
-                return open.close(limits, time, &mut self.calls);
+                // A call that began in the window may reach the minimum duration only after it.
+                open.pass_proven(limits, time, &mut self.calls);
+                if open.is_decided() {
+                    return open.close(limits, time, &mut self.calls);
+                }
             }
             match event {
                 Event::Enter(method) | Event::Resume(method) => {
@@ -187,6 +191,7 @@ impl<S: Sink> Selector<S> {
                     }
                 }
                 Event::Leave(exit) => open.leave(limits, time, exit, &mut self.calls),
+                _ if time > limits.to => {}
                 Event::Value { .. } | Event::Argument { .. } => open.attach(time, &event, &mut self.calls),
                 _ if is_threadless
                     && !self.choices.has_process(catalog, process_of(catalog, batch.thread(), &event)) => {}
