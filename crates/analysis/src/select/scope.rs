@@ -120,7 +120,8 @@ impl Scope {
         time.saturating_sub(self.origin_ns(catalog, process))
     }
 
-    pub(crate) fn window_ns(&self) -> (u64, u64) {
+    /// The selected window, counted from the start of the trace.
+    pub fn window_ns(&self) -> (u64, u64) {
         self.window_ns.unwrap_or((0, u64::MAX))
     }
 

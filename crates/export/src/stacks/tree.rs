@@ -1,0 +1,173 @@
+//! One shape for the trees of calls, samples and allocations.
+
+use ringtrace_analysis::heap::{Heap, Usage};
+use ringtrace_analysis::{Node as ReportNode, Report, Tree};
+use rustc_hash::FxHashMap;
+
+use super::Weight;
+use crate::facts::slot;
+
+/// These formats spell out every stack, which takes the square of its depth.
+const MAX_DEPTH: usize = 2000;
+/// The innermost frames that are kept of an allocation's stack that is deeper than that.
+const KEPT_OF_DEEP_SITE: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Frame<'a> {
+    pub name: &'a str,
+    pub image: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Node {
+    pub parent: u32,
+    pub frame: u32,
+}
+
+/// Frames that every tree has, before its own.
+const DEEPER: u32 = 0;
+const OUTER: u32 = 1;
+const NO_STACK: u32 = 2;
+const STAND_INS: [&str; 3] = ["[deeper frames]", "[outer frames]", "[no stack]"];
+
+/// Node 0 is a root without a frame, and parents come before their children.
+pub(crate) struct Stacks<'a> {
+    pub frames: Vec<Frame<'a>>,
+    pub nodes: Vec<Node>,
+    /// For each node of the report's tree or each site, its node here.
+    places: Vec<u32>,
+    source: Source<'a>,
+    is_cut: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Tree(&'a Tree),
+    Heap(&'a Heap),
+}
+
+impl<'a> Stacks<'a> {
+    /// The tree that `weight` is a measure of.
+    pub fn of(report: &'a Report, weight: Weight) -> Self {
+        match weight {
+            Weight::Time | Weight::Calls => {
+                let frames = report.methods.iter().map(|method| Frame {
+                    name: &method.name,
+                    image: &method.image,
+                    file: &method.file,
+                    line: method.line,
+                });
+                Self::from_tree(&report.tree, frames)
+            }
+            Weight::Samples => {
+                let methods = report.samples.methods.iter();
+                let frames = methods.map(|method| Frame {
+                    name: &method.name,
+                    image: &method.image,
+                    ..Frame::default()
+                });
+                Self::from_tree(&report.samples.tree, frames)
+            }
+            Weight::Bytes | Weight::Allocations | Weight::LiveBytes => Self::from_heap(&report.allocations),
+        }
+    }
+
+    fn new(source: Source<'a>) -> Self {
+        let frames = STAND_INS.map(|name| Frame { name, ..Frame::default() }).into();
+        Self { frames, nodes: vec![Node::default()], places: Vec::new(), source, is_cut: false }
+    }
+
+    fn from_tree(tree: &'a Tree, frames: impl Iterator<Item = Frame<'a>>) -> Self {
+        let mut stacks = Self::new(Source::Tree(tree));
+        stacks.frames.extend(frames);
+        stacks.places.push(0);
+        let mut depths = vec![0u16];
+        let mut cuts = FxHashMap::default();
+        for node in tree.nodes().iter().skip(1) {
+            let parent = stacks.places[node.parent as usize];
+            let depth = depths[parent as usize] + 1;
+            let mut add = |frame| {
+                stacks.nodes.push(Node { parent, frame });
+                depths.push(depth);
+                stacks.nodes.len() as u32 - 1
+            };
+            let place = match usize::from(depth).saturating_sub(MAX_DEPTH) {
+                0 => add(node.method + STAND_INS.len() as u32),
+                1 => *cuts.entry(parent).or_insert_with(|| add(DEEPER)),
+                _ => parent,
+            };
+            stacks.places.push(place);
+        }
+        stacks.is_cut = !cuts.is_empty();
+        stacks
+    }
+
+    fn from_heap(heap: &'a Heap) -> Self {
+        let mut stacks = Self::new(Source::Heap(heap));
+        let mut frame_numbers: Vec<Option<u32>> = Vec::new();
+        let mut children = FxHashMap::default();
+        let mut path = Vec::new();
+        for site in &heap.sites {
+            path.extend(site.stack.frames().take(MAX_DEPTH + 1).map(|frame| {
+                *slot(&mut frame_numbers, frame.method.index()).get_or_insert_with(|| {
+                    let (name, image, file) = (&frame.name, &frame.image, &frame.file);
+                    stacks.frames.push(Frame { name, image, file, line: frame.line });
+                    stacks.frames.len() as u32 - 1
+                })
+            }));
+            if path.is_empty() {
+                path.push(NO_STACK);
+            } else if path.len() > MAX_DEPTH {
+                path.truncate(KEPT_OF_DEEP_SITE);
+                path.push(OUTER);
+                stacks.is_cut = true;
+            }
+            let place = path.drain(..).rev().fold(0, |parent, frame| {
+                *children.entry((parent, frame)).or_insert_with(|| {
+                    stacks.nodes.push(Node { parent, frame });
+                    stacks.nodes.len() as u32 - 1
+                })
+            });
+            stacks.places.push(place);
+        }
+        stacks
+    }
+
+    /// What each node weighs without its children.
+    pub fn own(&self, weight: Weight) -> Vec<u64> {
+        let of_node = |node: &ReportNode| if weight == Weight::Calls { node.calls } else { node.own };
+        match (self.source, weight) {
+            (Source::Tree(tree), _) => self.sum(tree.nodes().iter().map(of_node)),
+            (_, Weight::Allocations) => self.own_usage(|usage| usage.count),
+            (_, Weight::LiveBytes) => self.own_usage(|usage| usage.live_bytes),
+            _ => self.own_usage(|usage| usage.bytes),
+        }
+    }
+
+    /// The same for any figure of a tree of allocations.
+    pub fn own_usage(&self, figure: impl Fn(&Usage) -> u64) -> Vec<u64> {
+        let sites = if let Source::Heap(heap) = self.source { heap.sites.as_slice() } else { &[] };
+        self.sum(sites.iter().map(|site| figure(&site.usage)))
+    }
+
+    fn sum(&self, amounts: impl Iterator<Item = u64>) -> Vec<u64> {
+        let mut own = vec![0u64; self.nodes.len()];
+        for (&place, amount) in self.places.iter().zip(amounts) {
+            own[place as usize] = own[place as usize].saturating_add(amount);
+        }
+        own
+    }
+
+    /// The frames from a node out to the root.
+    pub fn path(&self, node: usize) -> impl Iterator<Item = u32> {
+        let get = |index: usize| (index != 0).then(|| self.nodes[index]);
+        std::iter::successors(get(node), move |node| get(node.parent as usize)).map(|node| node.frame)
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        self.is_cut
+            .then(|| format!("stacks of more than {MAX_DEPTH} frames are cut short; their weight is kept"))
+    }
+}

@@ -1,0 +1,103 @@
+//! What a format with tracks is given to write.
+
+use std::io;
+
+use ringtrace::{Catalog, CounterId, MethodId, ProcessId, ThreadId};
+
+/// What a slice or an instant stands for. Viewers call it the category.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Call,
+    Resumed,
+    Gc,
+    Mark,
+    Sample,
+    Future,
+    Exception,
+    Jit,
+    Problem,
+}
+
+impl Kind {
+    /// In the order of the variants.
+    pub const NAMES: [&str; 9] =
+        ["call", "resumed", "gc", "mark", "sample", "future", "exception", "jit", "problem"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Label<'a> {
+    Method(MethodId),
+    Text(&'a str),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Detail {
+    Integer(i64),
+    Text(String),
+}
+
+pub(crate) type Details = [(String, Detail)];
+
+/// A quantity that is drawn as a graph.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Series {
+    Counter(CounterId),
+    HeapSize,
+    AllocatedBy(ThreadId),
+}
+
+impl Series {
+    pub fn name(self, catalog: &Catalog) -> String {
+        match self {
+            Self::Counter(counter) => catalog.counter(counter).name.clone(),
+            Self::HeapSize => "Managed heap bytes".into(),
+            Self::AllocatedBy(thread) => format!("Bytes allocated by {}", catalog.thread(thread).os_id),
+        }
+    }
+}
+
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(untagged)]
+pub(crate) enum Number {
+    Whole(i64),
+    Fraction(f64),
+}
+
+/// Where and when something happens.
+#[derive(Clone, Copy)]
+pub(crate) struct At<'a> {
+    pub catalog: &'a Catalog,
+    pub process: ProcessId,
+    pub thread: ThreadId,
+    /// Since the start of the trace.
+    pub time_ns: u64,
+}
+
+/// A thread's calls come properly nested and in order of time. Anything else may come early or late.
+pub(crate) trait TrackFormat: Send {
+    /// The viewer, and about how many entries it can open.
+    const LIMIT: (&str, u64);
+
+    fn begin(&mut self, at: At, kind: Kind, label: Label) -> io::Result<()>;
+
+    fn end(&mut self, at: At, details: &Details) -> io::Result<()>;
+
+    fn pause(&mut self, start: At, end: At, details: &Details) -> io::Result<()> {
+        self.begin(start, Kind::Gc, Label::Text("GC pause"))?;
+        self.end(end, details)
+    }
+
+    fn instant(&mut self, _: At, _: Kind, _: Label, _: &Details) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn point(&mut self, _: At, _: Series, _: Number) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn finish(&mut self, catalog: &Catalog, problems: &[String]) -> io::Result<()>;
+}

@@ -1,0 +1,73 @@
+// The table of methods, with the callers and callees of the chosen one.
+
+import { methods, names, report } from './data.js';
+import { button, card, element, fill, searchBox, shade } from './dom.js';
+import { count, counted, duration, shortName } from './format.js';
+import { Table } from './table.js';
+
+/** @typedef {import('./data.js').Method} Method */
+/** @typedef {{method: Method, calls: number, total: number}} Edge */
+
+const MOST_EDGES = 200;
+
+/** @param {string} title @param {Edge[]} edges @param {(method: Method) => void} choose */
+function edgeList(title, edges, choose) {
+  const size = (/** @type {Edge} */ edge) => report.timed ? edge.total : edge.calls;
+  const whole = edges.reduce((sum, edge) => sum + size(edge), 0);
+  const entries = edges.sort((a, b) => size(b) - size(a)).slice(0, MOST_EDGES).map((edge) => {
+    const name = names[edge.method.name];
+    const entry = button('entry', () => choose(edge.method),
+      element('span', 'name cut', shortName(name)),
+      element('span', 'muted', `${count(edge.calls)}×`),
+      element('span', '', report.timed && duration(edge.total)));
+    return Object.assign(shade(entry, size(edge), whole), { title: name });
+  });
+  return element('div', title.toLowerCase(), element('h3', '', title), ...entries,
+    edges.length === 0 && element('p', 'muted', 'None'),
+    edges.length > MOST_EDGES && element('p', 'muted', `and ${count(edges.length - MOST_EDGES)} more`));
+}
+
+/** @param {Method} method @param {(method: Method) => void} choose */
+function describeMethod(method, choose) {
+  const callers = method.callers.map(([index, calls, total]) => ({ method: methods[index], calls, total }));
+  const callees = methods.flatMap((callee) => callee.callers
+    .filter(([index]) => methods[index] === method)
+    .map(([, calls, total]) => ({ method: callee, calls, total })));
+  const facts = [names[method.image], names[method.place], counted(method.calls, 'call')];
+  return [
+    element('div', 'name wrap', names[method.name]),
+    element('p', 'muted wrap', facts.filter(Boolean).join(' · ')),
+    edgeList('Callers', callers, choose),
+    edgeList('Callees', callees, choose),
+  ];
+}
+
+export function methodsSection() {
+  /** @type {import('./table.js').Column<Method>[]} */
+  const columns = [
+    { title: 'Method', text: (method) => names[method.name], isCode: true },
+    { title: 'Calls', value: (method) => method.calls, width: 104, hasBar: !report.timed },
+  ];
+  if (report.timed) {
+    columns.push(
+      { title: 'Self', value: (method) => method.own, format: duration, width: 84, hasBar: true },
+      { title: 'Total', value: (method) => method.total, format: duration, width: 84, hasBar: true },
+      { title: 'Median', value: (method) => method.median, format: duration, width: 80 },
+      { title: '99th', value: (method) => method.p99, format: duration, width: 76 },
+      { title: 'Worst', value: (method) => method.max, format: duration, width: 76 });
+  }
+  const panel = element('aside');
+  /** @type {Table<Method>} */
+  const table = new Table(columns, methods, report.timed ? 'Self' : 'Calls', (method) => {
+    fill(panel, describeMethod(method, (other) => table.choose(other)));
+    panel.scrollTop = 0;
+  });
+  table.choose([...table.lines.keys()][0]);
+  const summary = element('span', '', counted(methods.length, 'method'));
+  const search = searchBox('Search methods and images', (matches) => {
+    const found = methods.filter((method) => matches?.(`${names[method.name]} ${names[method.image]}`) ?? true);
+    summary.textContent = (matches ? `${count(found.length)} of ` : '') + counted(methods.length, 'method');
+    table.show(found);
+  });
+  return card('methods', 'Methods', summary, [search], element('div', 'split', table.root, panel));
+}
