@@ -10,11 +10,12 @@ use crate::mlpd::record::{Lists, Record};
 
 /// Longer lists go on in further events, as they do when they come through a ring.
 const MAX_LIST_WORDS: usize = 960;
+const ROOT_DOMAIN: u64 = 0;
 const DEFAULT_SAMPLE_HZ: u32 = 100;
 
 /// The classes of recently allocated objects: a throw or a lock names only the object.
 #[derive(Default)]
-pub struct RecentObjects(Vec<(u64, ClassId)>);
+pub struct RecentObjects(Vec<(u64, usize)>);
 
 impl RecentObjects {
     const SLOTS: usize = 1 << 17;
@@ -24,15 +25,17 @@ impl RecentObjects {
     }
 
     fn insert(&mut self, object: u64, class: ClassId) {
-        self.0.resize(Self::SLOTS, (0, ClassId::NONE));
-        self.0[Self::slot(object)] = (object, class);
+        if self.0.is_empty() {
+            self.0 = vec![(0, 0); Self::SLOTS];
+        }
+        self.0[Self::slot(object)] = (object, class.index());
     }
 
     fn class(&self, object: u64) -> ClassId {
         self.0
             .get(Self::slot(object))
             .filter(|known| known.0 == object)
-            .map_or(ClassId::NONE, |known| known.1)
+            .map_or(ClassId::NONE, |known| ClassId::from_index(known.1))
     }
 }
 
@@ -109,6 +112,7 @@ impl Reading<'_> {
                 let buffer_thread = self.thread_key;
                 self.switch_to(thread)?;
                 self.threads.current(self.names.catalog, thread, !is_end);
+                self.main_thread.take_if(|main| is_end && *main == thread);
                 self.life().end = is_end.then_some(time);
                 self.push_managed(time, Managed::Thread { is_end, runtime_id: thread })?;
                 return self.switch_to(buffer_thread);
@@ -130,13 +134,18 @@ impl Reading<'_> {
                 Managed::Assembly { image: self.names.image(image), is_unload, assembly, name: &text }
             }
             Record::Domain { domain, is_unload } => {
-                if *self.root_domain.get_or_insert(domain) == domain {
-                    self.is_runtime_up = !is_unload;
+                if domain == ROOT_DOMAIN {
+                    self.main_thread = (!is_unload).then_some(self.thread_key);
                 }
                 Managed::Domain { is_unload, domain }
             }
             Record::DomainNamed { domain, name } => {
                 text = String::from_utf8_lossy(name);
+                if domain == ROOT_DOMAIN {
+                    self.names
+                        .catalog
+                        .update_process(self.process, |process| process.command = vec![text.to_string()]);
+                }
                 Managed::DomainNamed { domain, name: &text }
             }
             Record::Context { context, domain, is_unload } => Managed::Context { is_unload, context, domain },

@@ -84,9 +84,9 @@ struct Reading<'a> {
     unmatched_enters: u64,
     damaged_buffers: u64,
     first_fault: Option<String>,
-    /// Mono unloads its first domain as it shuts down, which is the only sign of a whole file.
-    root_domain: Option<u64>,
-    is_runtime_up: bool,
+    /// The thread that started the runtime, until it ends. Mono ends every thread as it shuts down,
+    /// which is the only sign that its file is whole.
+    main_thread: Option<u64>,
     /// For a file of ours: whether the end mark is still to come.
     awaits_end: Option<bool>,
     lost_events: u64,
@@ -113,8 +113,7 @@ impl<'a> Reading<'a> {
             unmatched_enters: 0,
             damaged_buffers: 0,
             first_fault: None,
-            root_domain: None,
-            is_runtime_up: false,
+            main_thread: None,
             awaits_end: None,
             lost_events: 0,
         }
@@ -215,7 +214,7 @@ impl<'a> Reading<'a> {
         if let Some(why) = self.first_fault.as_ref().or(damage.as_ref()).filter(|_| !self.has_events) {
             return Err(Error::new(ErrorKind::Format, why));
         }
-        let lacks_end = self.awaits_end.unwrap_or(self.is_runtime_up || !self.has_events);
+        let lacks_end = self.awaits_end.unwrap_or(self.main_thread.is_some() || !self.has_events);
         let ending = if damage.is_some() || lacks_end { Ending::Unknown } else { Ending::Finished };
         let problems = self.problems(damage, lacks_end);
         let (catalog, process) = (self.names.catalog, self.process);

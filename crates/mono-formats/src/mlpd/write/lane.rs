@@ -27,7 +27,8 @@ pub struct Lane {
     pub queue: Queue,
     /// Of the latest event.
     pub time: u64,
-    calls: Vec<MethodId>,
+    /// The open calls, each with whether its enter was written.
+    calls: Vec<(MethodId, bool)>,
     snapshot: Option<Box<Snapshot>>,
 }
 
@@ -98,16 +99,17 @@ impl Lane {
             let time = clock.of(time);
             match event {
                 Event::Enter(method) | Event::Resume(method) => {
-                    if self.calls.len() <= max_depth {
+                    let is_written = self.calls.len() <= max_depth;
+                    if is_written {
                         shared.encoder.call(tag::ENTER, time, shared.ledger.method(method, time));
                         if matches!(event, Event::Resume(_)) {
                             shared.omissions.add(Omission::Resume, 1);
                         }
                     }
-                    self.calls.push(method);
+                    self.calls.push((method, is_written));
                 }
                 Event::Leave(exit) => {
-                    if let Some(method) = self.calls.pop().filter(|_| self.calls.len() <= max_depth) {
+                    if let Some((method, true)) = self.calls.pop() {
                         let tag = if exit == Exit::Exception { tag::EXCEPTION_LEAVE } else { tag::LEAVE };
                         shared.encoder.call(tag, time, method_key(method));
                     }
@@ -132,9 +134,10 @@ impl Lane {
     /// Readers take the stack from the open calls if an event has none. That is smaller, and
     /// `mprof-report` then shows the innermost frames in place of the outermost.
     fn unless_rebuilt(&self, catalog: &Catalog, stack: StackId, shared: &Shared) -> StackId {
-        let is_written = shared.options.call_depth.is_none_or(|depth| self.calls.len() <= depth as usize + 1);
-        let is_same = |&call: &MethodId| shared.is_managed || call == catalog.stack(stack).method;
-        if is_written && self.calls.last().is_some_and(is_same) { StackId::NONE } else { stack }
+        match self.calls.last() {
+            Some(&(call, true)) if shared.is_managed || call == catalog.stack(stack).method => StackId::NONE,
+            _ => stack,
+        }
     }
 
     #[inline(never)]

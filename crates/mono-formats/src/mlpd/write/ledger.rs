@@ -52,7 +52,7 @@ pub enum Entry {
     MissingClass,
     Method { method: MethodId, address: u64, size: u64 },
     ThreadName { thread: u64, name: String },
-    Sample { thread: u64, stack: StackId, address: u64 },
+    Sample { thread: u64, stack: StackId, address: u64, max_frames: usize },
     Counter { counter: CounterId, value: Value },
 }
 
@@ -198,7 +198,6 @@ impl Ledger {
         &mut self,
         catalog: &Catalog,
         limit: u64,
-        max_frames: usize,
         to: &mut Encoder,
         out: &mut impl Write,
     ) -> io::Result<()> {
@@ -211,7 +210,7 @@ impl Ledger {
             if !matches!(entry, Entry::Counter { .. }) {
                 self.counters.close(to);
             }
-            self.encode(catalog, time, entry, max_frames, to);
+            self.encode(catalog, time, entry, to);
             if to.is_full() {
                 self.counters.close(to);
                 to.write_to(out)?;
@@ -221,7 +220,7 @@ impl Ledger {
         to.write_to(out)
     }
 
-    fn encode(&mut self, catalog: &Catalog, time: u64, entry: Entry, max_frames: usize, to: &mut Encoder) {
+    fn encode(&mut self, catalog: &Catalog, time: u64, entry: Entry, to: &mut Encoder) {
         match entry {
             Entry::Image(id) => {
                 let image = catalog.image(id);
@@ -254,7 +253,7 @@ impl Ledger {
             Entry::ThreadName { thread, name } => {
                 to.event(tag::NAME, time).byte(subject::THREAD).pointer(thread).text(&name);
             }
-            Entry::Sample { thread, stack, address } => {
+            Entry::Sample { thread, stack, address, max_frames } => {
                 let frames = catalog.frames(stack).take(max_frames.max(1));
                 let address = self.samples.credit(catalog, &self.code, frames, address, time, to);
                 let frames = self.samples.frames.iter().take(max_frames).map(|&method| method_key(method));

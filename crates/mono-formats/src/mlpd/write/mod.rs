@@ -111,6 +111,11 @@ impl<W: Write> Writer<W> {
         }
     }
 
+    /// Changes those two options for the events from now on. Calls stay paired.
+    pub fn set_limits(&mut self, call_depth: Option<u32>, max_frames: Option<u32>) {
+        (self.shared.options.call_depth, self.shared.options.max_frames) = (call_depth, max_frames);
+    }
+
     /// What the file lacks or distorts, in whole sentences.
     pub fn omissions(&self) -> Vec<String> {
         self.shared.omissions.sentences()
@@ -188,7 +193,8 @@ impl<W: Write> Writer<W> {
                 let time = self.shared.clock.of(time);
                 let thread = self.announce(catalog, thread, time);
                 self.shared.load_stack(catalog, stack, time);
-                self.shared.ledger.add(time, Entry::Sample { thread, stack, address });
+                let max_frames = self.shared.max_frames();
+                self.shared.ledger.add(time, Entry::Sample { thread, stack, address, max_frames });
             }
         }
         Ok(others)
@@ -205,8 +211,7 @@ impl<W: Write> Writer<W> {
     /// Writes every event up to the time `limit`.
     fn write_stretch(&mut self, catalog: &Catalog, limit: u64) -> io::Result<()> {
         let Some(output) = &mut self.output else { return Ok(()) };
-        let max_frames = self.shared.max_frames();
-        self.shared.ledger.write_until(catalog, limit, max_frames, &mut self.shared.encoder, output)?;
+        self.shared.ledger.write_until(catalog, limit, &mut self.shared.encoder, output)?;
         for &index in &self.waiting {
             let queue = &mut self.lanes[index].queue;
             self.waiting_bytes -= queue.bytes;
