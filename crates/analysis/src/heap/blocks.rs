@@ -6,9 +6,6 @@ use super::ledger::{Amount, Ledger};
 
 const SHORT_LIFE_NS: u64 = 1_000_000;
 
-/// The account of a block that the options leave out. It is followed so that its free matches.
-pub(super) const UNCOUNTED: u32 = u32::MAX;
-
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub size: u64,
@@ -23,6 +20,7 @@ pub(super) struct Blocks {
     pub unmatched_frees: u64,
     /// Blocks whose address was given out again with no free in between.
     pub missed_frees: u64,
+    pub missed_bytes: f64,
 }
 
 /// A free that a failed reallocation may yet take back.
@@ -42,14 +40,12 @@ impl Blocks {
     pub fn allocate(&mut self, ledger: &mut Ledger, address: u64, block: Block, time_ns: u64) {
         if let Some(old) = self.live.insert(address, block) {
             self.missed_frees += 1;
-            if old.account != UNCOUNTED {
-                ledger.remove_live(old.account, Amount::of_block(old.size, self.mean_interval));
-            }
+            let amount = Amount::of_block(old.size, self.mean_interval);
+            self.missed_bytes += amount.bytes;
+            ledger.remove_live(old.account, amount);
         }
-        if block.account != UNCOUNTED {
-            ledger.add_live(block.account, Amount::of_block(block.size, self.mean_interval));
-            ledger.observe(time_ns);
-        }
+        ledger.add_live(block.account, Amount::of_block(block.size, self.mean_interval));
+        ledger.observe(time_ns);
     }
 
     #[inline]
@@ -57,7 +53,7 @@ impl Blocks {
         let block = self.live.remove(&address);
         match block {
             None => self.unmatched_frees += 1,
-            Some(block) if block.account != UNCOUNTED => {
+            Some(block) => {
                 let amount = Amount::of_block(block.size, self.mean_interval);
                 ledger.remove_live(block.account, amount);
                 if is_short_lived(block, time_ns) {
@@ -65,7 +61,6 @@ impl Blocks {
                 }
                 ledger.observe(time_ns);
             }
-            Some(_) => {}
         }
         Freed { address, block, time_ns }
     }
@@ -75,7 +70,7 @@ impl Blocks {
             self.unmatched_frees -= 1;
             return;
         };
-        if block.account != UNCOUNTED && is_short_lived(block, freed.time_ns) {
+        if is_short_lived(block, freed.time_ns) {
             let count = Amount::of_block(block.size, self.mean_interval).count;
             ledger.accounts[block.account as usize].short_lived -= count;
         }

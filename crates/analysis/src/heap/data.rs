@@ -27,6 +27,8 @@ pub struct Heap {
     pub short_lived_count: u64,
     /// Frees of blocks that were not seen to be allocated, such as those inherited through `fork`.
     pub unmatched_frees: u64,
+    /// Blocks whose address was given out again although no free was seen.
+    pub missed_frees: u64,
     /// Whether the figures are estimates from sampled allocations.
     pub estimated: bool,
     /// Whether the live and peak figures can be trusted. If not, `caveats` says why.

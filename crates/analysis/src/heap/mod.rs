@@ -14,6 +14,9 @@ mod sink;
 mod snapshot;
 mod stacks;
 mod summary;
+#[cfg(test)]
+mod tests;
+mod text;
 mod timeline;
 
 pub use data::{Group, Heap, Point, ProcessHeap, Site, SizeClass, ThreadUsage, Usage};
@@ -21,3 +24,4 @@ pub use ledger::sample_weight;
 pub use sink::{HeapOptions, HeapSink};
 pub use snapshot::{Growth, Holder, Referrer, RootPath, Snapshot, Step, TypeGrowth, TypeShare};
 pub use stacks::{Frame, SiteStack};
+pub(crate) use text::write_text;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ringtrace::{Catalog, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::blocks::{Block, Blocks, Freed, UNCOUNTED};
+use super::blocks::{Block, Blocks, Freed};
 use super::collector::Collector;
 use super::ledger::Ledger;
 use super::snapshot::{Graph, Roots, Series};
@@ -91,11 +91,7 @@ impl ProcessState {
             Change::Alloc { address, size, account } if self.is_managed => {
                 // The program can run again before the collector says so.
                 self.collector.settle(ledger, self.latest_ns);
-                if account == UNCOUNTED {
-                    self.collector.free(ledger, address);
-                } else {
-                    self.collector.allocate(ledger, address, size, account);
-                }
+                self.collector.allocate(ledger, address, size, account);
             }
             Change::Alloc { address, size, account } => {
                 self.blocks.allocate(ledger, address, Block { size, born_ns: time_ns, account }, time_ns);

@@ -9,7 +9,6 @@ use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::Heap;
-use super::blocks::UNCOUNTED;
 use super::ledger::Amount;
 use super::order::Pending;
 use super::process::{Change, ManagedChange, ProcessState};
@@ -18,20 +17,11 @@ use super::snapshot::Graph;
 /// The most memory for events that wait for a watermark. Recordings have many a second.
 const MAX_PENDING_BYTES: usize = 64 << 20;
 
-/// Says whether a thread is wanted.
-type ThreadFilter = Box<dyn Fn(&Catalog, ThreadId) -> bool + Send>;
-
-/// What to count. Times are since the first process's start.
-#[derive(Default)]
+/// Which moments to look at.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct HeapOptions {
-    /// Leaves out what was allocated earlier.
-    pub from: Option<Duration>,
-    /// Takes the trace to end here.
-    pub to: Option<Duration>,
-    /// Gives the live figures for this moment instead of the end.
+    /// Gives the live figures for this long after the first process's start, instead of the end.
     pub live_at: Option<Duration>,
-    /// Leaves out what other threads allocated. Their frees still count.
-    pub threads: Option<ThreadFilter>,
     /// The two snapshots to compare, numbered from 1. Otherwise the first and the last.
     pub compare_snapshots: Option<(usize, usize)>,
 }
@@ -41,6 +31,8 @@ pub(super) struct Tracked {
     pub pending: Pending,
     pub state: ProcessState,
     pub has_drops: bool,
+    /// The time that counts as 0.
+    origin_ns: u64,
     /// Snapshots whose objects are still arriving, by the thread that sends them.
     open_snapshots: FxHashMap<ThreadId, Graph>,
 }
@@ -55,7 +47,6 @@ pub(super) struct Totals {
 /// Works out a [`Heap`]. It needs every event and watermark, since any thread may free a block.
 pub struct HeapSink {
     options: HeapOptions,
-    start_ns: Option<u64>,
     processes: BTreeMap<ProcessId, Tracked>,
     pending_bytes: usize,
     totals: Totals,
@@ -78,7 +69,6 @@ impl HeapSink {
     pub fn new(options: HeapOptions) -> Self {
         Self {
             options,
-            start_ns: None,
             processes: BTreeMap::new(),
             pending_bytes: 0,
             totals: Totals { threads: BTreeMap::new(), sizes: [Amount::default(); 65] },
@@ -90,11 +80,6 @@ impl HeapSink {
     /// The result, which [`Sink::finish`] works out.
     pub fn into_heap(self) -> Heap {
         self.heap
-    }
-
-    fn start_ns(&mut self, catalog: &Catalog) -> u64 {
-        let first = || catalog.processes().next().map_or(0, |(_, process)| process.start_ns);
-        *self.start_ns.get_or_insert_with(first)
     }
 
     fn bound_pending(&mut self, catalog: &Catalog) {
@@ -114,15 +99,13 @@ impl Sink for HeapSink {
         if !batch.has_records() {
             return Ok(());
         }
-        let (thread, start_ns) = (batch.thread(), self.start_ns(catalog));
-        let process_id = catalog.thread(thread).process;
+        let thread = batch.thread();
+        let process_id = crate::process_of(catalog, thread, &Event::Free { address: 0 });
         let process = catalog.process(process_id);
-        let is_wanted = self.options.threads.as_ref().is_none_or(|wanted| wanted(catalog, thread));
-        let from_ns = nanoseconds(self.options.from).unwrap_or(0);
-        let to_ns = nanoseconds(self.options.to).unwrap_or(u64::MAX);
-
         let tracked = self.processes.entry(process_id).or_insert_with(|| {
-            let mut tracked = Tracked::default();
+            // A process of a later file may have started earlier, or on another clock.
+            let first_ns = catalog.processes().next().map_or(0, |(_, first)| first.start_ns);
+            let mut tracked = Tracked { origin_ns: first_ns.min(process.start_ns), ..Tracked::default() };
             tracked.state.pid = process.pid;
             tracked.state.live_at_ns = nanoseconds(self.options.live_at);
             tracked.state.snapshots.chosen = self.options.compare_snapshots;
@@ -137,12 +120,9 @@ impl Sink for HeapSink {
 
         let mut allocated = Amount::default();
         for (time_ns, event) in batch {
-            let time_ns = time_ns.saturating_sub(start_ns);
-            if time_ns > to_ns {
-                break;
-            }
+            let time_ns = time_ns.saturating_sub(tracked.origin_ns);
             let change = match event {
-                Event::Alloc { address, size, class, stack } if is_wanted && time_ns >= from_ns => {
+                Event::Alloc { address, size, class, stack } => {
                     let amount = Amount::of_block(size, state.blocks.mean_interval);
                     let account = state.ledger.account(stack, class);
                     state.ledger.accounts[account as usize].allocated += amount;
@@ -150,7 +130,6 @@ impl Sink for HeapSink {
                     allocated += amount;
                     Change::Alloc { address, size, account }
                 }
-                Event::Alloc { address, size, .. } => Change::Alloc { address, size, account: UNCOUNTED },
                 Event::Free { address } => Change::Free { address },
                 Event::FreeUndone { address } => {
                     // Cancelled here, the block is never missing from another thread's peak.
@@ -170,7 +149,6 @@ impl Sink for HeapSink {
                 Event::Managed(event) => {
                     state.is_managed = true;
                     match managed_change(&mut tracked.open_snapshots, thread, event) {
-                        Some(ManagedChange::Snapshot(_)) if time_ns < from_ns => continue,
                         Some(change) => Change::Managed(Box::new(change)),
                         None => continue,
                     }
@@ -190,8 +168,8 @@ impl Sink for HeapSink {
     }
 
     fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
-        if let Some(Tracked { pending, state, .. }) = self.processes.get_mut(&process)
-            && let Some(until_ns) = time_ns.saturating_sub(self.start_ns.unwrap_or(0)).checked_sub(1)
+        if let Some(Tracked { pending, state, origin_ns, .. }) = self.processes.get_mut(&process)
+            && let Some(until_ns) = time_ns.saturating_sub(*origin_ns).checked_sub(1)
         {
             self.pending_bytes -= pending.bytes;
             pending.release(until_ns, state, catalog);

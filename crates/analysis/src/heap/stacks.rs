@@ -137,10 +137,11 @@ impl<'a> TreeBuilder<'a> {
 
 /// Whether a function is part of the way to an allocator, in C++, Rust or Mono.
 fn is_allocator(name: &str) -> bool {
-    const PREFIXES: [&str; 7] = [
+    const PREFIXES: [&str; 8] = [
         "operator new",
         "alloc::",
         "ringtrace::allocator::",
+        "ringtrace_hooks::malloc::",
         "std::alloc::",
         "(wrapper alloc) ",
         "(wrapper managed-to-native) object:__icall_wrapper_",

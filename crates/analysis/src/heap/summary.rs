@@ -160,6 +160,7 @@ fn add_caveats(heap: &mut Heap, catalog: &Catalog, id: ProcessId, tracked: &Trac
     heap.estimated |= blocks.mean_interval != 0;
     heap.as_of_collections |= tracked.state.is_managed;
     heap.unmatched_frees += blocks.unmatched_frees;
+    heap.missed_frees += blocks.missed_frees;
 
     let concerns = |process| process == id || process == ProcessId::NONE;
     let has_problem = catalog.notes().iter().any(|note| note.is_problem && concerns(note.process));
@@ -169,7 +170,8 @@ fn add_caveats(heap: &mut Heap, catalog: &Catalog, id: ProcessId, tracked: &Trac
     let reasons = [
         (tracked.has_drops, "events were dropped"),
         (has_problem && !tracked.has_drops, "the trace is incomplete"),
-        (blocks.missed_frees > 0, "some blocks were freed unseen"),
+        // The tracer itself frees a few small blocks of the program's, such as a sink's.
+        (blocks.missed_bytes > tracked.state.ledger.peak_bytes / 100.0, "blocks were freed unseen"),
         (tracked.pending.is_misordered, "the events of different threads could not all be put in order"),
         (
             is_managed && !collector.knows_survivors && (was_collected || lost_objects),

@@ -76,7 +76,7 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
             Section::Slowest => slowest::slowest(page, report),
             Section::Async => program::futures(page, report),
             Section::Samples => program::samples(page, report),
-            Section::Allocations => Ok(()),
+            Section::Allocations => crate::heap::write_text(page, &report.allocations),
             Section::Gc => runtime::gc(page, report),
             Section::Exceptions => runtime::exceptions(page, report),
             Section::Locks => runtime::locks(page, report),

@@ -5,9 +5,12 @@ mod apart;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ringtrace::internal::parse_duration;
+use ringtrace_analysis::heap::HeapOptions;
 use ringtrace_analysis::{Config, Report, Section, Sort, TextOptions, write_json, write_text};
 
 use self::apart::Apart;
@@ -42,6 +45,12 @@ pub struct Args {
     /// Keep this many of the slowest calls
     #[arg(long, value_name = "N", default_value_t = Config::default().slowest)]
     slowest: usize,
+    /// Show the blocks that were live at this time, instead of at the end
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    live_at: Option<Duration>,
+    /// Show the growth between these heap snapshots [default: the first and the last]
+    #[arg(long, value_name = "A,B", value_parser = parse_snapshot_pair)]
+    snapshots: Option<(usize, usize)>,
     #[command(flatten)]
     input: input::Options,
     #[command(flatten)]
@@ -79,6 +88,12 @@ enum SortKey {
     Worst,
 }
 
+fn parse_snapshot_pair(text: &str) -> Result<(usize, usize), &'static str> {
+    let number = |text: &str| text.trim().parse().ok().filter(|&number| number > 0);
+    let pair = text.split_once(',').and_then(|(from, to)| number(from).zip(number(to)));
+    pair.ok_or("give the numbers of two snapshots, counted from 1, such as `1,3`")
+}
+
 /// The usual layout, fitted to standard output.
 pub fn text_options() -> TextOptions {
     TextOptions { color: input::wants_color(), width: input::terminal_width(), ..TextOptions::default() }
@@ -86,7 +101,8 @@ pub fn text_options() -> TextOptions {
 
 impl Args {
     fn config(&self) -> Config {
-        Config { slowest: self.slowest, ..Config::default() }
+        let heap = HeapOptions { live_at: self.live_at, compare_snapshots: self.snapshots };
+        Config { slowest: self.slowest, heap, ..Config::default() }
     }
 
     fn text_options(&self) -> TextOptions {
