@@ -1,21 +1,35 @@
 //! A lock-free tracing runtime.
 
 mod allocator;
+mod collector;
+mod drain;
 mod error;
+mod format;
+mod interner;
 mod model;
 mod options;
+mod recorder;
 mod rust;
+mod session;
+mod shared;
+mod summary;
+mod sync;
+mod sys;
 mod unwind;
 
 pub use allocator::public::*;
 pub use error::{Error, ErrorKind};
+pub use format::Reader;
 pub use model::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Event, Events, Exit, Image,
     ImageId, Instance, InstanceId, Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, Stack,
     StackId, Thread, ThreadId,
 };
 pub use options::OnFull;
+pub use recorder::Span;
 pub use rust::public::*;
+pub use session::{Session, SessionBuilder};
+pub use summary::Summary;
 
 #[doc(hidden)]
 pub mod internal;

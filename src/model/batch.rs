@@ -95,6 +95,21 @@ impl Batch {
         self.times.push(time.max(self.times.last().copied().unwrap_or(0)));
     }
 
+    /// How many of its events count as recorded, and how many it says were dropped.
+    pub(crate) fn tally(&self) -> (u64, u64) {
+        let is_repair = |&code: &u32| code | 1 == Exit::Unseen as u32 || code >= code::CALL && code & 1 == 1;
+        let repairs: u32 = self.codes.iter().map(|code| u32::from(is_repair(code))).sum();
+        let (mut events, mut dropped) = (self.len() as u64 - u64::from(repairs), 0u64);
+        let mut words = &self.words[..];
+        while let Some((kind, fields)) = Self::next_record(&mut words) {
+            if kind == Event::DROPPED {
+                events -= 1;
+                dropped = dropped.saturating_add(fields.first().copied().unwrap_or(0));
+            }
+        }
+        (events, dropped)
+    }
+
     #[inline]
     pub(crate) fn header(kind: u8, length: usize) -> u64 {
         (length as u64) << 8 | u64::from(kind)

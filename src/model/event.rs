@@ -153,6 +153,9 @@ impl ArgumentRole {
 }
 
 impl<'a> Event<'a> {
+    /// The kind of `Dropped`.
+    pub(crate) const DROPPED: u8 = 1;
+
     /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
     #[inline(always)]
     pub(crate) fn put(&self, out: &mut impl WordSink) -> u8 {

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Catalog, Definition, Event, Image, Method, MethodId, MethodKind, ProcessId, Table, ThreadId};
+use super::{
+    Catalog, Definition, Event, Image, Method, MethodId, MethodKind, ProcessId, Table, Thread, ThreadId,
+};
 
 /// A function at a native address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub trait Resolver: Send {
 struct IdMap {
     dense: Vec<u32>,
     sparse: HashMap<u32, u32>,
+    /// Ids up to this one map to themselves.
+    unchanged: u32,
 }
 
 impl IdMap {
@@ -46,6 +50,7 @@ impl IdMap {
     }
 
     fn insert(&mut self, foreign: u32, local: u32) {
+        self.unchanged += u32::from(foreign == local && foreign == self.unchanged + 1);
         let index = foreign as usize;
         if index > self.dense.len() + self.sparse.len() + Self::MAX_HOLE {
             self.sparse.insert(foreign, local);
@@ -74,6 +79,30 @@ impl Linker {
         let local = self.maps[table as usize].get(foreign);
         self.missed |= local == 0;
         local
+    }
+
+    /// The same, but a method or thread that was never defined gets an entry that says so.
+    #[inline]
+    pub(crate) fn local_or_blank(&mut self, catalog: &mut Catalog, table: Table, foreign: u32) -> u32 {
+        match self.local(table, foreign) {
+            0 if foreign != 0 => self.define_blank(catalog, table, foreign),
+            local => local,
+        }
+    }
+
+    #[cold]
+    fn define_blank(&mut self, catalog: &mut Catalog, table: Table, foreign: u32) -> u32 {
+        let name = format!("[unknown {foreign}]");
+        let blank = match table {
+            Table::Thread => Thread { name, ..Thread::default() }.into(),
+            _ => Method { name, ..Method::default() }.into(),
+        };
+        self.define(catalog, &mut None, foreign, blank)
+    }
+
+    /// Whether every method id up to `highest` is the same in the catalog.
+    pub(crate) fn keeps_methods_up_to(&self, highest: u32) -> bool {
+        highest <= self.maps[Table::Method as usize].unchanged
     }
 
     /// Adds a definition, or updates a process or thread, and gives its id in `catalog`.

@@ -1,0 +1,238 @@
+//! The drain's private maps from what hooks write to the ids of its catalog.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasherDefault, Hasher};
+
+use crate::model::{Definition, Linker, Resolver, Table, add_resolved, code};
+use crate::options::Options;
+use crate::shared::word::{self, Key};
+use crate::sys::process;
+use crate::{
+    Catalog, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread, ThreadId,
+};
+
+const CACHE_BITS: u32 = 12;
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Hashes one word. The keys are the program's own addresses, so there is no attacker to resist.
+#[derive(Default)]
+struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word) * u128::from(SPREAD);
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+type WordMap<V> = HashMap<u64, V, BuildHasherDefault<WordHasher>>;
+
+pub(super) struct Names {
+    pub(super) catalog: Catalog,
+    pub(super) process: ProcessId,
+    linker: Linker,
+    resolver: Option<Box<dyn Resolver>>,
+    /// Enter words and their codes, in front of the maps.
+    cache: Box<[(u64, u32); 1 << CACHE_BITS]>,
+    methods: WordMap<MethodId>,
+    classes: WordMap<u32>,
+    /// Native addresses: entry points, and places in stacks.
+    functions: WordMap<MethodId>,
+    places: WordMap<MethodId>,
+    /// Native images by their start.
+    images: BTreeMap<u64, ImageId>,
+    /// By parent and method.
+    stacks: WordMap<StackId>,
+    /// Names that the program gave its threads, which the system's do not replace.
+    given_names: HashMap<u32, String>,
+    threads: HashMap<u32, ThreadId>,
+}
+
+impl Names {
+    pub(super) fn new(resolver: Option<Box<dyn Resolver>>) -> Self {
+        Self {
+            catalog: Catalog::default(),
+            process: ProcessId::NONE,
+            linker: Linker::default(),
+            resolver,
+            cache: Box::new([(0, 0); 1 << CACHE_BITS]),
+            methods: WordMap::default(),
+            classes: WordMap::default(),
+            functions: WordMap::default(),
+            places: WordMap::default(),
+            images: BTreeMap::new(),
+            stacks: WordMap::default(),
+            given_names: HashMap::new(),
+            threads: HashMap::new(),
+        }
+    }
+
+    pub(super) fn define(&mut self, id: u32, key: u64, definition: Definition, is_current: bool) {
+        let table = definition.table();
+        match definition {
+            Definition::Process(_) | Definition::Note(_) if !is_current => {}
+            Definition::Process(process) => self.process = self.catalog.add_process(process),
+            Definition::Note(note) => self.catalog.add_note(crate::Note { process: self.process, ..note }),
+            definition => {
+                let local = self.linker.define(&mut self.catalog, &mut self.resolver, id, definition);
+                match (table, key) {
+                    (Table::Method, 1..) => _ = self.methods.insert(key, MethodId(local)),
+                    (Table::Class, 1..) => _ = self.classes.insert(key, local),
+                    (Table::Image, _) => self.add_image(ImageId(local)),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn add_image(&mut self, id: ImageId) {
+        let image = self.catalog.image(id);
+        if image.start < image.end {
+            self.images.insert(image.start, id);
+            // Code there may have run before anyone told us of the image.
+            self.forget_addresses_in(id);
+        }
+    }
+
+    fn forget_addresses_in(&mut self, image: ImageId) {
+        let range = self.catalog.image(image).start..self.catalog.image(image).end;
+        self.functions.retain(|address, _| !range.contains(address));
+        self.places.retain(|address, _| !range.contains(address));
+        self.cache.fill((0, 0));
+    }
+
+    pub(super) fn forget(&mut self, methods: &[u64], classes: &[u64], image: u32) {
+        methods.iter().for_each(|key| _ = self.methods.remove(key));
+        classes.iter().for_each(|key| _ = self.classes.remove(key));
+        let image = ImageId(self.linker.local(Table::Image, image));
+        self.images.retain(|_, known| *known != image);
+        self.forget_addresses_in(image);
+    }
+
+    pub(super) fn set_options(&mut self, text: &str) {
+        let Ok(options) = Options::parse(text) else { return };
+        let has_calls = options.calls || options.counts;
+        self.catalog.update_process(self.process, |process| {
+            *process = Process {
+                options: text.into(),
+                calls: process.calls || has_calls,
+                timed: process.timed || options.calls,
+                allocations: process.allocations || options.records_allocations(),
+                alloc_sample: options.alloc_sample.unwrap_or(0),
+                sample_hz: options.sample_hz.unwrap_or(0),
+                ..std::mem::take(process)
+            };
+        });
+    }
+
+    #[inline]
+    pub(super) fn local(&mut self, table: Table, id: u32) -> u32 {
+        match table {
+            Table::Thread => self.threads.get(&id).map_or(0, |thread| thread.0),
+            _ => self.linker.local(table, id),
+        }
+    }
+
+    #[inline]
+    pub(super) fn class_of_key(&self, key: u64) -> u32 {
+        self.classes.get(&key).copied().unwrap_or(0)
+    }
+
+    /// The code in a batch for an enter word.
+    #[inline(always)]
+    pub(super) fn call_code(&mut self, enter: u64) -> u32 {
+        let index = (enter.wrapping_mul(SPREAD) >> (64 - CACHE_BITS)) as usize;
+        match self.cache[index] {
+            (word, code) if word == enter => code,
+            _ => self.fill_cache(index, enter),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fill_cache(&mut self, index: usize, enter: u64) -> u32 {
+        let code =
+            code::call(self.method(Key::of_word(enter), MethodKind::Function).0, enter & word::RESUMED != 0);
+        self.cache[index] = (enter, code);
+        code
+    }
+
+    /// The method that `key` stands for. An address that nobody has claimed is native code of `kind`.
+    #[inline]
+    fn method(&mut self, key: Key, kind: MethodKind) -> MethodId {
+        if let Some(method) = key.as_method() {
+            return MethodId(self.linker.local(Table::Method, method.0));
+        }
+        let native = if kind == MethodKind::Function { &self.functions } else { &self.places };
+        let known = self.methods.get(&key.0).or_else(|| native.get(&key.0)).copied();
+        known.unwrap_or_else(|| self.add_native(key.0, kind))
+    }
+
+    #[cold]
+    fn add_native(&mut self, address: u64, kind: MethodKind) -> MethodId {
+        let below = self.images.range(..=address).next_back().map(|(_, &id)| id);
+        let id = below.filter(|&id| address < self.catalog.image(id).end).unwrap_or_default();
+        let image = self.catalog.image(id);
+        let (offset, is_unresolved) = (address.wrapping_sub(image.bias), id != ImageId::NONE);
+        let name =
+            if is_unresolved { format!("{}+{offset:#x}", image.name) } else { format!("{address:#x}") };
+        let method = Method { name, image: id, kind, offset, is_unresolved, ..Method::default() };
+        let method = add_resolved(&mut self.catalog, &mut self.resolver, method);
+        if kind == MethodKind::Function { &mut self.functions } else { &mut self.places }
+            .insert(address, method);
+        method
+    }
+
+    /// The stack that has `frame` on top of `parent`. Each distinct one is defined once.
+    #[inline]
+    pub(super) fn stack(&mut self, parent: StackId, frame: Key) -> StackId {
+        let method = self.method(frame, MethodKind::Place);
+        let key = u64::from(parent.0) << 32 | u64::from(method.0);
+        *self.stacks.entry(key).or_insert_with(|| self.catalog.add_stack(Stack { parent, method }))
+    }
+
+    /// The thread that the program knows as `id`, defined now if it is new.
+    pub(super) fn thread(&mut self, id: u32, os_id: u32, name: impl FnOnce() -> String) -> ThreadId {
+        if id == 0 {
+            return ThreadId::NONE;
+        }
+        *self.threads.entry(id).or_insert_with(|| {
+            let name = self.given_names.get(&id).cloned().unwrap_or_else(name);
+            self.catalog.add_thread(Thread { process: self.process, os_id: os_id.into(), name })
+        })
+    }
+
+    pub(super) fn sampled_thread(&mut self, id: u32, os_id: u32) {
+        let pid = self.catalog.process(self.process).pid;
+        self.thread(id, os_id, || process::name_of_thread(pid, os_id.into()).unwrap_or_default());
+    }
+
+    pub(super) fn name_thread(&mut self, id: u32, name: String) {
+        if let Some(&thread) = self.threads.get(&id) {
+            self.catalog.rename_thread(thread, &name);
+        }
+        self.given_names.insert(id, name);
+    }
+
+    /// Takes the system's name for a thread, unless there is a better one.
+    pub(super) fn offer_thread_name(&mut self, id: u32, name: &str) {
+        if let Some(&thread) = self.threads.get(&id).filter(|_| !self.given_names.contains_key(&id)) {
+            self.catalog.rename_thread(thread, name);
+        }
+    }
+
+    /// Its id stays known, for samples that are still in a spare ring.
+    pub(super) fn forget_thread(&mut self, id: u32) {
+        self.given_names.remove(&id);
+    }
+}

@@ -1,0 +1,320 @@
+//! The payload of an events chunk: a head, then planes of codes, time steps, long codes, long steps
+//! and records.
+
+use std::collections::HashMap;
+
+use super::limits;
+use super::planes::{Effort, Packer, Unpacker};
+use crate::model::code;
+use crate::model::wire::{put_varint, take_varint};
+use crate::{Batch, ThreadId};
+
+/// In the code plane: the code is among the long ones.
+const LONG_CODE: u16 = u16::MAX;
+/// In the step plane: the step is among the long ones.
+const LONG_STEP: u8 = u8::MAX;
+/// This many fields of a record are stored as changes from the last record of its kind. The rest,
+/// which are lists and text, are changes from the field two before.
+const LEADING_FIELDS: usize = 6;
+
+/// What an events chunk says of itself.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Head {
+    pub(super) thread: u32,
+    /// How many events the thread had before these.
+    pub(super) position: u64,
+    pub(super) count: u64,
+    /// The time of the thread's event before these, or else of the first of these.
+    pub(super) previous_time: u64,
+    pub(super) first_time: u64,
+    pub(super) last_time: u64,
+    /// Calls open before and after these events.
+    pub(super) depth: u64,
+    pub(super) depth_after: u64,
+    /// The methods of the innermost of those open before, outermost first.
+    pub(super) open: Vec<u32>,
+}
+
+impl Head {
+    fn put(&self, out: &mut Vec<u8>) {
+        let (wait, span) = (self.first_time - self.previous_time, self.last_time - self.first_time);
+        let numbers = [self.thread.into(), self.position, self.count, self.previous_time, wait, span];
+        let stack = [self.depth, self.depth_after, self.open.len() as u64];
+        numbers.into_iter().chain(stack).for_each(|number| put_varint(out, number));
+        self.open.iter().for_each(|&method| put_varint(out, method.into()));
+    }
+
+    pub(super) fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let mut next = |limit: u64| take_varint(bytes).filter(|&number| number <= limit);
+        let time_limit = i64::MAX as u64;
+        let (thread, position, count) =
+            (next(u32::MAX.into())? as u32, next(u64::MAX / 2)?, next(limits::EVENTS)?);
+        let previous_time = next(time_limit)?;
+        let first_time = previous_time + next(time_limit - previous_time)?;
+        let last_time = first_time + next(time_limit - first_time)?;
+        let (depth, depth_after) = (next(u32::MAX.into())?, next(u32::MAX.into())?);
+        let named = next(depth.min(limits::NAMED_CALLS as u64))?;
+        let open =
+            (0..named).map(|_| next(u32::MAX.into()).map(|method| method as u32)).collect::<Option<_>>()?;
+        Some(Self { thread, position, count, previous_time, first_time, last_time, depth, depth_after, open })
+    }
+}
+
+/// How a run of codes moves the stack: how many of the calls that were open before it end, and how
+/// much deeper it is at the end.
+fn stack_effect(codes: &[u32]) -> (u64, i64) {
+    let (mut depth, mut lowest) = (0i32, 0i32);
+    for &code in codes {
+        depth += i32::from(code >= code::CALL) - i32::from(code < code::RECORD);
+        lowest = lowest.min(depth);
+    }
+    (lowest.unsigned_abs().into(), depth.into())
+}
+
+#[derive(Debug, Default)]
+struct Planes {
+    codes: Vec<u8>,
+    steps: Vec<u8>,
+    long_codes: Vec<u8>,
+    long_steps: Vec<u8>,
+    records: Vec<u8>,
+}
+
+impl Planes {
+    fn all(&mut self) -> [&mut Vec<u8>; 5] {
+        [&mut self.codes, &mut self.steps, &mut self.long_codes, &mut self.long_steps, &mut self.records]
+    }
+}
+
+/// The leading fields of the last record of each kind.
+struct Predictor(Box<[[u64; LEADING_FIELDS]; 256]>);
+
+impl Default for Predictor {
+    fn default() -> Self {
+        Self(Box::new([[0; LEADING_FIELDS]; 256]))
+    }
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    position: u64,
+    last_time: Option<u64>,
+    open: Vec<u32>,
+}
+
+/// Turns batches into payloads.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    threads: HashMap<ThreadId, Progress>,
+    planes: Planes,
+    packer: Packer,
+    payload: Vec<u8>,
+}
+
+impl Encoder {
+    pub(crate) fn encode(&mut self, batch: &Batch) -> &[u8] {
+        let progress = self.threads.entry(batch.thread).or_default();
+        let (first_time, last_time) =
+            batch.time_range().unwrap_or((progress.last_time.unwrap_or(0), progress.last_time.unwrap_or(0)));
+        let mut head = Head {
+            thread: batch.thread.0,
+            position: progress.position,
+            count: batch.len() as u64,
+            previous_time: progress.last_time.unwrap_or(first_time).min(first_time),
+            first_time,
+            last_time,
+            depth: progress.open.len() as u64,
+            depth_after: 0,
+            open: progress.open[progress.open.len().saturating_sub(limits::NAMED_CALLS)..].to_vec(),
+        };
+        follow_stack(&mut progress.open, &batch.codes);
+        head.depth_after = progress.open.len() as u64;
+        progress.position += head.count;
+        progress.last_time = Some(last_time);
+
+        self.planes.all().into_iter().for_each(Vec::clear);
+        split_codes(&batch.codes, &mut self.planes);
+        split_times(&batch.times, &mut self.planes);
+        put_records(&batch.words, &mut self.planes.records);
+        let efforts = if batch.is_urgent {
+            [
+                Effort::Repeats,
+                if first_time == last_time { Effort::Repeats } else { Effort::None },
+                Effort::Repeats,
+                Effort::None,
+                Effort::Repeats,
+            ]
+        } else {
+            [Effort::Full, Effort::Entropy, Effort::Full, Effort::Entropy, Effort::Full]
+        };
+        self.payload.clear();
+        head.put(&mut self.payload);
+        for (plane, effort) in self.planes.all().into_iter().zip(efforts) {
+            self.packer.put(&mut self.payload, plane, effort);
+        }
+        &self.payload
+    }
+
+    /// The threads that have calls open.
+    pub(crate) fn busy_threads(&self) -> Vec<ThreadId> {
+        let busy = self.threads.iter().filter(|(_, progress)| !progress.open.is_empty());
+        let mut threads: Vec<ThreadId> = busy.map(|(&thread, _)| thread).collect();
+        threads.sort_unstable();
+        threads
+    }
+}
+
+/// Applies `codes` to a stack of methods. Only the calls that stay open are looked at twice.
+fn follow_stack(open: &mut Vec<u32>, codes: &[u32]) {
+    let (closed, deeper) = stack_effect(codes);
+    open.truncate(open.len().saturating_sub(closed as usize));
+    let (base, staying) = (open.len(), (deeper + closed as i64) as usize);
+    let mut ended = 0;
+    for &code in codes.iter().rev() {
+        if open.len() == base + staying {
+            break;
+        } else if code >= code::CALL && ended == 0 {
+            open.push(code::method(code));
+        } else {
+            ended += i32::from(code < code::RECORD) - i32::from(code >= code::CALL);
+        }
+    }
+    open[base..].reverse();
+}
+
+fn split_codes(codes: &[u32], planes: &mut Planes) {
+    planes.codes.resize(codes.len() * 2, 0);
+    let mut bits = 0;
+    for (short, &code) in planes.codes.as_chunks_mut().0.iter_mut().zip(codes) {
+        *short = (code as u16).to_le_bytes();
+        bits |= code + 1;
+    }
+    if bits > LONG_CODE.into() {
+        for (short, &code) in planes
+            .codes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(codes)
+            .filter(|(_, code)| **code >= LONG_CODE.into())
+        {
+            *short = LONG_CODE.to_le_bytes();
+            put_varint(&mut planes.long_codes, code.into());
+        }
+    }
+}
+
+fn split_times(times: &[u64], planes: &mut Planes) {
+    planes.steps.resize(times.len(), 0);
+    let mut previous = times.first().copied().unwrap_or(0);
+    for (short, &time) in planes.steps.iter_mut().zip(times) {
+        let step = time - std::mem::replace(&mut previous, time);
+        *short = step as u8;
+        if step >= LONG_STEP.into() {
+            *short = LONG_STEP;
+            put_varint(&mut planes.long_steps, step);
+        }
+    }
+}
+
+fn put_records(mut words: &[u64], out: &mut Vec<u8>) {
+    if words.is_empty() {
+        return;
+    }
+    let mut predictor = Predictor::default();
+    while let Some((kind, fields)) = Batch::next_record(&mut words) {
+        out.push(kind);
+        put_varint(out, fields.len() as u64);
+        let last = &mut predictor.0[usize::from(kind)];
+        for (index, &field) in fields.iter().enumerate() {
+            let guess =
+                last.get_mut(index).map_or_else(|| fields[index - 2], |last| std::mem::replace(last, field));
+            let change = field.wrapping_sub(guess).cast_signed();
+            put_varint(out, (change << 1 ^ change >> 63).cast_unsigned());
+        }
+    }
+}
+
+/// What unpacking found out about a chunk's codes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Shape {
+    pub(super) highest_code: u32,
+}
+
+/// Turns payloads back into batches, whose ids are still those of the file.
+#[derive(Default)]
+pub(super) struct Decoder {
+    planes: Planes,
+    unpacker: Unpacker,
+}
+
+impl Decoder {
+    /// `planes` is what follows `head`. Gives `None` unless the two agree in every respect.
+    pub(super) fn decode(&mut self, head: &Head, mut planes: &[u8], batch: &mut Batch) -> Option<Shape> {
+        self.planes.all().into_iter().try_for_each(|plane| self.unpacker.take(&mut planes, plane))?;
+        let Planes { codes, steps, long_codes, long_steps, records } = &self.planes;
+        (steps.len() as u64 == head.count && codes.len() == steps.len() * 2).then_some(())?;
+        batch.reset(ThreadId(head.thread));
+
+        batch.codes.extend(codes.as_chunks().0.iter().map(|&short| u32::from(u16::from_le_bytes(short))));
+        if !long_codes.is_empty() {
+            let mut long_codes = &long_codes[..];
+            for code in batch.codes.iter_mut().filter(|code| **code == LONG_CODE.into()) {
+                *code = take_varint(&mut long_codes).filter(|&code| code < 1 << 31)? as u32;
+            }
+        }
+        let (mut bits, mut record_count, mut reserved) = (0, 0u32, 0u32);
+        for &code in &batch.codes {
+            bits = code.cast_signed().max(bits);
+            record_count += u32::from(code == code::RECORD);
+            reserved += u32::from(code > code::RECORD && code < code::CALL);
+        }
+        let (closed, deeper) = stack_effect(&batch.codes);
+        (reserved == 0
+            && closed <= head.depth
+            && head.depth.checked_add_signed(deeper) == Some(head.depth_after))
+        .then_some(())?;
+
+        let (mut time, mut long_steps) = (head.first_time, &long_steps[..]);
+        batch.times.extend(steps.iter().map(|&short| {
+            if short == LONG_STEP {
+                // A step that is missing or absurd lands past `last_time`, and stays there.
+                time = time.saturating_add(take_varint(&mut long_steps).unwrap_or(u64::MAX)).min(1 << 63);
+            } else {
+                time += u64::from(short);
+            }
+            time
+        }));
+        (time == head.last_time).then_some(())?;
+
+        take_records(records, record_count, &mut batch.words)?;
+        Some(Shape { highest_code: bits.cast_unsigned() })
+    }
+}
+
+fn take_records(mut bytes: &[u8], count: u32, words: &mut Vec<u64>) -> Option<()> {
+    if count == 0 {
+        return Some(());
+    }
+    let mut predictor = Predictor::default();
+    for _ in 0..count {
+        let kind = *bytes.split_off_first()?;
+        let room = limits::WORDS.checked_sub(words.len() + 1)?;
+        let length = take_varint(&mut bytes).filter(|&length| length <= room as u64)? as usize;
+        words.push(Batch::header(kind, length));
+        let last = &mut predictor.0[usize::from(kind)];
+        for index in 0..length {
+            let zigzag = take_varint(&mut bytes)?;
+            let change = zigzag >> 1 ^ (zigzag & 1).wrapping_neg();
+            let field = match last.get_mut(index) {
+                Some(last) => {
+                    *last = last.wrapping_add(change);
+                    *last
+                }
+                None => words[words.len() - 2].wrapping_add(change),
+            };
+            words.push(field);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,93 @@
+//! A plane: bytes of one sort, compressed if that pays. It is stored as its codec (0 for none, 1 for
+//! zstd), its length when unpacked, and the stored bytes behind their length.
+
+use zstd_safe::{CCtx, CParameter, DCtx};
+
+use super::limits;
+use crate::model::wire::{put_sized, put_varint, take_sized, take_varint};
+
+const STORED: u8 = 0;
+const ZSTD: u8 = 1;
+/// Below this, zstd's own header outweighs the gain.
+const MIN_COMPRESSED: usize = 48;
+
+/// How hard to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effort {
+    None,
+    /// Long repeats only.
+    Repeats,
+    /// For noise, which has no repeats worth finding but uses few values.
+    Entropy,
+    Full,
+}
+
+#[derive(Default)]
+pub(super) struct Packer {
+    context: Option<CCtx<'static>>,
+    packed: Vec<u8>,
+}
+
+impl Packer {
+    pub(super) fn put(&mut self, out: &mut Vec<u8>, plane: &[u8], effort: Effort) {
+        let is_packed = plane.len() >= MIN_COMPRESSED
+            && self.compress(plane, effort).is_some_and(|size| size < plane.len());
+        out.push(if is_packed { ZSTD } else { STORED });
+        put_varint(out, plane.len() as u64);
+        put_sized(out, if is_packed { &self.packed } else { plane });
+    }
+
+    fn compress(&mut self, plane: &[u8], effort: Effort) -> Option<usize> {
+        // A value of 0 leaves a parameter to the level. A target length makes the fastest strategy
+        // skip that far between attempts to match, which a positive level does without giving up
+        // entropy coding.
+        let (level, min_match, hash_log) = match effort {
+            Effort::None => return None,
+            Effort::Repeats => (-4, 0, 0),
+            Effort::Entropy => (1, 7, 6),
+            Effort::Full => (1, 0, 0),
+        };
+        if self.context.is_none() {
+            self.context = CCtx::try_create();
+        }
+        let context = self.context.as_mut()?;
+        context.reset(zstd_safe::ResetDirective::SessionOnly).ok()?;
+        for parameter in [
+            CParameter::CompressionLevel(level),
+            CParameter::MinMatch(min_match),
+            CParameter::HashLog(hash_log),
+        ] {
+            context.set_parameter(parameter).ok()?;
+        }
+        self.packed.clear();
+        self.packed.reserve(zstd_safe::compress_bound(plane.len()));
+        context.compress2(&mut self.packed, plane).ok()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Unpacker {
+    context: Option<DCtx<'static>>,
+}
+
+impl Unpacker {
+    /// Takes a plane from the front of `bytes` into `plane`.
+    pub(super) fn take(&mut self, bytes: &mut &[u8], plane: &mut Vec<u8>) -> Option<()> {
+        let codec = *bytes.split_off_first()?;
+        let length = take_varint(bytes).filter(|&length| length <= limits::PAYLOAD as u64)? as usize;
+        let stored = take_sized(bytes)?;
+        plane.clear();
+        match codec {
+            STORED => plane.extend_from_slice(stored),
+            ZSTD => {
+                if self.context.is_none() {
+                    self.context = DCtx::try_create();
+                }
+                plane.reserve(length);
+                self.context.as_mut()?.decompress(plane, stored).ok()?;
+            }
+            _ => return None,
+        }
+        (plane.len() == length).then_some(())
+    }
+}

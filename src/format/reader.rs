@@ -1,0 +1,310 @@
+//! The second half of reading: bringing a file's ids into one catalog, keeping calls paired across
+//! whatever is missing, and feeding the sink.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::Duration;
+
+use super::events::{Head, Shape};
+use super::unpack::{Consumer, Item, Unpack};
+use super::window::Window;
+use super::{BATCH_EVENTS, limits};
+use crate::model::{Definition, Linker, Resolver, Table, code};
+use crate::{
+    Batch, Catalog, Ending, Error, ErrorKind, Event, Exit, MethodId, ProcessId, Sink, Summary, ThreadId,
+};
+
+/// How many chunks the unpacking thread may be ahead.
+const QUEUE: usize = 4;
+/// Problems past this many are only counted.
+const MAX_PROBLEMS: usize = 20;
+
+/// Streams an `.rtrace` into a [`Sink`], in memory that follows its names and not its events.
+///
+/// A trace that is cut short or damaged is read as far as it is sound. That is no error: the
+/// catalog's [notes](Catalog::notes) say what is missing.
+pub struct Reader<R> {
+    input: R,
+    resolver: Option<Box<dyn Resolver>>,
+    window: Option<Window>,
+    is_single_threaded: bool,
+}
+
+impl Reader<File> {
+    /// Reads a file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        File::open(path)
+            .map(Self::new)
+            .map_err(|error| Error::io(format_args!("cannot read {}", path.display()), error))
+    }
+}
+
+impl<R: Read + Send> Reader<R> {
+    /// Reads from `input`, which needs no buffering.
+    pub fn new(input: R) -> Self {
+        Self { input, resolver: None, window: None, is_single_threaded: false }
+    }
+
+    /// Names native code that the trace has only addresses for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn resolver(self, resolver: Box<dyn Resolver>) -> Self {
+        Self { resolver: Some(resolver), ..self }
+    }
+
+    /// Passes over chunks that say nothing of this time, counted from the first process's start.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn skip_outside(self, from: Duration, to: Duration) -> Self {
+        Self { window: Some(Window::new(from, to)), ..self }
+    }
+
+    /// Does all the work on the calling thread.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn single_threaded(self) -> Self {
+        Self { is_single_threaded: true, ..self }
+    }
+
+    /// Gives the whole trace to `sink`, and finishes it.
+    pub fn read_into(self, sink: &mut dyn Sink) -> Result<Summary, Error> {
+        let mut catalog = Catalog::default();
+        let summary = self.read_more(&mut catalog, sink)?;
+        sink.finish(&catalog)?;
+        Ok(summary)
+    }
+
+    /// Adds the trace to a catalog and a sink that may have had others, and does not finish it.
+    #[doc(hidden)]
+    pub fn read_more(self, catalog: &mut Catalog, sink: &mut dyn Sink) -> Result<Summary, Error> {
+        let mut unpack = Unpack::default();
+        unpack.window = self.window;
+        let mut feed = Feed {
+            catalog,
+            sink,
+            resolver: self.resolver,
+            streams: HashMap::new(),
+            open_calls: 0,
+            made_up: 0,
+            problems: 0,
+            has_unknown_events: false,
+            summary: Summary::default(),
+            spare: None,
+        };
+        if self.is_single_threaded {
+            unpack.run(self.input, &mut feed)?;
+        } else {
+            std::thread::scope(|scope| {
+                let ((items, queue), (used, spares)) = (mpsc::sync_channel(QUEUE), mpsc::channel());
+                let unpacking = std::thread::Builder::new()
+                    .spawn_scoped(scope, move || unpack.run(self.input, &mut Queue { items, spares }))?;
+                for item in queue {
+                    feed.take(item)?;
+                    // The other thread may have ended, and then needs no more batches.
+                    feed.spare.take().map(|batch| used.send(batch));
+                }
+                unpacking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })?;
+        }
+        if let Some(more @ 1..) = feed.problems.checked_sub(MAX_PROBLEMS) {
+            feed.catalog
+                .add_problem(ProcessId::NONE, format!("The trace has {more} more problems like these."));
+        }
+        Ok(feed.summary)
+    }
+}
+
+struct Queue {
+    items: SyncSender<Item>,
+    spares: Receiver<Batch>,
+}
+
+impl Consumer for Queue {
+    fn take(&mut self, item: Item) -> Result<(), Error> {
+        self.items.send(item).map_err(|_| Error::state("the reader has stopped"))
+    }
+
+    fn spare_batch(&mut self) -> Batch {
+        self.spares.try_recv().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct ThreadState {
+    position: u64,
+    depth: u64,
+    last_time: u64,
+}
+
+#[derive(Debug, Default)]
+struct StreamState {
+    linker: Linker,
+    threads: HashMap<u32, ThreadState>,
+    processes: Vec<ProcessId>,
+}
+
+struct Feed<'a> {
+    catalog: &'a mut Catalog,
+    sink: &'a mut dyn Sink,
+    resolver: Option<Box<dyn Resolver>>,
+    streams: HashMap<u32, StreamState>,
+    open_calls: u64,
+    /// Entries and events that stand in for missing ones. They cost memory and time, and no input.
+    made_up: u64,
+    problems: usize,
+    has_unknown_events: bool,
+    summary: Summary,
+    spare: Option<Batch>,
+}
+
+impl Consumer for Feed<'_> {
+    fn take(&mut self, item: Item) -> Result<(), Error> {
+        match item {
+            Item::Problem(text) => self.problem(ProcessId::NONE, text),
+            Item::Definitions { stream, definitions } => {
+                let stream = self.streams.entry(stream).or_default();
+                for (id, definition) in definitions {
+                    let is_process = matches!(definition, Definition::Process(_));
+                    let local =
+                        ProcessId(stream.linker.define(self.catalog, &mut self.resolver, id, definition));
+                    if is_process && stream.processes.last().is_none_or(|&last| last < local) {
+                        stream.processes.push(local);
+                    }
+                }
+            }
+            Item::Events { stream, offset, head, shape, mut batch } => {
+                self.events(stream, offset, &head, shape, &mut batch)?;
+                self.spare = Some(batch);
+            }
+            Item::Watermark { stream, process, time_ns } => {
+                let process = self.streams.entry(stream).or_default().linker.local(Table::Process, process);
+                self.sink.watermark(self.catalog, ProcessId(process), time_ns)?;
+            }
+            Item::StreamEnd(stream) => self.end_stream(stream, true),
+            Item::FileEnd { is_marked } => {
+                let mut streams: Vec<u32> = self.streams.keys().copied().collect();
+                streams.sort_unstable();
+                streams.into_iter().for_each(|stream| self.end_stream(stream, is_marked));
+            }
+        }
+        Ok(())
+    }
+
+    fn spare_batch(&mut self) -> Batch {
+        self.spare.take().unwrap_or_default()
+    }
+}
+
+impl Feed<'_> {
+    fn problem(&mut self, process: ProcessId, text: impl Into<String>) {
+        self.problems += 1;
+        if self.problems <= MAX_PROBLEMS {
+            self.catalog.add_problem(process, text);
+        }
+    }
+
+    /// `is_expected` is false where the missing end of the file has been reported already.
+    fn end_stream(&mut self, stream: u32, is_expected: bool) {
+        let Some(stream) = self.streams.remove(&stream) else { return };
+        if stream.linker.missed {
+            self.problem(
+                ProcessId::NONE,
+                "Some definitions are missing from the trace, so some names are unknown.",
+            );
+        }
+        for id in stream.processes.into_iter().filter(|_| is_expected) {
+            if let crate::Process { ending: Ending::Unknown, pid, .. } = *self.catalog.process(id) {
+                self.problem(id, format!("The end of process {pid} is missing from the trace."));
+            }
+        }
+    }
+
+    fn events(
+        &mut self,
+        stream: u32,
+        offset: u64,
+        head: &Head,
+        shape: Shape,
+        batch: &mut Batch,
+    ) -> Result<(), Error> {
+        let revision = self.catalog.revision();
+        let stream = self.streams.entry(stream).or_default();
+        let (catalog, linker) = (&mut *self.catalog, &mut stream.linker);
+        let state = stream.threads.entry(head.thread).or_default();
+        let is_continued = (state.position, state.depth) == (head.position, head.depth);
+        let repairs = if is_continued { 0 } else { state.depth + head.depth };
+        self.open_calls = self.open_calls - state.depth + head.depth_after;
+        if self.open_calls.max(head.depth) > limits::OPEN_CALLS {
+            let why = format!("more than {} calls are open at once at offset {offset}", limits::OPEN_CALLS);
+            return Err(Error::new(ErrorKind::Format, why));
+        }
+        // Leaves room for a flight recording that starts in the deepest stack allowed.
+        let allowance = 4 * limits::OPEN_CALLS + limits::NAMES_PER_BYTE * offset;
+        let refuse =
+            || Error::new(ErrorKind::Format, format!("too much is missing before offset {offset} to go on"));
+
+        batch.thread = ThreadId(linker.local_or_blank(catalog, Table::Thread, head.thread));
+        if shape.highest_code >= code::CALL && !linker.keeps_methods_up_to(code::method(shape.highest_code)) {
+            for code in batch.codes.iter_mut().filter(|code| **code >= code::CALL) {
+                *code = code::call(
+                    linker.local_or_blank(catalog, Table::Method, code::method(*code)),
+                    *code & 1 == 1,
+                );
+                if (catalog.revision() - revision) as u64 * 256 > allowance {
+                    return Err(refuse());
+                }
+            }
+        }
+        let mut words = &mut batch.words[..];
+        while let Some(&mut header) = words.split_off_first_mut() {
+            let fields = words.split_off_mut(..(header >> 8) as usize).unwrap_or_default();
+            if !linker.relink_record(header as u8, fields)
+                && !std::mem::replace(&mut self.has_unknown_events, true)
+            {
+                let text = "The trace has kinds of event that this version of ringtrace passes over.";
+                catalog.add_problem(ProcessId::NONE, text);
+            }
+        }
+        // Samples come through several rings, so only a real thread's times are in order.
+        let floor = if head.thread == 0 { 0 } else { state.last_time };
+        batch.times.iter_mut().take_while(|time| **time < floor).for_each(|time| *time = floor);
+
+        let open: Vec<MethodId> = match is_continued {
+            true => Vec::new(),
+            false => head
+                .open
+                .iter()
+                .map(|&method| MethodId(linker.local_or_blank(catalog, Table::Method, method)))
+                .collect(),
+        };
+        self.made_up += repairs + (catalog.revision() - revision) as u64 * 256;
+        if self.made_up > allowance {
+            return Err(refuse());
+        }
+        if !is_continued {
+            let leaves = (0..state.depth).map(|_| (floor, Event::Leave(Exit::Unseen)));
+            let methods = (open.len() as u64..head.depth).map(|_| MethodId::NONE).chain(open);
+            let resumes = methods.map(|method| (head.previous_time.max(floor), Event::Resume(method)));
+            let (mut events, mut repair) = (leaves.chain(resumes).peekable(), Batch::default());
+            while events.peek().is_some() {
+                repair.reset(batch.thread);
+                events.by_ref().take(BATCH_EVENTS).for_each(|(time, event)| repair.push(time, &event));
+                self.sink.events(catalog, &repair)?;
+            }
+        }
+        *state = ThreadState {
+            position: head.position + head.count,
+            depth: head.depth_after,
+            last_time: head.last_time.max(floor),
+        };
+        if !batch.is_empty() {
+            self.summary.count(batch);
+            self.sink.events(catalog, batch)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! The first half of reading, which can have a thread to itself: checking, decompressing and
+//! expanding chunks. It knows nothing of the catalog.
+
+use std::io::Read;
+
+use super::chunks::{Frame, Kind};
+use super::events::{Decoder, Head, Shape};
+use super::limits;
+use super::planes::Unpacker;
+use super::scanner::{Found, Scanner};
+use super::window::Window;
+use crate::model::Definition;
+use crate::model::wire::{Wire, take_varint};
+use crate::{Batch, Error, ErrorKind};
+
+/// What the input says, in order.
+pub(super) enum Item {
+    /// Data is lost or missing.
+    Problem(String),
+    Definitions {
+        stream: u32,
+        definitions: Vec<(u32, Definition)>,
+    },
+    Events {
+        stream: u32,
+        offset: u64,
+        head: Head,
+        shape: Shape,
+        batch: Batch,
+    },
+    Watermark {
+        stream: u32,
+        process: u32,
+        time_ns: u64,
+    },
+    StreamEnd(u32),
+    /// A file has ended, whether or not it said so. Stream numbers start anew.
+    FileEnd {
+        is_marked: bool,
+    },
+}
+
+/// Where items go.
+pub(super) trait Consumer {
+    fn take(&mut self, item: Item) -> Result<(), Error>;
+    /// A batch to fill, with memory from an earlier one if there is any.
+    fn spare_batch(&mut self) -> Batch;
+}
+
+#[derive(Default)]
+pub(super) struct Unpack {
+    pub(super) window: Option<Window>,
+    decoder: Decoder,
+    unpacker: Unpacker,
+    /// The number of the next chunk; `None` between files.
+    expected: Option<u32>,
+    is_after_damage: bool,
+    names_cost: u64,
+    has_met_unknown: bool,
+}
+
+impl Unpack {
+    pub(super) fn run(mut self, input: impl Read, consumer: &mut impl Consumer) -> Result<(), Error> {
+        let mut scanner = Scanner::new(input);
+        let mut is_cut = false;
+        while let Some(found) = scanner.next()? {
+            match found {
+                Found::Header => {
+                    self.end_file(consumer, Some("is cut short where the next one begins"))?;
+                    self.expected = Some(0);
+                }
+                Found::Chunk { frame, offset, payload } => self.chunk(consumer, frame, offset, payload)?,
+                Found::Damage(bytes) => {
+                    self.is_after_damage = true;
+                    let (start, size) = (bytes.start, bytes.end - bytes.start);
+                    consumer.take(Item::Problem(format!(
+                        "The trace is damaged: {size} bytes at offset {start} were passed over."
+                    )))?;
+                }
+                Found::Stub(bytes) => {
+                    is_cut = true;
+                    let (start, size) = (bytes.start, bytes.end - bytes.start);
+                    let text = format!(
+                        "The trace is cut short or damaged: its last {size} bytes, from offset {start}, are no whole chunk, and its end is missing."
+                    );
+                    consumer.take(Item::Problem(text))?;
+                }
+            }
+        }
+        if is_cut && self.expected.is_some() {
+            return self.close_streams(consumer, false);
+        }
+        let why = format!(
+            "is cut short at offset {}: its end is missing, as when the program is killed or still running",
+            scanner.offset()
+        );
+        self.end_file(consumer, Some(&why))
+    }
+
+    /// Ends the current file, if there is one. `why` says why it has no end marker.
+    fn end_file(&mut self, consumer: &mut impl Consumer, why: Option<&str>) -> Result<(), Error> {
+        if self.expected.take().is_none() {
+            return Ok(());
+        }
+        if let Some(why) = why {
+            consumer.take(Item::Problem(format!("The trace {why}.")))?;
+        }
+        self.close_streams(consumer, why.is_none())
+    }
+
+    fn close_streams(&mut self, consumer: &mut impl Consumer, is_marked: bool) -> Result<(), Error> {
+        self.release_held(consumer, None)?;
+        consumer.take(Item::FileEnd { is_marked })
+    }
+
+    fn release_held(&mut self, consumer: &mut impl Consumer, stream: Option<u32>) -> Result<(), Error> {
+        for held in self.window.as_mut().map(|window| window.release(stream)).unwrap_or_default() {
+            if let Some(item) = self.events(consumer, held.stream, held.offset, held.head, &held.planes) {
+                consumer.take(item)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn chunk(
+        &mut self,
+        consumer: &mut impl Consumer,
+        frame: Frame,
+        offset: u64,
+        mut payload: &[u8],
+    ) -> Result<(), Error> {
+        let is_explained = std::mem::take(&mut self.is_after_damage);
+        // After damage, a lower number is the start of another file whose header was hit.
+        if is_explained && self.expected.is_some_and(|expected| frame.number < expected) {
+            self.end_file(consumer, Some("is cut short where the next one begins"))?;
+        }
+        if self.expected != Some(frame.number) && !is_explained {
+            consumer.take(Item::Problem(format!(
+                "Chunks of the trace are missing or out of order at offset {offset}."
+            )))?;
+        }
+        self.expected = Some(frame.number.wrapping_add(1));
+
+        let stream = frame.stream;
+        let item = match Kind::from_number(frame.kind) {
+            Some(Kind::Definitions) => self
+                .definitions(payload, offset + payload.len() as u64)?
+                .map(|definitions| Item::Definitions { stream, definitions }),
+            Some(Kind::Events) => match Head::take(&mut payload) {
+                Some(head)
+                    if self
+                        .window
+                        .as_mut()
+                        .is_some_and(|window| !window.admits(stream, offset, &head, payload)) =>
+                {
+                    return Ok(());
+                }
+                Some(head) => self.events(consumer, stream, offset, head, payload),
+                None => None,
+            },
+            Some(Kind::Watermark) => {
+                let fields = u32::take(&mut payload).zip(take_varint(&mut payload));
+                fields.map(|(process, time_ns)| Item::Watermark { stream, process, time_ns })
+            }
+            Some(Kind::StreamEnd) => {
+                self.release_held(consumer, Some(stream))?;
+                Some(Item::StreamEnd(stream))
+            }
+            Some(Kind::FileEnd) => return self.end_file(consumer, None),
+            None if std::mem::replace(&mut self.has_met_unknown, true) => return Ok(()),
+            None => Some(Item::Problem(format!(
+                "The trace has chunks of kind {}, which this version of ringtrace passes over.",
+                frame.kind
+            ))),
+        };
+        consumer.take(item.unwrap_or_else(|| {
+            Item::Problem(format!("The chunk at offset {offset} contradicts itself or passes a limit of the format, and was passed over."))
+        }))
+    }
+
+    fn events(
+        &mut self,
+        consumer: &mut impl Consumer,
+        stream: u32,
+        offset: u64,
+        head: Head,
+        planes: &[u8],
+    ) -> Option<Item> {
+        let mut batch = consumer.spare_batch();
+        let shape = self.decoder.decode(&head, planes, &mut batch)?;
+        Some(Item::Events { stream, offset, head, shape, batch })
+    }
+
+    fn definitions(&mut self, mut payload: &[u8], end: u64) -> Result<Option<Vec<(u32, Definition)>>, Error> {
+        let (mut plane, mut definitions) = (Vec::new(), Vec::new());
+        if self.unpacker.take(&mut payload, &mut plane).is_none() {
+            return Ok(None);
+        }
+        let mut bytes = &plane[..];
+        while !bytes.is_empty() {
+            let before = bytes.len();
+            let Some(entry) = Definition::decode(&mut bytes) else { return Ok(None) };
+            let table =
+                entry.as_ref().map_or(crate::model::Table::Stack, |(_, definition)| definition.table());
+            self.names_cost += limits::cost(table, before - bytes.len());
+            if self.names_cost > limits::NAMES + limits::NAMES_PER_BYTE * end {
+                let why = format!(
+                    "the definitions before offset {end} unpack to over {} times their size, which no recorder writes",
+                    limits::NAMES_PER_BYTE
+                );
+                return Err(Error::new(ErrorKind::Format, why));
+            }
+            if let (Some(window), Some((_, Definition::Process(process)))) = (&mut self.window, &entry) {
+                window.origin.get_or_insert(process.start_ns);
+            }
+            definitions.extend(entry);
+        }
+        Ok(Some(definitions))
+    }
+}

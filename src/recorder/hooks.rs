@@ -1,0 +1,134 @@
+//! Enter and leave for hooks that are only told an address: a shadow stack keeps them paired.
+
+use super::switches::{self, Timing};
+use super::thread::{Activity, Recorder};
+use super::{Guard, guard};
+use crate::Exit;
+use crate::shared::ring::put;
+use crate::shared::word::{self, Key};
+use crate::sys::{MappedVec, clock};
+
+/// A call that is open.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// Its method.
+    pub key: Key,
+    /// Where its stack was, if the hook knows.
+    pub stack_pointer: usize,
+    /// How its enter was recorded, and so how its leave must be.
+    pub(super) timing: Timing,
+    /// Whether it has been part of an event's stack.
+    pub(super) is_sent: bool,
+}
+
+/// Notes that a call begins, and records it if calls are on.
+#[inline(always)]
+pub fn hook_enter(key: Key, stack_pointer: usize) {
+    let Some(guard) = guard() else { return count_interruption() };
+    let (recorder, timing) = (guard.recorder, switches::timing());
+    // SAFETY: the guard is ours alone, so nothing borrows the frames.
+    let frames = unsafe { guard.frames_mut() };
+    let frame = Frame { key, stack_pointer, timing, is_sent: false };
+    if frames.is_full() {
+        return enter_slowly(guard, frame);
+    }
+    let is_done = timing == Timing::Off
+        || timing == Timing::Counter
+            && recorder.producer.write(2, |words| {
+                put(&words[0], word::TIMED_ENTER | key.0);
+                put(&words[1], clock::counter());
+            });
+    if is_done {
+        frames.push(frame);
+    } else {
+        enter_slowly(guard, frame);
+    }
+}
+
+#[inline(never)]
+fn enter_slowly(guard: Guard, frame: Frame) {
+    guard.open(frame, 0);
+}
+
+/// Notes that a call ends. It is ignored unless its enter was seen; calls above it end unseen.
+#[inline(always)]
+pub fn hook_leave(key: Key, exit: Exit) {
+    let Some(guard) = guard() else { return count_interruption() };
+    // SAFETY: the guard is ours alone, so nothing borrows the frames.
+    let frames = unsafe { guard.frames_mut() };
+    let is_done = frames.last().is_some_and(|top| {
+        top.key == key
+            && (top.timing == Timing::Off
+                || top.timing == Timing::Counter
+                    && exit == Exit::Return
+                    && guard.recorder.producer.write(1, |words| put(&words[0], clock::counter())))
+    });
+    if is_done {
+        frames.pop();
+    } else {
+        leave_slowly(guard, key, exit);
+    }
+}
+
+#[inline(never)]
+fn leave_slowly(guard: Guard, key: Key, exit: Exit) {
+    if let Some(depth) = guard.frames().iter().rposition(|frame| frame.key == key) {
+        guard.close_above(depth + 1, Exit::Unseen);
+        guard.close_above(depth, exit);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn count_interruption() {
+    let recorder = Recorder::current();
+    if recorder.activity.get() == Activity::Hook && switches::calls_on() {
+        recorder.count_dropped(1);
+    }
+}
+
+impl Guard {
+    /// The shadow stack, outermost first. Let go of it before `close_above` or `resume`.
+    #[inline]
+    pub fn frames(&self) -> &[Frame] {
+        // SAFETY: the frames change only through this guard.
+        unsafe { &*self.recorder.frames.get() }
+    }
+
+    /// # Safety
+    /// No result of `frames` is in use.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub(super) unsafe fn frames_mut(&self) -> &mut MappedVec<Frame> {
+        // SAFETY: there is one guard on a thread at a time, and the caller vouches for the rest.
+        unsafe { &mut *self.recorder.frames.get() }
+    }
+
+    /// Ends every call but the outermost `depth`.
+    #[inline]
+    pub fn close_above(&self, depth: usize, exit: Exit) {
+        while self.frames().len() > depth {
+            // SAFETY: see `frames`.
+            if let Some(frame) = unsafe { self.frames_mut() }.pop() {
+                self.recorder.leave(frame.timing, exit);
+            }
+        }
+    }
+
+    /// Puts a suspended call back on the stack.
+    pub fn resume(&self, frame: Frame) {
+        self.open(Frame { timing: switches::timing(), is_sent: false, ..frame }, word::RESUMED);
+    }
+
+    #[inline(always)]
+    fn open(&self, frame: Frame, flags: u64) {
+        self.recorder.watch_exit();
+        // SAFETY: see `frames`.
+        let is_kept = unsafe { self.frames_mut() }.push(frame);
+        match (frame.timing, is_kept) {
+            (Timing::Off, _) => {}
+            (timing, true) => self.recorder.enter(timing.enter_tag() | flags | frame.key.0),
+            (_, false) => self.recorder.count_dropped(2),
+        }
+    }
+}

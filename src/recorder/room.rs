@@ -1,0 +1,294 @@
+//! The slow path: finding a ring, and waiting or dropping when it is full.
+//!
+//! Callers have set the thread's activity, so nothing here runs twice at once on a thread.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::switches::{self, Timing};
+use super::thread::{Gap, Recorder};
+use crate::shared::arena::{Arena, MIN_RING_WORDS};
+use crate::shared::ring::{Ring, put};
+use crate::shared::slots::Slot;
+use crate::shared::{text, word};
+use crate::sys::{self, KeepErrno, clock};
+use crate::{Exit, session};
+
+const WAIT_STEP: Duration = Duration::from_millis(20);
+/// How long a drain may make no progress before a waiting thread looks into why.
+const PATIENCE_NS: u64 = 500_000_000;
+/// The most address space that rings may have taken before a stopped world stops spilling.
+const MAX_SPILL_WORDS: u64 = (256 << 20) / 8;
+/// How long a thread waits for another to end when there is no ring left.
+const CLAIM_PATIENCE_NS: u64 = 1_000_000_000;
+
+/// Only a hint to the thread that set it, so relaxed.
+static IS_WORLD_STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Says that a collector has frozen the other threads. One of them may hold a lock that the drain
+/// needs, so until this is taken back, a full ring waits only while the drain makes progress.
+pub fn set_world_stopped(stopped: bool) {
+    IS_WORLD_STOPPED.store(stopped, Relaxed);
+}
+
+/// What came of a search for room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Room {
+    Found,
+    /// The event must be counted as dropped.
+    Full,
+    /// Nothing is recording, so the event is not wanted.
+    Unwanted,
+}
+
+impl Recorder {
+    #[allow(clippy::mut_from_ref)]
+    fn gap(&self) -> &mut Gap {
+        // SAFETY: the activity keeps signal handlers out, and no borrow is held across a call.
+        unsafe { &mut *self.gap.get() }
+    }
+
+    /// Writes an enter or resume, or notes that it was dropped.
+    #[inline(always)]
+    pub(super) fn enter(&self, enter: u64) {
+        if !self.try_enter(enter) {
+            self.enter_slowly(enter);
+        }
+    }
+
+    #[inline(always)]
+    fn try_enter(&self, enter: u64) -> bool {
+        if enter & word::TAG == word::UNTIMED_ENTER {
+            return self.producer.write(1, |words| put(&words[0], enter));
+        }
+        self.producer.write(2, |words| {
+            put(&words[0], enter);
+            put(&words[1], clock::ticks(false));
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_slowly(&self, enter: u64) {
+        match self.make_room(2) {
+            Room::Found => drop(self.try_enter(enter)),
+            Room::Full => {
+                self.drop_events((enter & word::RESUMED == 0).into());
+                self.gap().open_call(enter);
+            }
+            Room::Unwanted => {}
+        }
+    }
+
+    /// Writes the leave of a call that was entered with `timing`, or notes that it was dropped.
+    #[inline(always)]
+    pub(super) fn leave(&self, timing: Timing, exit: Exit) {
+        let (words, count) = match (timing, exit) {
+            (Timing::Off, _) => return,
+            (Timing::Untimed, _) => ([word::UNTIMED_LEAVE | exit as u64, 0], 1),
+            (_, Exit::Return) => ([clock::ticks(false), 0], 1),
+            _ => ([word::TIMED_LEAVE | exit as u64, clock::ticks(false)], 2),
+        };
+        if !self.write_words(&words[..count]) {
+            self.leave_slowly(&words[..count], exit);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn leave_slowly(&self, words: &[u64], exit: Exit) {
+        match self.make_room(words.len()) {
+            Room::Found => drop(self.write_words(words)),
+            Room::Full => {
+                self.drop_events(matches!(exit, Exit::Return | Exit::Exception).into());
+                self.gap().close_call();
+            }
+            Room::Unwanted => {}
+        }
+    }
+
+    #[inline(always)]
+    fn write_words(&self, values: &[u64]) -> bool {
+        self.producer
+            .write(values.len(), |words| words.iter().zip(values).for_each(|(word, &value)| put(word, value)))
+    }
+
+    /// Counts events as lost, and opens a gap: every event takes the slow path until it is closed.
+    pub(super) fn drop_events(&self, count: u64) {
+        self.producer.pause();
+        self.gap().is_open = true;
+        self.count_dropped(count);
+    }
+
+    /// Counts events as lost. Safe in a signal handler that interrupted a hook.
+    pub(super) fn count_dropped(&self, count: u64) {
+        let shared = || session::current_arena().map(|arena| &arena.header().dropped);
+        if let Some(counter) = self.slot.get().map(|slot| &slot.dropped).or_else(shared) {
+            // A count that the drain reads whenever it likes.
+            counter.fetch_add(count, Relaxed);
+        }
+    }
+
+    /// Finds room for `count` words, which is at most half of the smallest ring.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn make_room(&self, count: usize) -> Room {
+        let _errno = KeepErrno::new();
+        loop {
+            let (arena, slot, ring) = match self.current_ring() {
+                Ok(found) => found,
+                Err(room) => return room,
+            };
+            if self.close_gap(ring) && self.refill(ring, count) {
+                if self.producer.backlog(ring) >= ring.capacity() / 4 {
+                    arena.wake_drain();
+                }
+                return Room::Found;
+            }
+            arena.wake_drain();
+            if switches::drops_when_full() || !self.wait_for_drain(arena, slot) {
+                return Room::Full;
+            }
+        }
+    }
+
+    fn refill(&self, ring: Ring<'static>, count: usize) -> bool {
+        // SAFETY: the ring is this thread's until it closes it or dies, and arenas are never unmapped.
+        unsafe { self.producer.refill(ring, count, ring.capacity() / 8, word::PADDING) }
+    }
+
+    /// This thread's ring, claimed now if it has none of the right size.
+    fn current_ring(&self) -> Result<(&'static Arena, &'static Slot, Ring<'static>), Room> {
+        let known = self.arena.get().filter(|arena| arena.directory().is_accepting());
+        let Some(arena) = known.or_else(session::arena_for_events) else {
+            self.producer.pause();
+            return Err(Room::Unwanted);
+        };
+        if self.epoch.replace(switches::epoch()) != switches::epoch()
+            && let Some(slot) = self.slot.get()
+        {
+            // The calls of an earlier session's gap are unknown to this one.
+            let gap = self.gap();
+            gap.opened.clear();
+            (gap.is_open, gap.closed, gap.unnamed) = (false, 0, 0);
+            if slot.capacity.load(Relaxed) != switches::ring_words().max(MIN_RING_WORDS) {
+                self.give_up_ring(slot);
+            }
+        }
+        let slot = self.slot.get().or_else(|| self.claim(arena)).ok_or(Room::Full)?;
+        Ok((arena, slot, arena.ring(slot).ok_or(Room::Full)?))
+    }
+
+    fn give_up_ring(&self, slot: &Slot) {
+        self.producer.pause();
+        self.slot.set(None);
+        slot.close();
+    }
+
+    fn claim(&self, arena: &'static Arena) -> Option<&'static Slot> {
+        let start = clock::now_ns();
+        let slot = loop {
+            if let Some(slot) = arena.claim(switches::ring_words()) {
+                break slot;
+            }
+            // Rings of dead threads may be about to come back. A thread that has waited in vain once
+            // is in a gap, and does not wait again.
+            arena.wake_drain();
+            let has_waited = self.arena.get().is_some() && self.gap().is_open;
+            if switches::drops_when_full() || has_waited || clock::now_ns() - start > CLAIM_PATIENCE_NS {
+                self.arena.set(Some(arena));
+                return None;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        };
+        let (name, length) = sys::thread_name();
+        text::store(&slot.name, &name[..length]);
+        // `open` publishes these.
+        slot.thread.store(self.id().0, Relaxed);
+        slot.os_id.store(sys::thread_id(), Relaxed);
+        self.producer.attach(arena.ring(slot)?);
+        slot.open();
+        if self.is_exiting.get() {
+            slot.announce_end();
+        }
+        self.arena.set(Some(arena));
+        self.slot.set(Some(slot));
+        self.watch_exit();
+        Some(slot)
+    }
+
+    /// Tells the drain what became of the stack in a gap. False while there is too little room.
+    fn close_gap(&self, ring: Ring<'static>) -> bool {
+        let gap = self.gap();
+        if !gap.is_open {
+            return true;
+        }
+        let open_calls = gap.opened.len() as u64 + gap.unnamed;
+        let free = ring.capacity() - self.producer.backlog(ring);
+        // Asking for an eighth keeps the gaps few and long.
+        if switches::drops_when_full() && free < (ring.capacity() / 8).max(open_calls * 2 + 16) {
+            return false;
+        }
+        let dropped = self.slot.get().map_or(0, |slot| slot.dropped.load(Relaxed));
+        if !(self.refill(ring, 3)
+            && self.write_words(&[word::header(word::CONTROL, word::GAP, 2), dropped, gap.closed]))
+        {
+            return false;
+        }
+        gap.closed = 0;
+        let unknown = switches::timing().enter_tag() | crate::internal::Key::method(crate::MethodId::NONE).0;
+        let calls = gap.opened.iter().copied().chain((0..gap.unnamed).map(|_| unknown));
+        let written =
+            calls.take_while(|enter| self.refill(ring, 2) && self.try_enter(enter | word::RESUMED)).count();
+        // A stack deeper than the ring goes in pieces.
+        let named = written.min(gap.opened.len());
+        let rest = gap.opened.len() - named;
+        gap.opened.copy_within(named.., 0);
+        gap.opened.truncate(rest);
+        gap.unnamed -= (written - named) as u64;
+        gap.is_open = written as u64 != open_calls;
+        if gap.is_open {
+            self.producer.pause();
+        }
+        !gap.is_open
+    }
+
+    /// Sleeps until the drain takes from the ring or stops. False if waiting is of no use.
+    fn wait_for_drain(&self, arena: &'static Arena, slot: &'static Slot) -> bool {
+        let (tail, header) = (slot.indices.tail(), arena.header());
+        let (mut progress, mut since) = (header.progress.load(Relaxed), clock::now_ns());
+        let is_stuck = IS_WORLD_STOPPED.load(Relaxed) && self.gap().is_open;
+        while !is_stuck && tail != slot.indices.head() {
+            // A full barrier, so that the drain sees the flag or we see its new tail.
+            slot.waiting.swap(1, std::sync::atomic::Ordering::SeqCst);
+            if slot.indices.tail() != tail || !arena.directory().is_accepting() {
+                break;
+            }
+            arena.wake_drain();
+            sys::futex_wait(&slot.waiting, 1, WAIT_STEP);
+            let now = clock::now_ns();
+            if progress != header.progress.load(Relaxed) {
+                (progress, since) = (header.progress.load(Relaxed), now);
+            } else if now - since > PATIENCE_NS {
+                since = now;
+                if arena.mapping().id().is_some() {
+                    session::link::notice_if_gone(arena);
+                } else if IS_WORLD_STOPPED.load(Relaxed) {
+                    return self.spill(arena, slot);
+                }
+            }
+        }
+        !is_stuck
+    }
+
+    /// Goes on in a further ring, unless too much is waiting already.
+    fn spill(&self, arena: &Arena, slot: &Slot) -> bool {
+        let backlog = |slot: &Slot| slot.indices.head().saturating_sub(slot.indices.tail());
+        let has_room = arena.directory().used().iter().map(backlog).sum::<u64>() < MAX_SPILL_WORDS;
+        if has_room {
+            self.give_up_ring(slot);
+        }
+        has_room
+    }
+}

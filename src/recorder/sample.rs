@@ -1,0 +1,89 @@
+//! Samples, which come from signal handlers and so cannot use the interrupted thread's ring.
+//!
+//! A handler borrows one of a few spare rings for the length of one sample.
+
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use super::guard::{Cursor, Item, write_stack};
+use super::switches;
+use super::thread::Recorder;
+use crate::model::WordSink;
+use crate::shared::ring::Producer;
+use crate::shared::slots::Slot;
+use crate::shared::word::{self, Key};
+use crate::sys::{self, KeepErrno};
+use crate::{Event, StackId, session};
+
+const SPARE_RINGS: usize = 16;
+const SPARE_RING_WORDS: u64 = 1 << 17;
+/// A deeper stack keeps its innermost frames, under one that stands for the rest.
+const MAX_FRAMES: usize = 16_000;
+
+/// Null while borrowed. Each is a lock that is only ever tried.
+static SPARES: [AtomicPtr<Slot>; SPARE_RINGS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; SPARE_RINGS];
+/// The arena that the spares are in. It only keeps them from being made twice, so it is relaxed.
+static PREPARED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Makes the rings that `emit_sample` needs, starting an armed recording. Not for signal handlers.
+pub fn prepare_sampling() {
+    let Some(arena) = session::arena_for_events() else { return };
+    let identity = std::ptr::from_ref(arena).cast_mut().cast();
+    if PREPARED.swap(identity, Ordering::Relaxed) == identity {
+        return;
+    }
+    for (spare, slot) in SPARES.iter().zip(std::iter::from_fn(|| arena.claim(SPARE_RING_WORDS))) {
+        // `open` publishes it.
+        slot.thread.store(0, Ordering::Relaxed);
+        slot.open();
+        // Pairs with the swap in `emit_sample`.
+        spare.store(std::ptr::from_ref(slot).cast_mut(), Ordering::Release);
+    }
+}
+
+/// In a forked child: the spares are the parent's.
+pub(crate) fn forget_spare_rings() {
+    // The child has one thread.
+    SPARES.iter().for_each(|spare| spare.store(std::ptr::null_mut(), Ordering::Relaxed));
+}
+
+/// Records a sample of this thread; `frames` are outermost first. Safe in a signal handler.
+pub fn emit_sample(frames: &[Key], address: u64) {
+    let Some(arena) = session::current_arena().filter(|_| switches::is_recording()) else { return };
+    let _errno = KeepErrno::new();
+    let thread = Recorder::current().id();
+    let event = Event::Sample { thread, stack: StackId::NONE, address };
+    let item = Item::new(&event, true, 0);
+    let cut = frames.len().saturating_sub(MAX_FRAMES);
+    let key =
+        |index| if cut > 0 && index == cut { Key::method(crate::MethodId::NONE) } else { frames[index] };
+    let count = 3 + 2 + frames.len() - cut + item.words;
+
+    let try_spare = |spare: &AtomicPtr<Slot>| {
+        // Pairs with the store below: the previous borrower has published its sample.
+        let borrowed = spare.swap(std::ptr::null_mut(), Ordering::Acquire);
+        // SAFETY: a spare is null or a slot of an arena, and arenas are never unmapped.
+        let Some(ring) = unsafe { borrowed.as_ref() }.and_then(|slot| arena.ring(slot)) else { return false };
+        let producer = Producer::new();
+        producer.attach(ring);
+        // SAFETY: the ring is ours until it is put back, and the producer does not outlive that.
+        let is_written = unsafe { producer.refill(ring, count, 0, word::PADDING) }
+            && producer.write(count, |words| {
+                let out = &mut Cursor(words.iter());
+                out.word(word::header(word::CONTROL, word::THREAD, 2));
+                out.word(thread.0.into());
+                out.word(sys::thread_id().into());
+                write_stack(out, 0, (cut..frames.len()).map(key));
+                item.write(out, false);
+            });
+        if producer.backlog(ring) >= ring.capacity() / 4 {
+            arena.wake_drain();
+        }
+        // Pairs with the swap above.
+        spare.store(borrowed, Ordering::Release);
+        is_written
+    };
+    if !SPARES.iter().any(try_spare) {
+        // A count that the drain reads whenever it likes.
+        arena.header().dropped.fetch_add(1, Ordering::Relaxed);
+    }
+}

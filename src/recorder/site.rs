@@ -1,0 +1,284 @@
+//! Spans in Rust code. A call site keeps its enter word ready, so a span needs no lookup.
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::switches::{self, Timing};
+use super::thread::{Activity, Recorder};
+use super::{guard, untraced};
+use crate::options::Filter;
+use crate::shared::ring::put;
+use crate::shared::text;
+use crate::shared::word::{self, Key};
+use crate::sys::{self, clock};
+use crate::{Event, Exit, Image, ImageId, Method, MethodId, interner, session};
+
+const OFF: u64 = 0;
+const UNREGISTERED: u64 = 1;
+/// In place of `TIMED_ENTER`, whose sign bit picks the tuned path, when the clock is the slow one.
+const MONOTONIC_ENTER: u64 = 0b001 << word::TAG_SHIFT;
+
+#[derive(Debug)]
+enum Name {
+    Computed(fn() -> &'static str),
+    Given(&'static str),
+}
+
+/// A place in the source where spans begin.
+#[derive(Debug)]
+pub struct Site {
+    /// `OFF`, `UNREGISTERED`, or a tag and the method's key.
+    word: AtomicU64,
+    name: Name,
+    module: &'static str,
+    file: &'static str,
+    line: u32,
+    method: OnceLock<MethodId>,
+}
+
+impl Site {
+    /// A site whose name is asked for when it is first needed.
+    pub const fn new(
+        name: fn() -> &'static str,
+        module: &'static str,
+        file: &'static str,
+        line: u32,
+    ) -> Self {
+        Self::named(Name::Computed(name), module, file, line)
+    }
+
+    /// A site made at run time, which is never freed.
+    pub fn leak(name: &'static str, module: &'static str, file: &'static str, line: u32) -> &'static Self {
+        untraced(|| Box::leak(Box::new(Self::named(Name::Given(name), module, file, line))))
+    }
+
+    const fn named(name: Name, module: &'static str, file: &'static str, line: u32) -> Self {
+        Self { word: AtomicU64::new(UNREGISTERED), name, module, file, line, method: OnceLock::new() }
+    }
+
+    #[inline(always)]
+    fn word(&self) -> u64 {
+        // Pairs with the store in `Sites::switch`: the method's definition is in the table.
+        if cfg!(feature = "off") { OFF } else { self.word.load(Ordering::Acquire) }
+    }
+
+    /// Begins a call.
+    #[inline(always)]
+    pub fn enter(&'static self) -> Span {
+        let enter = self.word();
+        if enter == OFF {
+            return Span::new(Timing::Off);
+        }
+        if enter.cast_signed() < 0
+            && Recorder::current().producer.write(2, |words| {
+                put(&words[0], enter);
+                put(&words[1], clock::counter());
+            })
+        {
+            return Span::new(Timing::Counter);
+        }
+        Span::new(self.enter_otherwise(enter))
+    }
+
+    /// Puts a suspended call back on the stack.
+    #[inline]
+    pub fn resume(&'static self) -> Span {
+        Span::new(if self.word() == OFF { Timing::Off } else { self.enter_slowly(word::RESUMED) })
+    }
+
+    /// Its method, unless it is switched off or filtered out.
+    #[inline]
+    pub fn method(&'static self) -> Option<MethodId> {
+        let word = self.registered_word();
+        Key::of_word(word).as_method().filter(|_| word > UNREGISTERED)
+    }
+
+    #[inline]
+    fn registered_word(&'static self) -> u64 {
+        if self.word() == UNREGISTERED && Recorder::current().activity.get() == Activity::Program {
+            session::register_site(self);
+        }
+        self.word()
+    }
+
+    #[inline(never)]
+    fn enter_otherwise(&'static self, enter: u64) -> Timing {
+        let is_untimed = enter & word::TAG == word::UNTIMED_ENTER;
+        if is_untimed && Recorder::current().producer.write(1, |words| put(&words[0], enter)) {
+            return Timing::Untimed;
+        }
+        self.enter_slowly(0)
+    }
+
+    #[inline(never)]
+    fn enter_slowly(&'static self, flags: u64) -> Timing {
+        let word = self.registered_word();
+        let timing = match word & word::TAG {
+            word::TIMED_ENTER => Timing::Counter,
+            word::UNTIMED_ENTER => Timing::Untimed,
+            MONOTONIC_ENTER => Timing::Monotonic,
+            _ => return Timing::Off,
+        };
+        let Some(guard) = guard() else { return Timing::Off };
+        let had_ring = guard.recorder.slot.get().is_some();
+        guard.recorder.enter(timing.enter_tag() | flags | Key::of_word(word).0);
+        if !had_ring {
+            complete_thread_name(guard.recorder);
+        }
+        timing
+    }
+
+    fn name(&self) -> &'static str {
+        match self.name {
+            Name::Computed(name) => name(),
+            Name::Given(name) => name,
+        }
+    }
+
+    fn crate_name(&self) -> &'static str {
+        self.module.split("::").next().unwrap_or_default()
+    }
+}
+
+/// The kernel keeps 15 bytes of a thread's name; Rust has the rest.
+#[cold]
+fn complete_thread_name(recorder: &Recorder) {
+    if let Some(slot) =
+        recorder.slot.get().filter(|_| sys::thread_name().1 == 15 && !recorder.is_exiting.get())
+        && let Some(name) = std::thread::current().name().filter(|name| name.len() > 15)
+    {
+        text::store(&slot.name, name.as_bytes());
+        crate::internal::name_thread(recorder.id(), name);
+    }
+}
+
+/// Every site that has run.
+#[derive(Debug, Default)]
+pub(crate) struct Sites {
+    sites: Vec<&'static Site>,
+    crates: HashMap<&'static str, ImageId>,
+}
+
+impl Sites {
+    pub(crate) fn register(&mut self, site: &'static Site, filter: Option<&Filter>) {
+        if site.word() == UNREGISTERED {
+            self.sites.push(site);
+            self.switch(site, filter);
+        }
+    }
+
+    /// Brings every site in line with the switches. With no filter, there is no recording.
+    pub(crate) fn switch_all(&mut self, filter: Option<&Filter>) {
+        for index in 0..self.sites.len() {
+            self.switch(self.sites[index], filter);
+        }
+    }
+
+    fn switch(&mut self, site: &'static Site, filter: Option<&Filter>) {
+        let word = filter.map_or(OFF, |filter| {
+            // Defined even if it is filtered out, so that the drain sees what the patterns match.
+            let key = Key::method(*site.method.get_or_init(|| self.define(site))).0;
+            match switches::timing() {
+                _ if !filter.allows(site.name(), site.crate_name()) => OFF,
+                Timing::Off => OFF,
+                Timing::Counter => word::TIMED_ENTER | key,
+                Timing::Monotonic => MONOTONIC_ENTER | key,
+                Timing::Untimed => word::UNTIMED_ENTER | key,
+            }
+        });
+        // Pairs with the load in `Site::word`.
+        site.word.store(word, Ordering::Release);
+    }
+
+    fn define(&mut self, site: &Site) -> MethodId {
+        let name = site.crate_name();
+        let image = *self.crates.entry(name).or_insert_with(|| {
+            let program = std::env::current_exe().unwrap_or_default();
+            let is_main =
+                program.file_stem().is_some_and(|stem| stem.to_string_lossy().replace('-', "_") == name);
+            interner::define_image(Image { name: name.into(), is_main, ..Image::default() })
+        });
+        let (file, line) = (site.file.into(), site.line);
+        interner::define_method(Method { name: site.name().into(), image, file, line, ..Method::default() })
+    }
+}
+
+/// An open call, which ends when this is dropped.
+///
+/// It stays on its thread, and must not be held across an `.await`: put `#[trace]` on the
+/// `async fn` instead. Spans are not for signal handlers.
+#[derive(Debug)]
+#[must_use = "a span ends when it is dropped: bind it, as in `let _span = ...`"]
+pub struct Span {
+    timing: Timing,
+    thread_bound: PhantomData<*const ()>,
+}
+
+impl Span {
+    #[inline(always)]
+    fn new(timing: Timing) -> Self {
+        Self { timing, thread_bound: PhantomData }
+    }
+
+    /// Whether its enter was recorded.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        !cfg!(feature = "off") && self.timing != Timing::Off
+    }
+
+    /// Gives the call a number, such as a request id. No span inside it may be open.
+    #[inline]
+    pub fn value(&self, value: i64) {
+        if self.is_recorded()
+            && let Some(guard) = guard()
+        {
+            guard.emit(&Event::Value { value });
+        }
+    }
+
+    /// Takes the call off the stack, to be resumed later.
+    #[doc(hidden)]
+    #[inline]
+    pub fn suspend(self) {
+        self.end(Exit::Suspend);
+    }
+
+    /// Takes the call off the stack in a given way.
+    #[doc(hidden)]
+    #[inline]
+    pub fn end(self, exit: Exit) {
+        if self.is_recorded() {
+            leave_slowly(self.timing, exit);
+        }
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Span {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.is_recorded()
+            && !(self.timing == Timing::Counter
+                && Recorder::current().producer.write(1, |words| put(&words[0], clock::counter())))
+        {
+            leave_otherwise(self.timing);
+        }
+    }
+}
+
+#[inline(never)]
+fn leave_otherwise(timing: Timing) {
+    let is_untimed = timing == Timing::Untimed;
+    if !(is_untimed && Recorder::current().producer.write(1, |words| put(&words[0], word::UNTIMED_LEAVE))) {
+        leave_slowly(timing, Exit::Return);
+    }
+}
+
+#[inline(never)]
+fn leave_slowly(timing: Timing, exit: Exit) {
+    // The enter is in the ring, so the leave must follow even inside a hook, as in a traced allocator.
+    untraced(|| Recorder::current().leave(timing, exit));
+}

@@ -1,0 +1,117 @@
+//! The settings that producers read, one word each. The session writes them under its lock.
+//!
+//! They are relaxed: each stands alone, a producer that reads an old value records or skips one
+//! more event, and whatever a first event needs it fetches under the session's lock.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use crate::OnFull;
+use crate::options::Options;
+use crate::shared::word;
+use crate::sys::clock;
+
+/// How calls are recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Timing {
+    /// They are not.
+    #[default]
+    Off = 0,
+    /// With the cycle counter: the tuned path.
+    Counter = 1,
+    /// With the monotonic clock.
+    Monotonic = 2,
+    /// With no times.
+    Untimed = 3,
+}
+
+impl Timing {
+    /// The tag of an enter word.
+    #[inline(always)]
+    pub(crate) fn enter_tag(self) -> u64 {
+        if self == Self::Untimed { word::UNTIMED_ENTER } else { word::TIMED_ENTER }
+    }
+}
+
+static TIMING: AtomicU8 = AtomicU8::new(0);
+static IS_RECORDING: AtomicBool = AtomicBool::new(false);
+static ALLOCATIONS: AtomicBool = AtomicBool::new(false);
+static ALLOC_SAMPLE: AtomicU64 = AtomicU64::new(0);
+static DROPS_WHEN_FULL: AtomicBool = AtomicBool::new(false);
+static RING_WORDS: AtomicU64 = AtomicU64::new(0);
+static EPOCH: AtomicU32 = AtomicU32::new(0);
+
+/// Takes the settings of a recording, with calls and allocations on or off.
+pub(crate) fn apply(options: &Options, calls: bool, allocations: bool) {
+    let timing = match (calls, options.counts, clock::choose()) {
+        (false, ..) => Timing::Off,
+        (true, true, _) => Timing::Untimed,
+        (true, false, true) => Timing::Counter,
+        (true, false, false) => Timing::Monotonic,
+    };
+    DROPS_WHEN_FULL.store(options.on_full == Some(OnFull::Drop), Relaxed);
+    RING_WORDS.store(options.ring_bytes() / 8, Relaxed);
+    ALLOC_SAMPLE.store(options.alloc_sample.unwrap_or(0), Relaxed);
+    IS_RECORDING.store(true, Relaxed);
+    ALLOCATIONS.store(allocations, Relaxed);
+    TIMING.store(timing as u8, Relaxed);
+}
+
+pub(crate) fn switch_off() {
+    TIMING.store(Timing::Off as u8, Relaxed);
+    ALLOCATIONS.store(false, Relaxed);
+    IS_RECORDING.store(false, Relaxed);
+}
+
+/// Says that a new drain is reading, which knows nothing of what threads told the last.
+pub(crate) fn begin_epoch() {
+    EPOCH.fetch_add(1, Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn epoch() -> u32 {
+    EPOCH.load(Relaxed)
+}
+
+#[inline(always)]
+pub(crate) fn timing() -> Timing {
+    match TIMING.load(Relaxed) {
+        1 => Timing::Counter,
+        2 => Timing::Monotonic,
+        3 => Timing::Untimed,
+        _ => Timing::Off,
+    }
+}
+
+/// Whether a recording is running, or starts at the first event.
+#[inline(always)]
+pub fn is_recording() -> bool {
+    !cfg!(feature = "off") && IS_RECORDING.load(Relaxed)
+}
+
+/// Whether calls are being recorded.
+#[inline(always)]
+pub fn calls_on() -> bool {
+    !cfg!(feature = "off") && timing() != Timing::Off
+}
+
+/// Whether allocations are being recorded.
+#[inline(always)]
+pub fn allocations_on() -> bool {
+    !cfg!(feature = "off") && ALLOCATIONS.load(Relaxed)
+}
+
+/// The mean number of bytes between recorded allocations; 0 for all.
+#[inline(always)]
+pub fn alloc_sample() -> u64 {
+    ALLOC_SAMPLE.load(Relaxed)
+}
+
+pub(crate) fn drops_when_full() -> bool {
+    DROPS_WHEN_FULL.load(Relaxed)
+}
+
+pub(crate) fn ring_words() -> u64 {
+    RING_WORDS.load(Relaxed)
+}

@@ -1,0 +1,104 @@
+//! The recording of a process that has no `Session` to hold: it is asked for by the environment or a
+//! hook, goes on in forked children, and ends at exit.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::helper::{Helper, ask};
+use super::state::{self, OPTIONS, Phase, with_state};
+use super::{link, process_hooks};
+use crate::model::Resolver;
+use crate::options::Options;
+use crate::recorder::{switches, untraced};
+use crate::sys;
+use crate::{Ending, Error, Sink, Summary};
+
+/// The variable that holds the options.
+pub const VARIABLE: &str = "RINGTRACE";
+
+static RESOLVER: OnceLock<fn() -> Box<dyn Resolver>> = OnceLock::new();
+
+/// Has a drain in this process name native code with what `make` gives.
+pub fn set_resolver(make: fn() -> Box<dyn Resolver>) {
+    RESOLVER.get_or_init(|| make);
+}
+
+pub(super) fn new_resolver() -> Option<Box<dyn Resolver>> {
+    RESOLVER.get().map(|make| make())
+}
+
+/// The options in the environment, if there are any.
+pub fn options_from_environment() -> Result<Option<Options>, Error> {
+    // SAFETY: `getauxval` has no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    let Some(text) = std::env::var_os(VARIABLE).filter(|_| !is_privileged) else { return Ok(None) };
+    let text = text.to_str().ok_or_else(|| Error::option(format!("{VARIABLE} is not UTF-8")))?;
+    Options::parse(text).map(Some).map_err(|error| Error::option(format!("in {VARIABLE}: {error}")))
+}
+
+/// Reads the environment, and if it asks for a recording, has the first event start one.
+pub fn arm() {
+    untraced(|| {
+        let link = link::to_recorder();
+        let mut options = match options_from_environment() {
+            Ok(None) if link.is_none() => return,
+            Ok(options) => options.unwrap_or_default(),
+            Err(error) => return sys::warn(format_args!("{error}; the program goes on untraced")),
+        };
+        if link.is_some() {
+            options.output = None;
+        }
+        process_hooks::watch_forks();
+        process_hooks::watch_exit();
+        with_state(|state| {
+            if state.phase == Phase::Idle {
+                state.link = link;
+                state.arm(options);
+            }
+        });
+    });
+}
+
+/// The options of the armed or running recording.
+pub fn options() -> Option<Arc<Options>> {
+    switches::is_recording().then(|| untraced(|| OPTIONS.load_full())).flatten()
+}
+
+/// Whether `ringtrace record` reads this process's rings.
+pub fn is_under_record() -> bool {
+    untraced(link::to_recorder).is_some()
+}
+
+/// Starts recording now, or adds events and sinks to the recording that runs.
+pub fn start(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
+    state::start(Some(&options), sinks, false)
+}
+
+/// Has `hook` run whenever a recording starts, in forked children too.
+pub fn on_start(hook: fn()) {
+    with_state(|state| state.on_start.push(hook));
+}
+
+/// Returns once the sinks have had all that was recorded before the call.
+pub fn flush() {
+    let Some(arena) = state::current_arena() else { return };
+    let helper = with_state(|state| {
+        state.helper.as_ref().map(|helper| (helper.is_this_thread(), Helper::sinks(helper)))
+    });
+    let (is_helper, sinks) = helper.unwrap_or_default();
+    if is_helper || !ask(arena, &arena.header().flush) {
+        return;
+    }
+    // Under `record` the answer only says that the events have been sent back. It orders the load.
+    let Some(sinks) = sinks else { return };
+    let sent = arena.header().watermark.load(std::sync::atomic::Ordering::Relaxed);
+    while sinks.watermark() < sent {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    untraced(|| drop(sinks));
+}
+
+/// Ends the recording and finishes its sinks. `None` if there is nothing of this process's own to end.
+pub fn finish() -> Option<Result<Summary, Error>> {
+    state::stop(Ending::Finished)
+}

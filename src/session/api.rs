@@ -1,0 +1,154 @@
+//! The public handle on a recording.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::{ambient, control, server, state};
+use crate::options::Options;
+use crate::{Ending, Error, ErrorKind, OnFull, Sink, Summary};
+
+/// With the feature `off`, a session does nothing.
+const IS_OFF: bool = cfg!(feature = "off");
+
+/// A running recording of the whole process. There is one at a time; it can be followed by another.
+///
+/// Dropping it, or leaving through `exit`, finishes it too, but only [`finish`](Self::finish) tells
+/// how it went. Under `ringtrace record` the events go to that trace as well, and `record` decides
+/// between `calls` and `counts`. A forked child is not part of the session.
+#[derive(Debug)]
+#[must_use = "the recording ends when the session is dropped"]
+pub struct Session {
+    /// The process that it is for; `None` once it is finished.
+    pid: Option<u32>,
+}
+
+impl Session {
+    /// Begins to describe a session. By default it writes timed calls to `trace.rtrace`, and loses none.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder { options: Ok(Options::default()), sinks: Vec::new() }
+    }
+
+    /// Starts a session with the options in the variable `RINGTRACE`, or the defaults if it is not set.
+    pub fn from_env() -> Result<Self, Error> {
+        let options = ambient::options_from_environment().map(Option::unwrap_or_default);
+        SessionBuilder { options, sinks: Vec::new() }.start()
+    }
+
+    /// Switches the recording of calls on or off. A span that is open is still recorded whole.
+    pub fn set_calls(&self, on: bool) {
+        control::set_calls(on);
+    }
+
+    /// Switches the recording of allocations on or off.
+    pub fn set_allocations(&self, on: bool) {
+        control::set_allocations(on);
+    }
+
+    /// Replaces the filter by a list such as `include=app::*,exclude=*::hash`. An empty one lets
+    /// everything through.
+    pub fn set_filter(&self, patterns: &str) -> Result<(), Error> {
+        server::parse_filter(patterns).map(control::set_filter)
+    }
+
+    /// Returns once all that was recorded before the call has reached the file and the sinks.
+    pub fn flush(&self) {
+        ambient::flush();
+    }
+
+    /// Writes what the flight recorder holds to `path`, as an ordinary trace. Other threads go on.
+    /// The session needs the option `flight=SIZE`.
+    pub fn snapshot(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        if IS_OFF { Ok(()) } else { control::snapshot(Some(path.as_ref())).map(drop) }
+    }
+
+    /// Ends the recording, once everything is written.
+    ///
+    /// It is an error if an output failed, or if an `include` or `exclude` pattern matched nothing.
+    pub fn finish(mut self) -> Result<Summary, Error> {
+        self.stop()
+    }
+
+    fn stop(&mut self) -> Result<Summary, Error> {
+        let is_ours = self.pid.take() == Some(std::process::id());
+        is_ours.then(|| state::stop(Ending::Finished)).flatten().unwrap_or(Ok(Summary::default()))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // An output's failure was printed when it happened.
+        if let Some(error) = self.stop().err().filter(|error| error.kind() != ErrorKind::Io) {
+            crate::sys::warn(error);
+        }
+    }
+}
+
+/// Describes a [`Session`]. A mistake in it is reported by [`start`](Self::start).
+#[must_use = "nothing is recorded until `start` is called"]
+pub struct SessionBuilder {
+    options: Result<Options, Error>,
+    sinks: Vec<Box<dyn Sink>>,
+}
+
+impl SessionBuilder {
+    fn edit(mut self, edit: impl FnOnce(&mut Options) -> Result<(), Error>) -> Self {
+        self.options = self.options.and_then(|mut options| edit(&mut options).map(|()| options));
+        self
+    }
+
+    /// Writes the trace to this file; `%p` stands for the process id.
+    pub fn output(self, path: impl Into<PathBuf>) -> Self {
+        self.edit(|options| {
+            options.output = Some(path.into());
+            Ok(())
+        })
+    }
+
+    /// Adds recording options, spelled as for `RINGTRACE`: `"counts,alloc,exclude=*::hash"`.
+    pub fn options(self, list: &str) -> Self {
+        self.edit(|options| options.apply(list))
+    }
+
+    /// Says what a thread does when its ring is full.
+    pub fn on_full(self, policy: OnFull) -> Self {
+        self.edit(|options| {
+            options.on_full = Some(policy);
+            Ok(())
+        })
+    }
+
+    /// Gives the events to `sink`. A session with a sink writes a file only if it has an output.
+    pub fn sink(mut self, sink: impl Sink + 'static) -> Self {
+        self.sinks.push(Box::new(sink));
+        self
+    }
+
+    /// Starts recording.
+    pub fn start(self) -> Result<Session, Error> {
+        let options = self.options?;
+        options.check()?;
+        if IS_OFF {
+            return Ok(Session { pid: None });
+        }
+        let mono_only = [("heapshot", options.heapshot.is_some()), ("args", !options.args.is_empty())];
+        let needs_library = [("sample", options.sample_hz.is_some())];
+        let refused = mono_only.iter().map(|item| (item, "is for Mono programs"));
+        let mut refused = refused.chain(needs_library.iter().map(|item| (item, "needs `ringtrace record`")));
+        if let Some(((name, _), why)) =
+            refused.find(|((_, is_set), _)| *is_set && !ambient::is_under_record())
+        {
+            return Err(Error::option(format!("option `{name}` {why}")));
+        }
+        state::start(Some(&options), self.sinks, true)?;
+        Ok(Session { pid: Some(std::process::id()) })
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionBuilder")
+            .field("options", &self.options)
+            .field("sinks", &self.sinks.len())
+            .finish()
+    }
+}

@@ -1,0 +1,195 @@
+//! The thread that feeds a process's own sinks: the drain itself, or under `record` a reader of what
+//! that drain sends back.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Outputs, Setup, unmatched_patterns};
+use crate::options::Options;
+use crate::recorder::spawn_untraced;
+use crate::shared::arena::{Arena, Request};
+use crate::sys::clock::{self, Timebase};
+use crate::sys::{self, GuardedFile};
+use crate::{Ending, Error, Note, Reader, Sink, Summary};
+
+const THREAD_NAME: &str = "ringtrace";
+const WAIT_STEP: Duration = Duration::from_millis(100);
+
+pub(super) struct Helper {
+    arena: &'static Arena,
+    sinks: Option<FanOutHandle>,
+    thread: Option<JoinHandle<Result<Summary, Error>>>,
+    /// Tells a drain of our own how the recording ended.
+    ending: Option<Sender<Ending>>,
+    /// What `record` had counted when the session began.
+    counted_before: Summary,
+}
+
+/// Makes sure that no producer waits for a drain that has ended, even by a panic.
+struct StopAccepting(&'static Arena);
+
+impl Drop for StopAccepting {
+    fn drop(&mut self) {
+        self.0.directory().set_accepting(false);
+    }
+}
+
+impl Helper {
+    fn new(arena: &'static Arena) -> Self {
+        Self { arena, sinks: None, thread: None, ending: None, counted_before: Summary::default() }
+    }
+
+    fn spawn(&mut self, work: impl FnOnce() -> Result<Summary, Error> + Send + 'static) -> Result<(), Error> {
+        self.thread = Some(
+            spawn_untraced(THREAD_NAME, work)
+                .map_err(|error| Error::io("cannot start the helper thread", error))?,
+        );
+        Ok(())
+    }
+
+    /// Drains the rings in this process.
+    pub(super) fn drain(
+        arena: &'static Arena,
+        options: &Options,
+        sinks: Vec<Box<dyn Sink>>,
+        flight: Option<Flight>,
+    ) -> Result<Self, Error> {
+        let ((sinks, handle), (sender, ending)) = (FanOut::new(sinks, true), mpsc::channel());
+        let (outputs, pid, filter) =
+            (Outputs::new(sinks, flight), std::process::id(), options.filter.clone());
+        let resolver = super::ambient::new_resolver();
+        let mut drain = Drain::new(Setup { arena, options, resolver, pid, outputs });
+        let stop_accepting = StopAccepting(arena);
+        arena.header().fatal_signal.store(0, Relaxed);
+        arena.directory().set_accepting(true);
+        let mut helper = Self { sinks: Some(handle), ending: Some(sender), ..Self::new(arena) };
+        helper.spawn(move || {
+            let _stop_accepting = stop_accepting;
+            drain.set_timebase(Timebase::calibrate(clock::choose()));
+            let ending = loop {
+                let killed = arena.header().fatal_signal.load(Relaxed).checked_sub(1);
+                match ending.try_recv().ok().or(killed.map(|signal| Ending::Killed(signal as u8))) {
+                    Some(ending) => break ending,
+                    None if !drain.has_outputs() => break Ending::Unknown,
+                    None => drain.step(),
+                }
+            };
+            let mut unmatched = None;
+            let drained = drain.finish(ending, |catalog, process| {
+                unmatched = unmatched_error(&unmatched_patterns(&filter, catalog));
+                if let Some(error) = &unmatched {
+                    catalog.add_note(Note {
+                        process,
+                        is_problem: false,
+                        text: format!("In this recording, {error}."),
+                    });
+                }
+            });
+            // A handler of a fatal signal is waiting for this. It only ends a wait, so it is relaxed.
+            arena.header().fatal_signal.store(0, Relaxed);
+            drained.error.or(unmatched).map_or(Ok(drained.summary), Err)
+        })?;
+        Ok(helper)
+    }
+
+    /// Reads the trace that `record` sends through `socket`.
+    pub(super) fn follow(
+        arena: &'static Arena,
+        socket: GuardedFile,
+        sinks: Vec<Box<dyn Sink>>,
+    ) -> Result<Self, Error> {
+        let (mut sinks, handle) = FanOut::new(sinks, true);
+        let mut helper = Self { sinks: Some(handle), ..Self::new(arena) };
+        helper.spawn(move || {
+            let summary = Reader::new(socket).single_threaded().read_into(&mut sinks);
+            let summary = summary.inspect_err(|error| {
+                sys::warn(format_args!("lost the trace that `record` sends back: {error}"))
+            })?;
+            sinks.into_error().map_or(Ok(summary), Err)
+        })?;
+        Ok(helper)
+    }
+
+    /// For a session under `record` that has no outputs of its own, and only wants its totals.
+    pub(super) fn count_only(arena: &'static Arena) -> Self {
+        Self { counted_before: totals(arena), ..Self::new(arena) }
+    }
+
+    pub(super) fn add(&self, sink: Box<dyn Sink>) {
+        if let Some(sinks) = &self.sinks {
+            sinks.add(sink);
+        }
+    }
+
+    pub(super) fn has_thread(&self) -> bool {
+        self.thread.is_some()
+    }
+
+    pub(super) fn sinks(&self) -> Option<FanOutHandle> {
+        self.sinks.clone().filter(|_| !self.is_this_thread())
+    }
+
+    pub(super) fn is_this_thread(&self) -> bool {
+        use std::os::unix::thread::JoinHandleExt;
+        // SAFETY: `pthread_self` has no preconditions.
+        self.thread
+            .as_ref()
+            .is_some_and(|thread| thread.as_pthread_t() as usize == unsafe { libc::pthread_self() } as usize)
+    }
+
+    pub(super) fn finish(self, ending: Ending) -> Result<Summary, Error> {
+        let Some(thread) = self.thread else {
+            let Summary { events, dropped_events } = totals(self.arena);
+            let before = self.counted_before;
+            return Ok(Summary {
+                events: events - before.events,
+                dropped_events: dropped_events - before.dropped_events,
+            });
+        };
+        match self.ending {
+            // A drain that has ended already has its result waiting.
+            Some(sender) => drop(sender.send(ending)),
+            None => drop(self.arena.header().unfollow.ask()),
+        }
+        self.arena.wake_drain();
+        let result = thread
+            .join()
+            .unwrap_or_else(|_| Err(Error::state("the helper thread panicked, and the trace is cut short")));
+        if self.arena.mapping().id().is_none() {
+            self.arena.directory().used().iter().for_each(|slot| self.arena.trim(slot));
+        }
+        result
+    }
+}
+
+/// The error for filters that matched nothing, if there are any.
+pub(crate) fn unmatched_error(patterns: &[String]) -> Option<Error> {
+    let list = patterns.join("` and `");
+    let why = format!(
+        "`{list}` matched no method or image that ran; a pattern must match the whole name, as `*Parse*` does"
+    );
+    (!patterns.is_empty()).then(|| Error::option(why))
+}
+
+/// Asks the drain for something, and waits. False if there is no drain to answer.
+pub(super) fn ask(arena: &Arena, request: &Request) -> bool {
+    let number = request.ask();
+    arena.wake_drain();
+    while arena.directory().is_accepting() {
+        if request.wait(number, WAIT_STEP) {
+            return true;
+        }
+        super::link::notice_if_gone(arena);
+    }
+    false
+}
+
+/// What the drain has delivered, once it has caught up.
+pub(super) fn totals(arena: &Arena) -> Summary {
+    ask(arena, &arena.header().flush);
+    // The answer orders them.
+    let [events, dropped_events] = arena.header().totals.each_ref().map(|total| total.load(Relaxed));
+    Summary { events, dropped_events }
+}

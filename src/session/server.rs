@@ -1,0 +1,216 @@
+//! The command server: lines of text over TCP, on loopback, and only when asked for.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::state::{self, State, with_state};
+use super::{ambient, control, helper};
+use crate::Error;
+use crate::options::{Options, nearest};
+use crate::recorder::{spawn_untraced, switches, untraced};
+use crate::sys::{self, GuardedFile};
+
+const MAX_LINE: u64 = 16 << 10;
+const MAX_CLIENTS: usize = 16;
+const BUILT_IN: [&str; 6] = ["status", "on", "off", "filter", "flush", "snapshot"];
+
+/// What becomes of the connection after a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AfterCommand {
+    /// More commands may follow.
+    KeepOpen,
+    /// The client knows the end of the reply by it.
+    Close,
+}
+
+type Handler = Arc<dyn Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Send + Sync>;
+
+struct Server {
+    commands: Vec<(&'static str, Handler)>,
+    /// Each with the port that was asked for, and the one that it has.
+    listeners: Vec<(u16, u16, Arc<GuardedFile>)>,
+}
+
+fn server() -> MutexGuard<'static, Server> {
+    static SERVER: Mutex<Server> = Mutex::new(Server { commands: Vec::new(), listeners: Vec::new() });
+    SERVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Adds a command. Its handler gets the rest of the line, on a thread of the server's.
+pub fn add_command(
+    name: &'static str,
+    handler: impl Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Send + Sync + 'static,
+) {
+    untraced(|| server().commands.insert(0, (name, Arc::new(handler))));
+}
+
+/// Serves commands on `port` of 127.0.0.1, or on a free one for 0, and gives the port.
+pub fn listen(port: u16) -> Result<u16, Error> {
+    with_state(|state| listen_with(state, port))
+}
+
+pub(super) fn listen_with(state: &mut State, asked: u16) -> Result<u16, Error> {
+    let listeners = &mut server().listeners;
+    if let Some(&(_, port, _)) = listeners.iter().find(|(first, port, _)| asked == *first || asked == *port) {
+        return Ok(port);
+    }
+    let refuse = |error| Error::io(format_args!("cannot listen on 127.0.0.1:{asked}"), error);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, asked)).map_err(refuse)?;
+    let port = listener.local_addr().map_err(refuse)?.port();
+    let socket = Arc::new(GuardedFile::from_file(File::from(OwnedFd::from(listener))));
+    let accepting = socket.clone();
+    spawn_untraced("ringtrace-ctl", move || accept_all(&accepting)).map_err(refuse)?;
+    if asked == 0 {
+        sys::warn(format_args!("listening on 127.0.0.1:{port}"));
+    }
+    state.descriptors.push(socket.for_child());
+    listeners.push((asked, port, socket));
+    Ok(port)
+}
+
+pub(super) fn stop_listening() {
+    for (_, _, socket) in server().listeners.drain(..) {
+        if let Ok(socket) = socket.checked() {
+            // SAFETY: the descriptor is ours. This ends the thread's `accept`, and frees the port.
+            unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
+        }
+    }
+}
+
+fn accept_all(listener: &GuardedFile) {
+    let clients = Arc::new(());
+    while let Ok(listener) = listener.checked() {
+        let null = std::ptr::null_mut();
+        // SAFETY: the descriptor is ours, and no address is asked for.
+        let client = unsafe { libc::accept4(listener.as_raw_fd(), null, null.cast(), libc::SOCK_CLOEXEC) };
+        if client < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL) {
+            return;
+        } else if client < 0 {
+            std::thread::sleep(Duration::from_millis(50));
+            continue;
+        }
+        // SAFETY: the descriptor is new, and has no other owner.
+        let (client, seat) = (GuardedFile::from_file(unsafe { File::from_raw_fd(client) }), clients.clone());
+        // A client that cannot be served sees its connection close.
+        if Arc::strong_count(&clients) <= MAX_CLIENTS + 1 {
+            let _ = spawn_untraced("ringtrace-ctl", move || (serve(client), drop(seat)));
+        }
+    }
+}
+
+fn serve(client: GuardedFile) -> io::Result<()> {
+    let mut client = BufReader::new(client);
+    loop {
+        let mut line = Vec::new();
+        let length = client.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
+        if length == MAX_LINE {
+            return writeln!(client.get_mut(), "error: a command may have at most {MAX_LINE} bytes");
+        }
+        if length == 0 || run(&line, client.get_mut())? == AfterCommand::Close {
+            return Ok(());
+        }
+    }
+}
+
+/// A built-in command.
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    /// Nothing but white space.
+    Blank,
+    /// Report the totals and settings.
+    Status,
+    /// Switch calls on or off.
+    Calls(bool),
+    /// Switch allocations on or off.
+    Allocations(bool),
+    /// Replace the filter.
+    Filter(crate::options::Filter),
+    /// Write out what is recorded.
+    Flush,
+    /// Write the flight recorder's snapshot.
+    Snapshot,
+}
+
+/// Parses a built-in command; `others` are the names of the rest, for the error.
+pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
+    let (name, rest) = split(line);
+    match (name, rest) {
+        ("", _) => Ok(Command::Blank),
+        ("status", "") => Ok(Command::Status),
+        ("flush", "") => Ok(Command::Flush),
+        // A path would let any local user write a file as this program.
+        ("snapshot", "") => Ok(Command::Snapshot),
+        ("on" | "off", "calls") => Ok(Command::Calls(name == "on")),
+        ("on" | "off", "alloc") => Ok(Command::Allocations(name == "on")),
+        ("on" | "off", _) => Err(format!("`{name}` takes `calls` or `alloc`")),
+        ("filter", _) => parse_filter(rest).map(Command::Filter).map_err(|error| error.to_string()),
+        _ if BUILT_IN.contains(&name) => Err(format!("`{name}` takes no argument")),
+        _ => {
+            let shown: String = name.chars().take(40).flat_map(char::escape_debug).collect();
+            Err(format!(
+                "unknown command `{shown}`; the nearest is `{}`",
+                nearest(name, &[&BUILT_IN, others].concat())
+            ))
+        }
+    }
+}
+
+/// Parses an option list that may hold only `include` and `exclude`.
+pub(super) fn parse_filter(text: &str) -> Result<crate::options::Filter, Error> {
+    let mut options = Options::parse(text)?;
+    let filter = std::mem::take(&mut options.filter);
+    if options != Options::default() {
+        return Err(Error::option(format!("a filter takes only `include` and `exclude`, not `{options}`")));
+    }
+    Ok(filter)
+}
+
+fn split(line: &str) -> (&str, &str) {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim_start()))
+}
+
+fn run(line: &[u8], out: &mut dyn Write) -> io::Result<AfterCommand> {
+    let line = String::from_utf8_lossy(line);
+    let commands = server().commands.clone();
+    let (name, rest) = split(&line);
+    if let Some((_, handler)) = commands.iter().find(|(known, _)| *known == name) {
+        return handler(rest, out);
+    }
+    let others: Vec<&str> = commands.iter().map(|(name, _)| *name).collect();
+    match parse_command(&line, &others).and_then(obey) {
+        Ok(None) => Ok(AfterCommand::KeepOpen),
+        Ok(Some(reply)) => out.write_all(format!("{reply}\n").as_bytes()).map(|()| AfterCommand::KeepOpen),
+        // Closing also keeps a web page from reaching a command behind its HTTP headers.
+        Err(why) => out.write_all(format!("error: {why}\n").as_bytes()).map(|()| AfterCommand::Close),
+    }
+}
+
+fn obey(command: Command) -> Result<Option<String>, String> {
+    let arena = state::arena_for_events().ok_or("no recording is running")?;
+    match command {
+        Command::Blank => return Ok(None),
+        Command::Status => {
+            let (totals, word) = (helper::totals(arena), |on| if on { "on" } else { "off" });
+            let (calls, alloc) = (word(switches::calls_on()), word(switches::allocations_on()));
+            let (pid, events, dropped) = (std::process::id(), totals.events, totals.dropped_events);
+            return Ok(Some(format!(
+                "pid {pid}, {events} events, {dropped} dropped, calls {calls}, alloc {alloc}"
+            )));
+        }
+        Command::Snapshot => {
+            return control::snapshot(None)
+                .map(|path| Some(path.display().to_string()))
+                .map_err(|error| error.to_string());
+        }
+        Command::Calls(on) => control::set_calls(on),
+        Command::Allocations(on) => control::set_allocations(on),
+        Command::Filter(filter) => control::set_filter(filter),
+        Command::Flush => ambient::flush(),
+    }
+    Ok(Some("ok".into()))
+}

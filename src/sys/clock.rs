@@ -1,0 +1,145 @@
+//! The cycle counter where it can be trusted, and the monotonic clock elsewhere.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// Set once, before any event is switched on; the switch orders it.
+static USES_COUNTER: AtomicBool = AtomicBool::new(false);
+
+/// Readings must leave room for the tag of a ring word.
+const MAX_TICKS: u64 = 1 << 61;
+const CALIBRATION: Duration = Duration::from_millis(2);
+
+fn read(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place for the result.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The monotonic clock, which is the clock of every trace.
+pub fn now_ns() -> u64 {
+    read(libc::CLOCK_MONOTONIC)
+}
+
+pub(crate) fn unix_ns() -> u64 {
+    read(libc::CLOCK_REALTIME)
+}
+
+/// The cycle counter. Not ordered with the loads before it.
+#[inline(always)]
+pub(crate) fn counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    now_ns()
+}
+
+/// The cycle counter, read only after every earlier instruction has finished.
+#[inline(always)]
+fn fenced_counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE2 is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+    counter()
+}
+
+/// Picks the clock, once, and says whether it is the cycle counter.
+pub(crate) fn choose() -> bool {
+    static CHOICE: OnceLock<bool> = OnceLock::new();
+    *CHOICE.get_or_init(|| {
+        // The kernel keeps `tsc` as its own source only while all cores agree on it.
+        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let trusted = cfg!(target_arch = "x86_64")
+            && std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
+            && source.is_ok_and(|source| source == b"tsc\n")
+            && counter() < MAX_TICKS;
+        USES_COUNTER.store(trusted, Ordering::Relaxed);
+        if trusted {
+            first_anchor();
+        }
+        trusted
+    })
+}
+
+/// A reading of the chosen clock.
+#[inline(always)]
+pub(crate) fn ticks(fenced: bool) -> u64 {
+    match (USES_COUNTER.load(Ordering::Relaxed), fenced) {
+        (true, false) => counter(),
+        (true, true) => fenced_counter(),
+        (false, _) => now_ns(),
+    }
+}
+
+/// The counter and the monotonic clock at one moment: the tightest of several brackets.
+fn anchor() -> (u64, u64) {
+    let bracket = |_| {
+        let (before, ns, after) = (fenced_counter(), now_ns(), fenced_counter());
+        (after.wrapping_sub(before), before.midpoint(after), ns)
+    };
+    let (_, ticks, ns) = (0..32).map(bracket).min().unwrap_or_default();
+    (ticks, ns)
+}
+
+fn first_anchor() -> (u64, u64) {
+    static FIRST: OnceLock<(u64, u64)> = OnceLock::new();
+    *FIRST.get_or_init(anchor)
+}
+
+/// Turns readings into nanoseconds. One rate serves a whole recording, so that the order of two
+/// readings on different threads is the order of their times.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timebase {
+    uses_counter: bool,
+    ticks: u64,
+    ns: u64,
+    /// Nanoseconds a tick, times 2^32.
+    rate: i64,
+}
+
+impl Timebase {
+    /// For readings that are nanoseconds already.
+    pub(crate) const IDENTITY: Self = Self { uses_counter: false, ticks: 0, ns: 0, rate: 1 << 32 };
+
+    /// Measures the rate over all the time since the clock was chosen. If that is too short this
+    /// sleeps, which holds up the drain but no traced thread.
+    pub(crate) fn calibrate(uses_counter: bool) -> Self {
+        if !uses_counter {
+            return Self::IDENTITY;
+        }
+        let mut first = first_anchor();
+        // A machine that was suspended since then has moved one clock without the other.
+        if now_ns().saturating_sub(first.1) > 1_000_000_000 {
+            first = anchor();
+        }
+        std::thread::sleep(
+            CALIBRATION.saturating_sub(Duration::from_nanos(now_ns().saturating_sub(first.1))),
+        );
+        let (ticks, ns) = anchor();
+        let rate =
+            (u128::from(ns.saturating_sub(first.1)) << 32) / u128::from(ticks.saturating_sub(first.0).max(1));
+        Self { uses_counter, ticks, ns, rate: rate as i64 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn to_ns(self, ticks: u64) -> u64 {
+        let elapsed = i128::from(ticks.wrapping_sub(self.ticks).cast_signed()) * i128::from(self.rate);
+        self.ns.cast_signed().wrapping_add((elapsed >> 32) as i64).max(0).cast_unsigned()
+    }
+
+    /// The present, on the same scale as converted readings.
+    pub(crate) fn now(self) -> u64 {
+        if !self.uses_counter {
+            return now_ns();
+        }
+        let ticks = fenced_counter();
+        // A second fence, so that nothing after this call is read before the clock is.
+        fenced_counter();
+        self.to_ns(ticks)
+    }
+}

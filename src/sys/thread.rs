@@ -1,0 +1,76 @@
+//! Threads, futexes, signals and `errno`. Everything here is safe in a signal handler.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+/// Puts `errno` back when dropped.
+pub(crate) struct KeepErrno(i32);
+
+impl KeepErrno {
+    pub(crate) fn new() -> Self {
+        // SAFETY: the location is this thread's own.
+        Self(unsafe { *libc::__errno_location() })
+    }
+}
+
+impl Drop for KeepErrno {
+    fn drop(&mut self) {
+        // SAFETY: the location is this thread's own.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+/// Sleeps while `word` holds `expected`, for at most `timeout`. It works across processes.
+pub(crate) fn futex_wait(word: &AtomicU32, expected: u32, timeout: Duration) {
+    let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: both pointers are valid for the length of the call.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, &timeout) };
+}
+
+pub(crate) fn futex_wake(word: &AtomicU32) {
+    // SAFETY: the pointer is valid for the length of the call.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: `gettid` has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// This thread's name as the kernel has it, and its length.
+pub(crate) fn thread_name() -> ([u8; 16], usize) {
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    (name, name.iter().position(|&byte| byte == 0).unwrap_or(name.len()))
+}
+
+pub(crate) fn is_thread_dead(pid: u32, thread: u32) -> bool {
+    // SAFETY: signal 0 only tests for existence.
+    let failed = unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, 0) } != 0;
+    failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+}
+
+/// Runs `work` with asynchronous signals blocked. A thread started inside it keeps them blocked.
+pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(libc::sigset_t);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: the set is the one that the thread had.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+        }
+    }
+    let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+    // SAFETY: both sets are valid places, and zeros are a valid set.
+    let _restore = unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(all.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        Restore(before.assume_init())
+    };
+    work()
+}
