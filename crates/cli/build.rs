@@ -37,6 +37,9 @@ debug = false
 [profile.dev.package.ringtrace]
 opt-level = 1
 
+[profile.dev.package.ringtrace-analysis]
+opt-level = 1
+
 [profile.dev.package.zstd-sys]
 opt-level = 2
 

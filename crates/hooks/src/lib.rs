@@ -6,3 +6,18 @@ mod capi;
 mod malloc;
 mod mono;
 mod native;
+mod own_heap;
+
+use ringtrace::internal::{ambient, untraced};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = at_load;
+
+/// Does nothing unless the environment asks for a recording.
+extern "C" fn at_load() {
+    untraced(|| {
+        ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
+        ambient::arm();
+    });
+}

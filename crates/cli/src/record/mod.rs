@@ -1,10 +1,138 @@
 //! `ringtrace record`.
 
+mod launch;
+mod options;
+
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use ringtrace::internal::{Collected, Collector, DEFAULT_OUTPUT, Options, with_pid};
+
+pub use options::RecordingArgs;
+
+use crate::terminal;
+
+/// The status when the program succeeded and the recording did not.
+const RECORDING_FAILED: u8 = 125;
+/// How long processes that outlive the program are waited for.
+const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  ringtrace record -- mono -O=-aot app.exe
+  ringtrace record --alloc -o heap.rtrace -- ./program input.txt
+  ringtrace record --min-duration 20ms --flight 16M -- cargo run --release
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`record` is not built yet")
+Exits with the program's status, or 128 plus its signal. If the program succeeded and
+the recording failed or is empty, exits with 125.")]
+pub struct Args {
+    #[command(flatten)]
+    recording: RecordingArgs,
+    /// Where to write; %p is the id of this process [default: trace.rtrace]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print nothing unless something is wrong
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let options = args.recording.to_options()?;
+    let asked = args.output.or(options.output.clone()).unwrap_or_else(|| DEFAULT_OUTPUT.into());
+    let path = with_pid(&asked, std::process::id());
+    let existed = path.symlink_metadata().is_ok();
+    let collector = Collector::bind(options.clone())?;
+    let mut command = launch::command(&args.command, &collector.environment())?;
+    let file = open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+
+    let child = match launch::spawn(&mut command) {
+        Ok(child) => child,
+        Err(error) => {
+            if !existed {
+                let _ = fs::remove_file(&path);
+            }
+            bail!("cannot run {}: {error}", Path::new(&args.command[0]).display());
+        }
+    };
+    // Only now, so that a mistyped command does not cost the last trace.
+    let emptied = if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) };
+    let collecting = emptied.map_err(Into::into).and_then(|()| {
+        collector.start(file, path.clone(), || Box::new(ringtrace_symbols::Symbolizer::new()))
+    });
+    let status = child.wait()?;
+    let collected = collecting.map(|collecting| collecting.finish(GRACE));
+    let is_good = match collected {
+        Ok(collected) => explain(&collected, &options, &args.command, &path, args.quiet),
+        Err(error) => {
+            terminal::error(format_args!("cannot record to {}: {error}", path.display()));
+            false
+        }
+    };
+    Ok(ExitCode::from(if status == 0 && !is_good { RECORDING_FAILED } else { status }))
+}
+
+/// Opens the output as it is, which may be a pipe or a device.
+fn open(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+    if file.metadata()?.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+        return Err(io::Error::other("another recording is writing to it; give each its own with -o"));
+    }
+    Ok(file)
+}
+
+/// Says how the recording went, and whether it is one.
+fn explain(collected: &Collected, options: &Options, command: &[OsString], path: &Path, quiet: bool) -> bool {
+    let (events, dropped) = (collected.summary.events(), collected.summary.dropped_events());
+    collected.errors.iter().for_each(terminal::error);
+    collected.problems.iter().for_each(terminal::warning);
+    if dropped > 0 {
+        terminal::warning(format_args!("{dropped} events were dropped"));
+    }
+    if collected.has_failed_output || !collected.errors.is_empty() {
+        return false;
+    }
+    let keeps_only_some = options.min_duration.is_some() || options.alloc_sample.is_some();
+    if events == 0 && dropped == 0 && (collected.processes.is_empty() || !keeps_only_some) {
+        terminal::error(format_args!("nothing was recorded: {}", why_empty(options, command, collected)));
+        return false;
+    }
+    if !quiet {
+        let path = path.display();
+        terminal::note(format_args!(
+            "wrote {events} events to {path}; read them with `ringtrace report {path}`"
+        ));
+    }
+    true
+}
+
+fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> String {
+    let program = launch::locate(&command[0]);
+    let name = Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
+    if !collected.processes.is_empty() && !options.filter.is_empty() {
+        "the filters leave out every call that was made".into()
+    } else if let Some(obstacle) = program.as_deref().and_then(ringtrace_symbols::obstacle) {
+        obstacle
+    } else if name.starts_with("mono") && collected.processes.is_empty() {
+        "Mono did not load the profiler module, or only compiled. `MONO_LOG_LEVEL=debug MONO_LOG_MASK=profiler` makes it say why"
+            .into()
+    } else if options.records_calls() {
+        "no instrumented function ran. Build C and C++ with -finstrument-functions, or mark Rust functions with \
+         #[ringtrace::trace]; --sample and --alloc need neither. A script must pass its environment on"
+            .into()
+    } else if options.sample_hz.is_some() {
+        "the program used too little processor time for a sample; raise the rate with --sample=HZ".into()
+    } else if options.heapshot.is_some() {
+        "--heapshot is for Mono programs, and none ran".into()
+    } else {
+        "the program made no allocation that could be seen".into()
+    }
 }
