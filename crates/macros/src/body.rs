@@ -1,0 +1,144 @@
+//! Rewrites a function's body so that it records itself and means the same.
+//!
+//! The user's braces are always kept: their edition decides when temporaries are dropped.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Expr, FnArg, Ident, Pat, ReturnType, Signature, Stmt, Type, parse_quote};
+
+use crate::arguments::Arguments;
+
+pub(crate) fn instrument(arguments: &Arguments, signature: &mut Signature, block: &mut Block) {
+    if signature.asyncness.is_some() {
+        let parameters = move_parameters(signature);
+        let body = with_result_type(&signature.output, block.clone());
+        block.stmts = await_traced(arguments, &parameters, &body);
+    } else if let Some(future) = async_trait_future(signature, block) {
+        let body = &future.stmts;
+        future.stmts = await_traced(arguments, &TokenStream::new(), &quote!(#(#body)*));
+    } else {
+        let (span, site) = (local("span"), site(arguments));
+        let mut prologue: Vec<Stmt> = parse_quote!(let #span = #site.enter(););
+        if let Some(value) = &arguments.value {
+            prologue.push(parse_quote! {
+                if #span.is_recorded() {
+                    #span.value(::ringtrace::internal::Integer::to_i64(#value));
+                };
+            });
+        }
+        block.stmts.splice(..0, prologue);
+    }
+}
+
+/// A variable that the user's code can neither see nor shadow.
+fn local(name: &str) -> Ident {
+    format_ident!("__ringtrace_{name}", span = Span::mixed_site())
+}
+
+fn site(arguments: &Arguments) -> TokenStream {
+    let name = &arguments.name;
+    quote!(::ringtrace::__site!(#name))
+}
+
+/// Statements that run `parameters` and then `body` in a traced future, and give its result.
+fn await_traced(arguments: &Arguments, parameters: &TokenStream, body: &TokenStream) -> Vec<Stmt> {
+    let (site, site_variable, slot) = (site(arguments), local("site"), local("value"));
+    // The value may use bindings of the parameters' patterns, which exist only inside the future.
+    let (new_slot, set_value) = match &arguments.value {
+        None => (quote!(()), None),
+        Some(value) => (
+            quote!(&::ringtrace::internal::FutureValue::default()),
+            Some(quote! {
+                if #site_variable.method().is_some() {
+                    #slot.set(::ringtrace::internal::Integer::to_i64(#value));
+                };
+            }),
+        ),
+    };
+    parse_quote! {
+        let #site_variable = #site;
+        let #slot = #new_slot;
+        ::ringtrace::internal::traced(#site_variable, #slot, async move { #parameters #set_value #body }).await
+    }
+}
+
+/// Statements that take over every parameter in order, as the compiler does for an `async fn`, so
+/// that they are dropped in the same order, used or not. Their patterns move there too.
+fn move_parameters(signature: &mut Signature) -> TokenStream {
+    let mut statements = TokenStream::new();
+    for (index, input) in signature.inputs.iter_mut().enumerate() {
+        statements.extend(match input {
+            // `self` cannot be bound again. Captured whole, it outlives the others, as it should.
+            FnArg::Receiver(receiver) => {
+                let receiver = receiver.self_token;
+                quote!(let _ = &#receiver;)
+            }
+            FnArg::Typed(parameter) => {
+                let (attributes, pattern) = (&parameter.attrs, parameter.pat.clone());
+                match &mut *parameter.pat {
+                    Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
+                        plain.mutability = None;
+                        let name = &plain.ident;
+                        quote!(#(#attributes)* let #pattern = ::core::convert::identity(#name);)
+                    }
+                    other => {
+                        let whole = local(&format!("parameter_{index}"));
+                        *other = parse_quote!(#whole);
+                        quote! {
+                            #(#attributes)* #[allow(unused_mut)] let mut #whole = #whole;
+                            #(#attributes)* let #pattern = #whole;
+                        }
+                    }
+                }
+            }
+        });
+    }
+    statements
+}
+
+/// `body` for use in an `async` block, which has no declared type to guide `?` and coercions.
+fn with_result_type(output: &ReturnType, mut body: Block) -> TokenStream {
+    let mut result_type = match output {
+        ReturnType::Default => parse_quote!(()),
+        ReturnType::Type(_, declared) => (**declared).clone(),
+    };
+    InferUnnameable.visit_type_mut(&mut result_type);
+    let result = local("result");
+    body.stmts.insert(
+        0,
+        parse_quote! {
+            if let ::core::option::Option::Some(#result) = ::core::option::Option::None::<#result_type> {
+                #[allow(unreachable_code)]
+                return #result;
+            };
+        },
+    );
+    // The `let` ends the body's temporaries before the parameters, which they may borrow.
+    quote! {
+        let #result: #result_type = #body;
+        #[allow(unreachable_code)]
+        #result
+    }
+}
+
+/// Replaces the types that only a signature can spell by `_`.
+struct InferUnnameable;
+
+impl VisitMut for InferUnnameable {
+    fn visit_type_mut(&mut self, node: &mut Type) {
+        match node {
+            Type::ImplTrait(_) | Type::Never(_) => *node = parse_quote!(_),
+            Type::BareFn(_) => {}
+            _ => visit_mut::visit_type_mut(self, node),
+        }
+    }
+}
+
+/// The block in `Box::pin(async move { .. })`, which `#[async_trait]` makes of an `async fn`.
+fn async_trait_future<'a>(signature: &Signature, block: &'a mut Block) -> Option<&'a mut Block> {
+    signature.generics.lifetimes().find(|parameter| parameter.lifetime.ident == "async_trait")?;
+    let [Stmt::Expr(Expr::Call(call), None)] = &mut block.stmts[..] else { return None };
+    let Expr::Async(future) = call.args.first_mut()? else { return None };
+    Some(&mut future.block)
+}

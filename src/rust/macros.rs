@@ -1,0 +1,168 @@
+//! `span!`, `mark!` and `counter!`, and what they expand to.
+
+use std::sync::OnceLock;
+
+use super::numbers::Quantity;
+use crate::internal::{Site, calls_on, define_counter, guard, untraced};
+use crate::{Counter, CounterId, Event};
+
+/// Begins a span, which ends when the [`Span`](crate::Span) that this gives is dropped.
+///
+/// The name is a constant string. An integer after it, such as a request id, is kept with this one
+/// call; its expression is evaluated only while recording.
+///
+/// ```
+/// # let request_id = 7_u64;
+/// let _outer = ringtrace::span!("request", request_id);
+/// let _inner = ringtrace::span!("parse");
+/// ```
+#[macro_export]
+macro_rules! span {
+    ($name:expr $(,)?) => {
+        $crate::__site!($name).enter()
+    };
+    ($name:expr, $value:expr $(,)?) => {{
+        let span = $crate::span!($name);
+        if span.is_recorded() {
+            span.value($crate::internal::Integer::to_i64($value));
+        }
+        span
+    }};
+}
+
+/// Records an instant, under a constant name.
+///
+/// ```
+/// ringtrace::mark!("cache flushed");
+/// ```
+#[macro_export]
+macro_rules! mark {
+    ($name:expr $(,)?) => {
+        $crate::internal::mark($crate::__site!($name))
+    };
+}
+
+/// Records a counter's new value: an integer or a float, evaluated only while recording.
+///
+/// ```
+/// # let queue = [1, 2, 3];
+/// ringtrace::counter!("queue length", queue.len());
+/// ```
+#[macro_export]
+macro_rules! counter {
+    ($name:expr, $value:expr $(,)?) => {
+        if $crate::internal::CounterSite::is_on() {
+            $crate::__counter_site!($name).set($value);
+        }
+    };
+}
+
+#[cfg(not(feature = "off"))]
+mod on {
+    /// The `&'static Site` of this place, named as given or after the enclosing function.
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __site {
+        () => {{
+            fn here() -> &'static ::core::primitive::str {
+                $crate::internal::enclosing_function(::core::any::type_name_of_val(&here))
+            }
+            $crate::__site!(here())
+        }};
+        ($name:expr) => {{
+            static __RINGTRACE_SITE: $crate::internal::Site = $crate::internal::Site::new(
+                || $name,
+                ::core::module_path!(),
+                ::core::file!(),
+                ::core::line!(),
+            );
+            &__RINGTRACE_SITE
+        }};
+    }
+
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __counter_site {
+        ($name:expr) => {{
+            static __RINGTRACE_COUNTER: $crate::internal::CounterSite =
+                $crate::internal::CounterSite::new($name);
+            &__RINGTRACE_COUNTER
+        }};
+    }
+}
+
+/// Names are still checked and count as used, but only in constants, which leave nothing behind.
+#[cfg(feature = "off")]
+mod off {
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __site {
+        ($($name:expr)?) => {{
+            $(const _: fn() -> &'static ::core::primitive::str = || $name;)?
+            &$crate::internal::NO_SITE
+        }};
+    }
+
+    #[doc(hidden)]
+    #[macro_export]
+    macro_rules! __counter_site {
+        ($name:expr) => {{
+            const _: &::core::primitive::str = $name;
+            &$crate::internal::NO_COUNTER
+        }};
+    }
+}
+
+/// Stands in for every site.
+#[cfg(feature = "off")]
+pub static NO_SITE: Site = Site::new(|| "", "", "", 0);
+
+/// Stands in for every counter.
+#[cfg(feature = "off")]
+pub static NO_COUNTER: CounterSite = CounterSite::new("");
+
+/// The path of the function in which the item with the path `inner` is declared.
+pub fn enclosing_function(inner: &str) -> &str {
+    inner.rsplit_once("::").map_or(inner, |(outer, _)| outer).trim_end_matches("::{{closure}}")
+}
+
+/// Records an instant.
+#[inline]
+pub fn mark(site: &'static Site) {
+    if let Some(name) = site.method() {
+        emit(&Event::Mark { name });
+    }
+}
+
+#[inline]
+pub(super) fn emit(event: &Event<'_>) {
+    if let Some(guard) = guard() {
+        guard.emit(event);
+    }
+}
+
+/// One use of `counter!`.
+#[derive(Debug)]
+pub struct CounterSite {
+    name: &'static str,
+    id: OnceLock<CounterId>,
+}
+
+impl CounterSite {
+    /// A counter that is defined when it is first set.
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, id: OnceLock::new() }
+    }
+
+    /// Whether counters are being recorded.
+    #[inline(always)]
+    pub fn is_on() -> bool {
+        !cfg!(feature = "off") && calls_on()
+    }
+
+    /// Records a new value.
+    pub fn set(&self, value: impl Quantity) {
+        let define = || define_counter(Counter::with(|counter| counter.name = self.name.into()));
+        emit(&value.event(*self.id.get_or_init(|| untraced(define))));
+    }
+}
