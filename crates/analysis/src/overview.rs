@@ -51,20 +51,21 @@ pub(crate) fn sample_period_ns(catalog: &Catalog, scope: &Scope) -> u64 {
 
 /// The problems, or else the advice, that the recorder and the reader left. Each comes once.
 pub fn notes_of(catalog: &Catalog, scope: &Scope, is_problem: bool) -> Vec<String> {
-    let is_wanted = |note: &&Note| {
+    let is_wanted = |(_, note): &(usize, &Note)| {
         note.is_problem == is_problem && (note.process == ProcessId::NONE || scope.has_process(note.process))
     };
-    let word = |note: &Note| {
+    // A problem says where it is. The same advice need not be given for every process.
+    let word = |(index, note): (usize, &Note)| {
         let pid = catalog.process(note.process).pid;
-        let needs_pid = is_problem && pid != 0 && catalog.processes().len() > 1;
-        if needs_pid && !note.text.contains(&pid.to_string()) {
-            format!("Process {pid}: {}", note.text)
-        } else {
-            note.text.clone()
-        }
+        let needs_pid = pid != 0 && catalog.processes().len() > 1 && !note.text.contains(&pid.to_string());
+        let places =
+            [scope.file_of_note(index).map(String::from), needs_pid.then(|| format!("process {pid}"))];
+        let places = places.into_iter().flatten().filter(|_| is_problem);
+        places.chain([note.text.clone()]).collect::<Vec<_>>().join(": ")
     };
     let mut seen = HashSet::new();
-    catalog.notes().iter().filter(is_wanted).map(word).filter(|text| seen.insert(text.clone())).collect()
+    let notes = catalog.notes().iter().enumerate();
+    notes.filter(is_wanted).map(word).filter(|text| seen.insert(text.clone())).collect()
 }
 
 /// The problem of a trace that dropped events.
@@ -141,6 +142,10 @@ pub(crate) fn summarize(
         notes_of(catalog, scope, true).into_iter().chain(dropped_problem(report.dropped_events)),
     );
     report.notes.splice(..0, notes_of(catalog, scope, false));
+    let asked_for_calls = catalog.processes().any(|(id, process)| process.calls && scope.has_process(id));
+    if asked_for_calls && report.methods.is_empty() && !report.selection.is_empty() {
+        report.notes.push("The selectors leave no calls.".into());
+    }
 }
 
 fn describe(ending: Ending) -> String {

@@ -10,10 +10,10 @@ use ringtrace::internal::ManagedEvent;
 use ringtrace::{Batch, Catalog, Event, MethodId, ProcessId, Sink, StackId, ThreadId};
 
 use self::calls::{Limits, OpenCalls};
+use self::scope::{FileStart, nanoseconds, process_matches, thread_matches};
 pub use self::scope::{Scope, Selection};
-use self::scope::{nanoseconds, process_matches, thread_matches};
 use crate::overview::{process_ends, process_of};
-use crate::slot;
+use crate::{add, slot};
 
 /// Passes the selected part of a trace on to another sink.
 ///
@@ -51,6 +51,7 @@ struct Choices {
     methods: Vec<Option<bool>>,
     /// Whether any frame passes the filter.
     stacks: Vec<bool>,
+    dropped_events: u64,
 }
 
 impl Choices {
@@ -104,6 +105,10 @@ impl Choices {
             Event::Sample { thread, stack, .. } => {
                 self.has_thread(catalog, thread) && self.has_stack(catalog, stack)
             }
+            Event::Dropped { count } => {
+                add(&mut self.dropped_events, count);
+                true
+            }
             Event::Alloc { stack, .. } => has_thread && self.has_stack(catalog, stack),
             Event::Managed(Throw { stack, .. } | Monitor { stack, .. }) => {
                 has_thread && (stack == StackId::NONE || self.has_stack(catalog, stack))
@@ -142,8 +147,9 @@ impl<S: Sink> Selector<S> {
     }
 
     /// Says that the processes to come are those of another file, with a start time of its own.
-    pub fn begin_file(&mut self, catalog: &Catalog) {
-        self.scope.first_processes.push(ProcessId::from_index(catalog.processes().len() + 1));
+    pub fn begin_file(&mut self, catalog: &Catalog, name: String) {
+        let first_process = ProcessId::from_index(catalog.processes().len() + 1);
+        self.scope.files.push(FileStart { name, first_process, first_note: catalog.notes().len() });
     }
 
     /// What was selected. It is whole once the sink has been finished.
@@ -275,6 +281,7 @@ impl<S: Sink> Sink for Selector<S> {
                 state.was_passed_over && self.scope.has_thread(ThreadId::from_index(*index))
             });
             self.scope.late_threads = late.count();
+            self.scope.dropped_events = Some(self.choices.dropped_events);
             self.scope.unmatched = unmatched::explain(catalog, &self.choices, &self.scope, &ends);
         }
         self.sink.finish(catalog)

@@ -56,6 +56,14 @@ impl Selection {
         self.threads.iter().any(|pattern| pattern.trim().trim_start_matches("tid=").parse::<u64>().is_err())
     }
 
+    /// The time that must be read, if not all. It is wider than the window by the minimum duration,
+    /// which is as far as a call must be followed to be judged.
+    pub fn needed_time(&self) -> Option<(Duration, Duration)> {
+        let margin = self.min_duration.unwrap_or_default();
+        let (from, to) = (self.from.unwrap_or_default(), self.to.unwrap_or(Duration::MAX));
+        self.from.or(self.to).map(|_| (from.saturating_sub(margin), to.saturating_add(margin)))
+    }
+
     pub(super) fn window_ns(&self) -> (u64, u64) {
         (self.from.map_or(0, nanoseconds), self.to.map_or(u64::MAX, nanoseconds))
     }
@@ -79,11 +87,18 @@ impl Selection {
     }
 }
 
+/// Where one of several files begins in their catalog.
+#[derive(Clone, Debug)]
+pub(super) struct FileStart {
+    pub name: String,
+    pub first_process: ProcessId,
+    pub first_note: usize,
+}
+
 /// What a [`Selector`](super::Selector) let through. The default is everything, of one file.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// The first process of each file, in order.
-    pub(super) first_processes: Vec<ProcessId>,
+    pub(super) files: Vec<FileStart>,
     /// By id; `None` for all.
     pub(super) processes: Option<Vec<bool>>,
     pub(super) threads: Option<Vec<bool>>,
@@ -91,6 +106,7 @@ pub struct Scope {
     pub(super) description: String,
     pub(super) unmatched: Vec<String>,
     pub(super) late_threads: usize,
+    pub(super) dropped_events: Option<u64>,
 }
 
 impl Scope {
@@ -111,9 +127,15 @@ impl Scope {
 
     /// The zero of a process's reported times: when the first process of its file began.
     pub fn origin_ns(&self, catalog: &Catalog, process: ProcessId) -> u64 {
-        let files_before = self.first_processes.partition_point(|&first| first <= process);
-        let first = self.first_processes[..files_before].last().copied();
+        let files_before = self.files.partition_point(|file| file.first_process <= process);
+        let first = self.files[..files_before].last().map(|file| file.first_process);
         catalog.process(first.unwrap_or(ProcessId::from_index(1))).start_ns
+    }
+
+    /// The file that the catalog's note with this index came from, if there are several.
+    pub(crate) fn file_of_note(&self, index: usize) -> Option<&str> {
+        let files_before = self.files.partition_point(|file| file.first_note <= index);
+        self.files[..files_before].last().filter(|_| self.files.len() > 1).map(|file| file.name.as_str())
     }
 
     pub(crate) fn since_start(&self, catalog: &Catalog, process: ProcessId, time: u64) -> u64 {
@@ -133,6 +155,11 @@ impl Scope {
     /// How many selected threads got their name only after some of their events had been left out.
     pub fn late_threads(&self) -> usize {
         self.late_threads
+    }
+
+    /// How many events were dropped in the selected part; `None` if that is the whole trace.
+    pub fn dropped_events(&self) -> Option<u64> {
+        self.dropped_events
     }
 
     /// A sentence for each selector that matched nothing.

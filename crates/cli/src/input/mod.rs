@@ -59,7 +59,7 @@ impl Options {
 
         let scope = selector.scope().clone();
         let mut problems = notes_of(&catalog, &scope, true);
-        problems.extend(dropped_problem(dropped));
+        problems.extend(dropped_problem(scope.dropped_events().unwrap_or(dropped)));
         problems.iter().take(MOST_WARNINGS).for_each(terminal::warning);
         if problems.len() > MOST_WARNINGS {
             terminal::warning(counted((problems.len() - MOST_WARNINGS) as u64, "more problem"));
@@ -105,7 +105,7 @@ fn read_all(
     let mut catalog = Catalog::default();
     let mut dropped = 0u64;
     for source in sources {
-        sink.begin_file(&catalog);
+        sink.begin_file(&catalog, source.name());
         dropped = dropped.saturating_add(source.read(&mut catalog, selection, &progress, sink)?);
     }
     sink.finish(&catalog)?;

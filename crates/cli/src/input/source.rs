@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use ringtrace::{Catalog, Sink};
+use ringtrace::{Catalog, Reader, Sink};
 use ringtrace_analysis::Selection;
-use ringtrace_mono_formats::mlpd;
+use ringtrace_mono_formats::{aot, mlpd};
+use ringtrace_symbols::Symbolizer;
 
 /// Enough to tell the formats apart.
 const MAGIC_BYTES: u64 = 16;
@@ -50,7 +51,7 @@ impl Source {
         self.length.is_some()
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         self.path.as_ref().map_or("standard input".into(), |path| path.display().to_string())
     }
 
@@ -71,13 +72,23 @@ impl Source {
         let peeked = stream.by_ref().take(MAGIC_BYTES).read_to_end(&mut magic);
         peeked.with_context(|| format!("cannot read {}", self.name()))?;
         ensure!(!magic.is_empty(), "{} is empty", self.name());
+        ensure!(
+            !aot::is_aotprofile(&magic),
+            "{} is an AOT profile, not a trace; `ringtrace aot show` reads it",
+            self.name()
+        );
         let stream = magic.as_slice().chain(stream);
-        if mlpd::is_mlpd(&magic) {
-            mlpd::read_more(stream, catalog, sink)?;
-            return Ok(0);
-        }
-        let _ = selection;
-        anyhow::bail!("no reader for {}", self.name())
+        let dropped = if mlpd::is_mlpd(&magic) {
+            mlpd::read_more(stream, catalog, sink).map(|()| 0)
+        } else {
+            let mut reader = Reader::new(stream).resolver(Box::new(Symbolizer::new()));
+            if let Some((from, to)) = selection.needed_time() {
+                reader = reader.skip_outside(from, to);
+            }
+            reader.read_more(catalog, sink).map(|summary| summary.dropped_events())
+        };
+        // As an `io::Error`, a sink's closed pipe is still known for one.
+        dropped.map_err(io::Error::from).with_context(|| self.name())
     }
 }
 
