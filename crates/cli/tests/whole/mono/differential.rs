@@ -1,0 +1,175 @@
+//! The same program under Mono's log profiler and under ours, read by Mono's own tools.
+
+use std::fmt::Debug;
+
+use super::mprof::{Mprof, tally};
+use super::{ENDING, EVENTS, GUESTS, profile};
+use crate::support::{Running, Scratch};
+
+struct Pair {
+    scratch: Scratch,
+    stock: Mprof,
+    ours: Mprof,
+}
+
+impl Pair {
+    #[track_caller]
+    fn run(options: &str, args: &[&str]) -> Self {
+        let scratch = Scratch::new();
+        let stock =
+            Running::start(scratch.mono().arg(format!("--profile=log:{options},output=stock")).args(args));
+        let ours = profile(&scratch, &format!("log,{options},output=ours"), args);
+        assert_eq!((ours.stderr.as_str(), ours.status), ("", stock.wait().status));
+        Self {
+            stock: Mprof::read(&scratch, "stock", &[]),
+            ours: Mprof::read_flawless(&scratch, "ours"),
+            scratch,
+        }
+    }
+
+    /// Checks that both reports give `expected`.
+    #[track_caller]
+    fn give<T: PartialEq + Debug>(&self, expected: T, read: impl Fn(&Mprof) -> T) {
+        assert_eq!(read(&self.stock), expected, "the stock profiler");
+        assert_eq!(read(&self.ours), expected, "ours");
+    }
+
+    /// Checks that Mono.Profiler.Log finds as many of these events in both, and at least one.
+    #[track_caller]
+    fn tally_alike(&self, kinds: &[&str]) {
+        let [stock, ours] = ["stock", "ours"].map(|file| tally(&self.scratch, file));
+        for kind in kinds {
+            assert!(stock.contains_key(*kind), "no {kind} in {stock:?}");
+            assert_eq!(ours.get(*kind), stock.get(*kind), "{kind}");
+        }
+    }
+}
+
+#[test]
+fn throws_and_clauses() {
+    let pair = Pair::run("calls", &[&EVENTS, "exceptions"]);
+    pair.give(30, |report| report.number("Throws:"));
+    pair.give(30, |report| report.number("Executed catch clauses:"));
+    pair.give(30, |report| report.calls("Events:Fail ()"));
+    pair.give(true, |report| {
+        report.number("Methods JITted using mono JIT") > 0 && report.0.contains("Working Set")
+    });
+    pair.tally_alike(&["ThrowEvent", "ClauseCatch", "ClauseFinally", "ExceptionalLeaveEvent", "EnterEvent"]);
+}
+
+#[test]
+fn monitors() {
+    let pair = Pair::run("nodefaults,monitor", &[&EVENTS, "monitors"]);
+    pair.give(5, |report| report.number("Lock contentions:"));
+    pair.give(5, |report| report.number("Lock failures:"));
+}
+
+#[test]
+fn handles_and_code_buffers() {
+    let pair = Pair::run("nodefaults,gchandle,jit", &[&EVENTS, "handles"]);
+    let pinned =
+        |report: &Mprof| Some(report.0.split_once("GC handles pinned:")?.1.lines().next()?.to_owned());
+    assert_eq!(pinned(&pair.ours), pinned(&pair.stock));
+    pair.give(true, |report| report.number("pinned: created:") >= 17 && report.number("JIT helpers:") > 100);
+    pair.tally_alike(&["CreatedPinned", "DeletedPinned", "ImageLoadEvent", "AssemblyLoadEvent"]);
+}
+
+#[test]
+fn finalizers() {
+    let pair = Pair::run("nodefaults,finalization,calls,callspec=T:Mortal", &[&EVENTS, "finalizers"]);
+    let expected = [("Mortal:.ctor ()".into(), 25), ("Mortal:Finalize ()".into(), 25)].into();
+    pair.give(expected, |report| report.calls_where(|name| !name.starts_with("(wrapper")));
+    assert!(tally(&pair.scratch, "ours")["GCFinalizeObjectEndEvent"] >= 25);
+}
+
+#[test]
+fn collections_allocations_and_snapshots() {
+    let pair = Pair::run("alloc,heapshot", &[&EVENTS, "collections"]);
+    pair.give((600, 9600), |report| report.allocated("Item"));
+    pair.give(vec![100, 200, 300, 400, 500, 600, 600], |report| report.in_snapshots("Item"));
+    pair.give(7, |report| report.number("Gen1 collections:"));
+    pair.give(true, |report| report.number("Object moves:") >= 590);
+    pair.tally_alike(&["GCEvent", "HeapBeginEvent", "HeapEndEvent"]);
+    assert!(tally(&pair.scratch, "ours")["HeapRootsEvent"] >= 7);
+}
+
+#[test]
+fn snapshots_at_every_second_collection_and_at_shutdown() {
+    let pair = Pair::run("nodefaults,heapshot=2gc,heapshot-on-shutdown", &[&EVENTS, "collections"]);
+    pair.give(vec![100, 300, 500, 600], |report| report.in_snapshots("Item"));
+}
+
+#[test]
+fn call_depth_cuts_at_the_same_frame() {
+    let exe = super::shared_program("cases/deep.cs", "deep.exe", &[]);
+    let pair = Pair::run("nodefaults,calls,calldepth=40", &[&exe]);
+    // Depths 0 to 40, less the runtime's wrapper and Main.
+    pair.give((39, 0), |report| (report.calls("P:Down (int)"), report.calls("P:Leaf ()")));
+}
+
+#[test]
+fn thousands_of_threads() {
+    let pair = Pair::run("nodefaults,calls,callspec=program", &[&EVENTS, "threads"]);
+    pair.give(2000, |report| report.calls("Events:Work ()"));
+    pair.give(2000, |report| report.0.matches("name: \"wörker ").count());
+}
+
+#[test]
+fn the_thread_pool() {
+    let pair = Pair::run("nodefaults,calls,gcalloc", &[&EVENTS, "pool"]);
+    pair.give(300, |report| report.calls("Events:Work ()"));
+    // The stock profiler may write an allocation before its class.
+    assert_eq!(pair.ours.allocated("Item").0, 300);
+}
+
+#[test]
+fn dynamic_methods_that_are_freed() {
+    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "dynamic"]);
+    let expected =
+        (0..20).map(|index| (format!("(wrapper dynamic-method) object:Made{index} ()"), index + 1));
+    pair.give(expected.collect(), |report| report.calls_where(|name| name.contains(":Made")));
+}
+
+#[test]
+fn callbacks_from_native_threads() {
+    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "native"]);
+    pair.give(15, |report| report.calls("(wrapper native-to-managed) Events:CalledBack (intptr)"));
+    pair.give(15, |report| report.calls("(wrapper managed-to-native) Events:pthread_join (intptr,intptr)"));
+    pair.give(15, |report| report.calls("Events:Work ()"));
+}
+
+#[test]
+fn names_beyond_ascii() {
+    let pair = Pair::run("nodefaults,calls,gcalloc", &[&EVENTS, "names"]);
+    pair.give((7, (7, 112)), |report| (report.calls("Größe:Mäßig_日本 ()"), report.allocated("Größe")));
+}
+
+#[test]
+fn exit_on_a_worker() {
+    let pair = Pair::run("nodefaults,calls,gcalloc", &[&ENDING, "exit"]);
+    pair.give((1000, 1000), |report| (report.calls("P:Work ()"), report.allocated("Item").0));
+}
+
+#[test]
+fn domains_that_are_unloaded() {
+    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "domains", &GUESTS[0], &GUESTS[1]]);
+    pair.tally_alike(&[
+        "AppDomainLoadEvent",
+        "AppDomainUnloadEvent",
+        "AppDomainNameEvent",
+        "AssemblyUnloadEvent",
+    ]);
+    // `mprof-report` misreads what follows an image's unload in a stock file, so only ours is judged.
+    let visits = pair.ours.calls_where(|name| name.contains(".Guest:Visit"));
+    assert_eq!(Vec::from_iter(visits.into_values()), [22, 11]);
+}
+
+#[test]
+fn samples() {
+    let pair = Pair::run("nodefaults,sample-real=500", &[&EVENTS, "busy"]);
+    pair.give(true, |report| report.number("Managed hits:") > 10);
+    let samples = Mprof::read(&pair.scratch, "ours", &["--reports=sample"]).0;
+    for name in ["Events:Spin ()", "ArraySortHelper`1<T_REF>:", "memset"] {
+        assert!(samples.contains(name), "no {name} in:\n{samples}");
+    }
+}

@@ -1,0 +1,55 @@
+//! Other collectors, suspend policies and engines.
+
+use super::mprof::Mprof;
+use super::{EVENTS, allocated, report_on, whole_report};
+use crate::support::{Scratch, calls, lib_dir, run};
+
+/// Runs four threads under constant collection, with the smallest rings and everything on.
+fn storm(mono: &str, suspend: &str, heapshot: &str) -> Mprof {
+    let scratch = Scratch::new();
+    let options =
+        format!("--profile=ringtrace:log,legacy,calls,alloc,sample-real=500,ring-size=4K,{heapshot}");
+    let mut command = scratch.command(mono);
+    command.env("LD_LIBRARY_PATH", lib_dir()).env("MONO_THREADS_SUSPEND", suspend);
+    run(command.args([options.as_str(), EVENTS.as_str(), "storm"])).ok();
+    let report = Mprof::read_flawless(&scratch, "output.mlpd");
+    assert_eq!((report.calls("Events:Work ()"), report.allocated("Item").0), (80_000, 80_000));
+    report
+}
+
+#[test]
+fn tiny_rings_under_hybrid_suspend() {
+    assert!(storm("mono-sgen", "hybrid", "heapshot").in_snapshots("Item").len() >= 20);
+}
+
+#[test]
+fn tiny_rings_under_preemptive_suspend() {
+    assert!(storm("mono-sgen", "preemptive", "heapshot").in_snapshots("Item").len() >= 20);
+}
+
+#[test]
+fn tiny_rings_under_boehm() {
+    assert!(storm("mono-boehm", "preemptive", "").number("Gen0 collections:") >= 20);
+}
+
+#[test]
+fn boehm_records_allocations_and_says_that_it_takes_no_snapshots() {
+    let scratch = Scratch::new();
+    scratch.ringtrace(["record", "--calls", "--alloc", "--", "mono-boehm", &EVENTS, "names"]).ok();
+    let report = whole_report(&scratch, "trace.rtrace");
+    assert_eq!((calls(&report, "Größe:Mäßig_日本 ()"), allocated(&report, "Größe")), (7, 7));
+
+    let mut boehm = scratch.command("mono-boehm");
+    boehm.env("LD_LIBRARY_PATH", lib_dir()).args(["--profile=ringtrace:heapshot", &EVENTS, "collections"]);
+    run(&mut boehm).ok().says("only the SGen collector");
+    assert_eq!(scratch.report("trace.rtrace")["complete"], false);
+}
+
+#[test]
+fn an_execution_mode_is_left_alone_and_stacks_are_walked() {
+    let report = report_on(&Scratch::new(), "alloc", &["--interp", &EVENTS, "library"]);
+    let sites = report["allocations"]["sites"].as_array().unwrap();
+    let is_padding =
+        |site: &&serde_json::Value| site["stack"].as_array().unwrap().contains(&"Events:Pad ()".into());
+    assert!(sites.iter().filter(is_padding).any(|site| site["count"] == 40));
+}

@@ -1,0 +1,67 @@
+//! Managed objects, each with its exact class, size and stack.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use ringtrace::internal::{ByteSampler, alloc_sample, allocations_on};
+use ringtrace::{ClassId, Event, StackId};
+
+use super::api::*;
+use super::recording::PROFILER;
+use super::{collector, names, stacks};
+
+mono_api! {
+    pub(super) fn load;
+    safe fn mono_profiler_enable_allocations() -> c_int;
+    safe fn mono_object_get_size_internal(object: MonoObject) -> u32;
+    safe fn mono_object_get_vtable_internal(object: MonoObject) -> MonoVTable;
+    safe fn mono_vtable_class_internal(vtable: MonoVTable) -> MonoClass;
+}
+
+/// The heap's alignment, which every size is rounded up to.
+pub(super) const ALIGNMENT: u64 = 8;
+
+thread_local! {
+    static SAMPLER: Cell<ByteSampler> = const { Cell::new(ByteSampler::NEW) };
+}
+
+/// Has Mono make allocators that can report. Only during init.
+pub(super) fn allow() {
+    mono_profiler_enable_allocations();
+}
+
+pub(super) fn install() {
+    PROFILER.gc_allocation(record);
+}
+
+/// The class of `object`, without the change of thread state that the public getter makes.
+#[inline]
+pub(super) fn class_of(object: MonoObject) -> MonoClass {
+    mono_vtable_class_internal(mono_object_get_vtable_internal(object))
+}
+
+#[inline]
+fn record(object: MonoObject) {
+    if !allocations_on() {
+        return;
+    }
+    let size = u64::from(mono_object_get_size_internal(object)).next_multiple_of(ALIGNMENT);
+    if !is_sampled(size) {
+        return;
+    }
+    collector::find_nursery(object);
+    let event =
+        Event::Alloc { address: object.address() as u64, size, class: ClassId::NONE, stack: StackId::NONE };
+    stacks::emit(&event, names::interned_object_class(class_of(object)));
+}
+
+#[inline]
+fn is_sampled(size: u64) -> bool {
+    let mean = alloc_sample();
+    mean == 0 || {
+        let mut sampler = SAMPLER.get();
+        let is_taken = sampler.take(size, mean);
+        SAMPLER.set(sampler);
+        is_taken
+    }
+}

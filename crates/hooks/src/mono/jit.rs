@@ -1,0 +1,105 @@
+//! Methods as they become ready to run, and the other code that the runtime makes.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::sync::LazyLock;
+
+use dashmap::DashSet;
+use ringtrace::MethodId;
+use ringtrace::internal::{ManagedEvent, now_ns};
+use rustc_hash::FxBuildHasher;
+
+use super::api::*;
+use super::events::{self, Events};
+use super::recording::PROFILER;
+use super::{names, precompiled};
+
+mono_api! {
+    pub(super) fn load;
+    safe fn mono_jit_info_get_code_size(info: MonoJitInfo) -> c_int;
+    safe fn mono_jit_info_get_code_start(info: MonoJitInfo) -> usize;
+}
+
+/// The one kind of code buffer whose data is a name.
+const SPECIFIC_TRAMPOLINE: u32 = 5;
+/// Mono does not end every compilation that it begins; this bounds what is left behind.
+const MAX_NESTING: usize = 256;
+
+struct Compilation {
+    method: MonoMethod,
+    start_ns: u64,
+    /// Spent on other methods meanwhile, which get their own events.
+    nested_ns: u64,
+}
+
+thread_local! {
+    static UNDER_WAY: RefCell<Vec<Compilation>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Each method with the address of its code. Mono announces some more than once.
+static ANNOUNCED: LazyLock<DashSet<(MethodId, usize), FxBuildHasher>> = LazyLock::new(DashSet::default);
+
+pub(super) fn install(events: Events) {
+    if events.has_any(Events::JIT) {
+        PROFILER.jit_begin(begin);
+        PROFILER.jit_failed(|method| _ = end(method));
+        PROFILER.jit_done(|method, info| announce(method, info, end(method)));
+    }
+    if events.has_any(Events::CODE_BUFFERS) {
+        PROFILER.jit_code_buffer(code_buffer);
+    }
+}
+
+fn begin(method: MonoMethod) {
+    let _ = UNDER_WAY.try_with(|under_way| {
+        let mut under_way = under_way.borrow_mut();
+        if under_way.len() == MAX_NESTING {
+            under_way.remove(0);
+        }
+        under_way.push(Compilation { method, start_ns: now_ns(), nested_ns: 0 });
+    });
+}
+
+/// The time that went into compiling `method` itself.
+fn end(method: MonoMethod) -> u64 {
+    let own_ns = UNDER_WAY.try_with(|under_way| {
+        let mut under_way = under_way.borrow_mut();
+        let depth = under_way.iter().rposition(|compilation| compilation.method == method)?;
+        let nested_ns: u64 = under_way[depth..].iter().map(|compilation| compilation.nested_ns).sum();
+        let whole_ns = now_ns().saturating_sub(under_way[depth].start_ns);
+        under_way.truncate(depth);
+        if let Some(outer) = under_way.last_mut() {
+            outer.nested_ns += whole_ns;
+        }
+        Some(whole_ns.saturating_sub(nested_ns))
+    });
+    own_ns.ok().flatten().unwrap_or(0)
+}
+
+/// Records where the code of `method` is, unless that has been done.
+pub(super) fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_ns: u64) {
+    let start = info.map_or(0, mono_jit_info_get_code_start);
+    let id = names::method_id(method);
+    if ANNOUNCED.insert((id, start)) {
+        let precompiled = precompiled::is_in_file(start);
+        events::emit(ManagedEvent::Jit {
+            method: id,
+            code_address: start as u64,
+            code_size: info.map_or(0, mono_jit_info_get_code_size) as u64,
+            duration_ns: if precompiled { 0 } else { duration_ns },
+            precompiled,
+        });
+    }
+}
+
+fn code_buffer(start: usize, size: u64, kind: u32, data: *const c_void) {
+    // SAFETY: for this kind the data is null or a string.
+    let name = if kind == SPECIFIC_TRAMPOLINE { unsafe { text(data.cast()) } } else { String::new() };
+    let name = events::clipped(&name);
+    Events::CODE_BUFFERS.emit(ManagedEvent::CodeBuffer {
+        kind: kind as u8,
+        address: start as u64,
+        size,
+        name,
+    });
+}

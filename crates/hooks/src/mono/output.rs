@@ -1,0 +1,88 @@
+//! The ways in which Mono's own profilers let an output be spelled.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::process::{Child, Command, Stdio};
+
+use ringtrace::internal::{GuardedFile, warn};
+
+/// A file, a descriptor, or the input of a command. Dropping it waits for the command.
+pub(super) struct Output {
+    // The order matters: the command ends only once its input is closed.
+    file: GuardedFile,
+    _command: Option<Consumer>,
+}
+
+impl Output {
+    /// Opens `FILE`, `+FILE` (which gets `.PID` added), `|COMMAND` or `#DESCRIPTOR`.
+    pub(super) fn open(spelling: &str) -> Result<Self, String> {
+        let opened = if let Some(command) = spelling.strip_prefix('|') {
+            Self::pipe(command)
+        } else if let Some(number) = spelling.strip_prefix('#') {
+            duplicate(number).map(|file| Self { file: GuardedFile::from_file(file), _command: None })
+        } else {
+            GuardedFile::create(file_name(spelling)).map(|file| Self { file, _command: None })
+        };
+        opened.map_err(|error| format!("cannot write to `{spelling}`: {error}"))
+    }
+
+    fn pipe(command: &str) -> io::Result<Self> {
+        if command.trim().is_empty() {
+            return Err(io::Error::other("no command follows the `|`"));
+        }
+        let (reader, writer) = io::pipe()?;
+        let child = Command::new("/bin/sh").args(["-c", command]).stdin(Stdio::from(reader)).spawn()?;
+        let file = GuardedFile::from_file(OwnedFd::from(writer).into());
+        Ok(Self { file, _command: Some(Consumer { child, command: command.into() }) })
+    }
+}
+
+/// The file that `FILE` or `+FILE` stands for.
+pub(super) fn file_name(spelling: &str) -> String {
+    match spelling.strip_prefix('+') {
+        Some(stem) => format!("{stem}.{}", std::process::id()),
+        None => spelling.into(),
+    }
+}
+
+fn duplicate(number: &str) -> io::Result<File> {
+    let descriptor = number.parse().map_err(|_| io::Error::other("no descriptor number follows the `#`"))?;
+    // SAFETY: asking about a descriptor is harmless, whether or not it is open.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFL) };
+    if flags >= 0 && flags & libc::O_ACCMODE == libc::O_RDONLY {
+        return Err(io::Error::other("the descriptor is open for reading only"));
+    }
+    // SAFETY: as above.
+    match unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the copy is new, so nothing else owns it.
+        copy => Ok(unsafe { File::from_raw_fd(copy) }),
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+struct Consumer {
+    child: Child,
+    command: String,
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        // An error only means that the program reaped the child first.
+        if let Ok(status) = self.child.wait()
+            && !status.success()
+        {
+            warn(format_args!("the output command `{}` failed ({status})", self.command));
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Starts the recording, or widens the one that runs, and sets the callbacks that feed it.
+
+use std::ffi::c_char;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Once};
+
+use ringtrace::Sink;
+use ringtrace::internal::{Heapshot, Options, ambient, listen, set_runtime_name};
+
+use super::api::*;
+use super::events::Events;
+use super::profiler::Profiler;
+use super::shutdown::{self, Ending};
+use super::{
+    allocations, blocking, calls, collector, counters, exceptions, fields, heapshot, helper, jit, metadata,
+    names, precompiled, sampling, stacks, threads,
+};
+
+mono_api! {
+    fn load;
+    safe fn mono_get_runtime_build_info() -> *mut c_char;
+}
+
+/// The handle that all of the recording's callbacks are set on. First used during init.
+pub(super) static PROFILER: LazyLock<Profiler> = LazyLock::new(Profiler::new);
+static IS_RUNTIME_READY: AtomicBool = AtomicBool::new(false);
+
+/// Whether the runtime has started up. Hundreds of events come before that.
+#[inline]
+pub(super) fn is_runtime_ready() -> bool {
+    // Relaxed: Mono sets it before it starts the program, on the thread that then does so.
+    IS_RUNTIME_READY.load(Ordering::Relaxed)
+}
+
+/// Records `events` and whatever `options` names, beside what is recorded already. Only during init.
+pub(super) fn start(events: Events, options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
+    let mut wanted = options.clone();
+    if let Some(inherited) = INHERITED.as_ref() {
+        wanted.merge(inherited);
+    }
+    open(options, sinks)?;
+    enable(events);
+    follow(&wanted)
+}
+
+/// What `record` or `RINGTRACE` asks for, before any init has added to it.
+pub(super) static INHERITED: LazyLock<Option<Options>> =
+    LazyLock::new(|| ambient::options().as_deref().cloned());
+
+/// Opens the outputs, and sets only the callbacks that every recording needs.
+pub(super) fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
+    LazyLock::force(&INHERITED);
+    let loaders = [
+        load,
+        allocations::load,
+        blocking::load,
+        collector::load,
+        counters::load,
+        fields::load,
+        heapshot::load,
+        helper::load,
+        jit::load,
+        metadata::load,
+        sampling::load,
+        stacks::load,
+    ];
+    loaders.iter().try_for_each(|load| load())?;
+    ambient::start(options, sinks).map_err(|error| error.to_string())?;
+
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // SAFETY: Mono hands the string over.
+        set_runtime_name(&format!("Mono {}", unsafe { take_text(mono_get_runtime_build_info()) }));
+        PROFILER.runtime_initialized(on_ready);
+        PROFILER.runtime_shutdown_begin(on_shutdown_begin);
+        PROFILER.domain_unloading(on_domain_unloading);
+        PROFILER.image_unloaded(names::forget);
+        threads::install();
+        collector::install();
+        shutdown::before_finish(on_end);
+    });
+    Ok(())
+}
+
+/// Turns events on, at any time.
+pub(super) fn enable(events: Events) {
+    events.switch(true);
+    jit::install(events);
+    metadata::install(events);
+    exceptions::install(events);
+    collector::install_details(events);
+    if events.has_any(Events::COUNTERS) {
+        helper::start();
+    }
+}
+
+/// Sets up what ringtrace's own options ask for.
+fn follow(options: &Options) -> Result<(), String> {
+    // The command server can widen the filter and turn allocations on.
+    let is_controlled = options.port.is_some();
+    if options.records_calls() {
+        calls::trace(if is_controlled { calls::Scope::Program } else { calls::Scope::Filtered });
+    }
+    if options.records_allocations() || is_controlled {
+        allocations::allow();
+        allocations::install();
+    }
+    if options.records_allocations() {
+        enable(Events::SURVIVORS);
+    }
+    stacks::record_whole();
+    if options.alloc && options.alloc_sample.is_none() && precompiled::turn_off() {
+        stacks::use_shadow();
+    }
+    if let Some(when) = options.heapshot {
+        enable(Events::RETENTION);
+        heapshot::schedule(when);
+        if when == Heapshot::OnDemand && !is_controlled {
+            listen(0).map_err(|error| error.to_string())?;
+        }
+    } else if is_controlled {
+        enable(Events::RETENTION);
+        heapshot::accept_requests();
+    }
+    if let Some(rate) = options.sample_hz {
+        sampling::allow(sampling::DEFAULT_BACKLOG);
+        sampling::sample_busy_threads(rate)?;
+    }
+    Ok(())
+}
+
+fn on_ready() {
+    // Relaxed: see `is_runtime_ready`.
+    IS_RUNTIME_READY.store(true, Ordering::Relaxed);
+    metadata::announce_classes();
+    helper::start();
+    heapshot::wake_finalizer();
+    super::log::on_ready();
+}
+
+fn on_domain_unloading(domain: MonoDomain) {
+    // Waiting samples point at code that is about to go.
+    sampling::resolve();
+    metadata::domain_unloading(domain);
+}
+
+fn on_shutdown_begin() {
+    helper::stop();
+    sampling::resolve();
+    heapshot::on_shutdown();
+}
+
+fn on_end(ending: Ending) {
+    match ending {
+        Ending::Orderly => {
+            counters::sample();
+            metadata::on_end();
+        }
+        Ending::Abrupt => helper::stop_without_mono(),
+    }
+}
