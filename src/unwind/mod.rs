@@ -14,7 +14,7 @@ mod tables;
 mod tests;
 
 pub use cache::forget_unwind_rules;
-pub use loader::image_range;
+pub(crate) use loader::image_range;
 use memory::Memory;
 pub(crate) use reuse::Unwinder;
 

@@ -48,6 +48,7 @@ pub(crate) struct Unwinder {
     epoch: u64,
     /// Whether the stack lacks outer frames that another walk might find.
     is_cut: bool,
+    has_new_code: bool,
 }
 
 impl Unwinder {
@@ -59,6 +60,7 @@ impl Unwinder {
             memory: Memory::new(),
             epoch: 0,
             is_cut: false,
+            has_new_code: false,
         }
     }
 
@@ -108,8 +110,7 @@ impl Unwinder {
                 self.is_cut = true;
                 break 0;
             }
-            let rule =
-                cache::cached(registers.ip).unwrap_or_else(|| cache::learn(registers.ip, Context::Ordinary));
+            let rule = cache::cached(registers.ip).unwrap_or_else(|| self.learn(registers.ip));
             let step = rule.step(registers, &mut self.memory);
             self.fresh.push(Fresh { registers, rule, step: step.unwrap_or_default() });
             match step {
@@ -119,6 +120,19 @@ impl Unwinder {
         };
         self.keep(kept);
         kept
+    }
+
+    #[cold]
+    fn learn(&mut self, address: usize) -> Rule {
+        let rule = cache::learn(address, Context::Ordinary);
+        self.has_new_code |= !rule.is_permanent() && rule != Rule::END;
+        rule
+    }
+
+    /// Whether a walk since the last call met code of a library that may be newly loaded.
+    #[inline]
+    pub fn take_new_code(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_code)
     }
 
     /// The index of the first word that a new walk would find changed.

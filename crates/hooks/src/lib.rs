@@ -19,5 +19,6 @@ extern "C" fn at_load() {
     untraced(|| {
         ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
         ambient::arm();
+        malloc::start();
     });
 }

@@ -1,1 +1,53 @@
-//! The allocator hooks.
+//! `malloc` and its relatives, in front of whichever allocator the program would have used.
+//!
+//! They only pass requests on unless allocations are being recorded. Once the library is loaded by
+//! `dlopen` nobody calls them, since the program's own come first.
+
+mod bootstrap;
+mod c;
+mod cpp;
+mod next;
+mod startup;
+mod thread;
+
+use std::ffi::c_void;
+
+use ringtrace::internal::{HeapHooks, record_free, record_free_undone};
+use startup::is_on;
+pub(crate) use startup::{stand_down, start};
+use thread::Thread;
+
+/// Has the next allocator answer a request for `size` bytes, and records the block.
+#[inline(always)]
+fn allocate(size: usize, request: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    let Some(thread) = is_on().then(Thread::current).filter(|thread| !thread.set_inside(true)) else {
+        return request();
+    };
+    let block = request();
+    thread.set_inside(false);
+    if !block.is_null() {
+        thread.allocated(block.addr(), size);
+    }
+    block
+}
+
+/// For a Rust program's `TracingAllocator`.
+#[unsafe(export_name = "ringtrace_internal_heap_hooks_1")]
+static HEAP_HOOKS: HeapHooks = {
+    extern "C" fn is_on() -> bool {
+        startup::is_on()
+    }
+    extern "C" fn set_inside(is_inside: bool) -> bool {
+        Thread::current().set_inside(is_inside)
+    }
+    extern "C" fn allocated(address: usize, size: usize) {
+        Thread::current().allocated(address, size);
+    }
+    extern "C" fn freeing(address: usize) -> bool {
+        record_free(address)
+    }
+    extern "C" fn kept(address: usize) {
+        record_free_undone(address);
+    }
+    HeapHooks { is_on, set_inside, allocated, freeing, kept }
+};

@@ -46,7 +46,7 @@ pub struct TypeShare {
     pub root_count: u64,
     /// The types that refer to the objects, most references first.
     pub referrers: Vec<Referrer>,
-    /// The shortest path from the root that leads to most of the bytes, if any does.
+    /// The shortest path among those of the root and the type of owner that hold most of the bytes.
     pub path: Option<RootPath>,
 }
 
@@ -77,7 +77,7 @@ pub struct RootPath {
     pub omitted_steps: u64,
     /// The name of a [`Holder`].
     pub root: String,
-    /// How many objects of the type are reached from this root.
+    /// How many objects of the type have this root and this type of owner.
     pub count: u64,
 }
 

@@ -96,11 +96,12 @@ impl Roots {
         let Some((_, range)) = below.filter(|(start, range)| slot < range.end || slot == **start) else {
             return (Rank::Other, "[other root]".into());
         };
-        let rank = if STATIC_SOURCES.contains(&range.source) { Rank::Static } else { Rank::Other };
         let source = SOURCES.get(usize::from(range.source)).unwrap_or(&"other root");
         match range.label.as_str() {
-            "" => (rank, format!("[{source}]")),
-            label => (rank, format!("[{source}: {label}]")),
+            // Without its name, the address at least tells one field from another.
+            _ if STATIC_SOURCES.contains(&range.source) => (Rank::Static, format!("[{source} at {slot:#x}]")),
+            "" => (Rank::Other, format!("[{source}]")),
+            label => (Rank::Other, format!("[{source}: {label}]")),
         }
     }
 }

@@ -121,14 +121,15 @@ impl Study<'_> {
         for (object, arrival) in arrivals.iter().enumerate() {
             let Some(arrival) = arrival else { continue };
             let nearest = Reverse((arrival.steps, object as u32));
-            let key = (self.type_of[object], arrival.holder);
+            // The nearest object of all may be an exception, so the kind of owner counts too.
+            let key = (self.type_of[object], arrival.holder, self.type_of[arrival.previous as usize]);
             let share = shares.entry(key).or_insert(Share { bytes: 0, count: 0, nearest });
             share.bytes = share.bytes.saturating_add(self.graph.sizes[object]);
             share.count += 1;
             share.nearest = share.nearest.max(nearest);
         }
         let mut largest = vec![None; self.types.len()];
-        for ((index, holder), share) in shares {
+        for ((index, holder, _), share) in shares {
             largest[index as usize] = largest[index as usize].max(Some((share, holder)));
         }
         for (index, largest) in largest.into_iter().enumerate() {

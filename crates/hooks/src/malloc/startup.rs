@@ -1,0 +1,70 @@
+//! Getting ready, which cannot wait for this library's constructor: those of others run before it.
+
+use std::sync::Once;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ringtrace::internal::{allocations_on, ambient, untraced};
+
+use super::{cpp, next};
+
+const NEW: u8 = 0;
+/// A call that comes now is `dlsym`'s.
+const LOOKING_UP: u8 = 1;
+const WATCHING: u8 = 2;
+const STOOD_DOWN: u8 = 3;
+
+/// Relaxed: it publishes nothing. A thread that reads an old value skips or records one more call.
+static STATE: AtomicU8 = AtomicU8::new(NEW);
+
+/// Whether calls are to be recorded.
+#[inline(always)]
+pub(super) fn is_on() -> bool {
+    match STATE.load(Relaxed) {
+        WATCHING => allocations_on(),
+        STOOD_DOWN => false,
+        _ => look_up() && allocations_on(),
+    }
+}
+
+/// Finds the real allocator, once, and says whether this process's `malloc` is of interest.
+#[cold]
+#[inline(never)]
+fn look_up() -> bool {
+    if STATE.compare_exchange(NEW, LOOKING_UP, Relaxed, Relaxed).is_ok() {
+        // SAFETY: `errno` is this thread's, and the name is terminated.
+        unsafe {
+            let errno = *libc::__errno_location();
+            let is_mono = !libc::dlsym(libc::RTLD_DEFAULT, c"mono_profiler_create".as_ptr()).is_null();
+            cpp::look_up();
+            // Last, since a lookup that succeeds clears the `dlerror` of those that failed.
+            next::look_up();
+            *libc::__errno_location() = errno;
+            STATE.store(if is_mono { STOOD_DOWN } else { WATCHING }, Relaxed);
+        }
+    }
+    STATE.load(Relaxed) == WATCHING
+}
+
+/// Arms a recording of allocations, before the first constructor of any library.
+///
+/// The first `malloc` cannot do this: it may come from `atexit` or `pthread_atfork`, with their
+/// locks held, and arming calls both.
+pub(crate) fn start() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        untraced(|| {
+            let options = ambient::options_from_environment().ok().flatten();
+            if look_up() && options.is_some_and(|options| options.records_allocations()) {
+                ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
+                ambient::arm();
+            }
+        });
+    });
+}
+
+/// Records no `malloc` from now on, in a process whose runtime reports its own objects.
+pub(crate) fn stand_down() {
+    look_up();
+    STATE.store(STOOD_DOWN, Relaxed);
+}

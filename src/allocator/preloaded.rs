@@ -1,0 +1,72 @@
+//! A Rust program under `ringtrace record` holds two runtimes: this crate and the shared library.
+//!
+//! If the library records `malloc`, [`TracingAllocator`](super::global::TracingAllocator) reports to
+//! it as well. All blocks are then in one heap, and one that the inner allocator takes from `malloc`
+//! is counted once.
+
+use std::ffi::CStr;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::sys::KeepErrno;
+
+/// The name that the library exports its [`HeapHooks`] under. The two runtimes may be of different
+/// versions, so a change of layout needs a new name.
+const SYMBOL: &CStr = c"ringtrace_internal_heap_hooks_1";
+
+/// Where allocations are reported.
+#[derive(Debug)]
+#[repr(C)]
+pub struct HeapHooks {
+    /// Whether allocations are wanted.
+    pub is_on: extern "C" fn() -> bool,
+    /// Sets whether this thread is inside an allocator, whose own requests are not the program's.
+    /// Gives the previous setting.
+    pub set_inside: extern "C" fn(bool) -> bool,
+    /// Takes the address and size of a new block.
+    pub allocated: extern "C" fn(usize, usize),
+    /// As [`record_free`](super::record::record_free).
+    pub freeing: extern "C" fn(usize) -> bool,
+    /// As [`record_free_undone`](super::record::record_free_undone).
+    pub kept: extern "C" fn(usize),
+}
+
+const UNKNOWN: *mut HeapHooks = ptr::dangling_mut();
+
+/// Relaxed: every thread would find the same constant, which the loader put in place.
+static LIBRARY: AtomicPtr<HeapHooks> = AtomicPtr::new(UNKNOWN);
+
+/// The library's hooks, while it is recording allocations.
+#[inline(always)]
+pub(super) fn library() -> Option<&'static HeapHooks> {
+    let known = LIBRARY.load(Relaxed);
+    if known.is_null() { None } else { recording_library(known) }
+}
+
+#[inline(never)]
+fn recording_library(known: *mut HeapHooks) -> Option<&'static HeapHooks> {
+    let hooks = if known == UNKNOWN { look_up() } else { known };
+    // SAFETY: it is null, or a static of a library that is never unloaded.
+    unsafe { hooks.as_ref() }.filter(|hooks| (hooks.is_on)())
+}
+
+#[cold]
+fn look_up() -> *mut HeapHooks {
+    let _errno = KeepErrno::new();
+    // If `dlsym` allocates through this very allocator, it finds no library.
+    LIBRARY.store(ptr::null_mut(), Relaxed);
+    // SAFETY: both names are terminated.
+    let hooks = unsafe {
+        if libc::getenv(c"LD_PRELOAD".as_ptr()).is_null() {
+            return ptr::null_mut();
+        }
+        let hooks = libc::dlsym(libc::RTLD_DEFAULT, SYMBOL.as_ptr());
+        if hooks.is_null() {
+            libc::dlerror();
+        }
+        hooks.cast()
+    };
+    LIBRARY.store(hooks, Relaxed);
+    hooks
+}
