@@ -1,0 +1,60 @@
+//! Reads one side of a comparison.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use ringtrace::Ending;
+use ringtrace_analysis::Config;
+use ringtrace_compare::{Profile, Summary};
+
+use crate::input;
+
+/// Enough to get past the white space that a summary may start with.
+const SNIFFED_BYTES: u64 = 256;
+
+pub fn trace_or_summary(path: &Path) -> anyhow::Result<Profile> {
+    either(path).with_context(|| format!("cannot use {}", path.display()))
+}
+
+fn either(path: &Path) -> anyhow::Result<Profile> {
+    let is_stdin = path == Path::new("-");
+    let mut source: Box<dyn Read> =
+        if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.by_ref().take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
+    if Summary::is_summary(&bytes) {
+        let limit = Summary::MAX_FILE_SIZE;
+        source.take(limit).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= limit, "a summary can be at most {} MiB", limit >> 20);
+        return Ok(Summary::parse(&bytes)?.into());
+    }
+    ensure!(!is_utf16(&bytes), "it is UTF-16 text; save it as UTF-8");
+    if !is_stdin && path.is_file() {
+        return trace(path);
+    }
+    // A pipe cannot give its first bytes again.
+    let mut copy = tempfile::NamedTempFile::new()?;
+    io::copy(&mut bytes.chain(source), &mut copy)?;
+    trace(copy.path())
+}
+
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
+/// Reads a trace, which must hold the whole of a run that succeeded.
+pub fn trace(path: &Path) -> anyhow::Result<Profile> {
+    let (report, trace) = input::Options::default().report(&[path.to_owned()], Config::default())?;
+    // A run that failed early does less work, and would pass as an improvement.
+    let processes = || trace.catalog.processes().map(|(_, process)| process);
+    for process in processes().filter(|process| !processes().any(|other| other.pid == process.parent_pid)) {
+        match process.ending {
+            Ending::Exited(status @ 1..) => bail!("the recorded program failed with status {status}"),
+            Ending::Killed(signal) => bail!("the recorded program was killed by signal {signal}"),
+            _ => {}
+        }
+    }
+    Ok(Profile::new(&report, &trace.catalog)?)
+}

@@ -1,0 +1,161 @@
+//! Judges one time: a method's, the sum of all methods', or the whole program's.
+
+use super::estimate::{Estimate, LogPair, chance_of_order, lower_quartile, median};
+use crate::comparison::Status;
+
+/// The one-sided chance of error of the plain 99% interval, which sizes an effect.
+const SIZING_RISK: f64 = 0.005;
+/// The chance, at one look, of clearing a measure that is right at its threshold.
+const CLEARING_RISK: f64 = 0.025;
+/// No change below this fails: two copies of one file can differ by as much.
+const MIN_CHANGE_NS: f64 = 100_000.0;
+/// The share by which the hooks' cost may vary between builds, with the alignment of code.
+const TRACER_VARIATION: f64 = 0.1;
+/// At least this share of a measured time is taken to be the method's own.
+const MIN_OWN_SHARE: f64 = 0.1;
+/// Added to every time, so that one of zero has a logarithm.
+const OFFSET_NS: f64 = 1000.0;
+
+/// A time from one run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    pub ns: f64,
+    /// The part of it that is put down to the tracer.
+    pub tracer_ns: f64,
+}
+
+impl Sample {
+    pub fn add(&mut self, other: Self) {
+        self.ns += other.ns;
+        self.tracer_ns += other.tracer_ns;
+    }
+
+    pub fn own_ns(&self) -> f64 {
+        (self.ns - self.tracer_ns).max(self.ns * MIN_OWN_SHARE)
+    }
+}
+
+/// The times that would have been measured had both sides made as many events as the busier.
+fn levelled([base, new]: [Sample; 2]) -> [f64; 2] {
+    let tracer_ns = base.tracer_ns.max(new.tracer_ns);
+    [base, new].map(|side| side.ns + (tracer_ns - side.tracer_ns) + OFFSET_NS)
+}
+
+#[derive(Clone, Debug)]
+pub struct Measure {
+    pub threshold: f64,
+    pub budget: Option<u64>,
+    pub pairs: Vec<[Sample; 2]>,
+}
+
+/// A measure's part of the chance of a false alarm.
+#[derive(Clone, Copy)]
+pub struct Risk {
+    pub in_all: f64,
+    pub each_look: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Judgement {
+    /// `Regressed`, `Improved`, `Unchanged` or `Undecided`.
+    pub status: Status,
+    /// `OverBudget`, `Unchanged` or `Undecided`.
+    pub budget_status: Status,
+    /// Whether more pairs could change either.
+    pub is_open: bool,
+    pub base_ns: f64,
+    pub new_ns: f64,
+    /// The corrected interval of the change, as fractions of `base_ns`.
+    pub interval: [f64; 2],
+}
+
+impl Measure {
+    pub fn new(threshold: f64, budget: Option<u64>) -> Self {
+        Self { threshold, budget, pairs: Vec::new() }
+    }
+
+    pub fn logarithms(&self) -> Vec<LogPair> {
+        self.pairs.iter().map(|&pair| levelled(pair).map(f64::ln)).collect()
+    }
+
+    /// Its size, alike for both sides.
+    pub fn typical_ns(&self) -> f64 {
+        median(self.pairs.iter().map(|[base, new]| (base.own_ns() + new.own_ns()) / 2.0))
+    }
+
+    /// `drift` is how slow the machine was in each run, going by the other methods.
+    pub fn judge(&self, risk: Risk, floor_ns: f64, drift: Option<&[LogPair]>) -> Judgement {
+        let typical = |of: fn([Sample; 2]) -> f64| lower_quartile(self.pairs.iter().copied().map(of));
+        let scale_ns = typical(|pair| levelled(pair)[0]);
+        let base_ns = typical(|[base, _]| base.own_ns()).max(1.0);
+        let tracer_doubt_ns = typical(|[base, new]| {
+            (new.tracer_ns - base.tracer_ns).abs() + base.tracer_ns.min(new.tracer_ns) * TRACER_VARIATION
+        });
+        let allowed_ns = (base_ns * self.threshold).max(floor_ns).max(tracer_doubt_ns).max(MIN_CHANGE_NS);
+        let allowed = (allowed_ns / scale_ns).ln_1p();
+
+        let times = self.logarithms();
+        let raw = Estimate::new(&times);
+        let steadied = drift.map(|drift| {
+            let steady = |(pair, drift): (&LogPair, &LogPair)| [pair[0] - drift[0], pair[1] - drift[1]];
+            let times: Vec<_> = times.iter().zip(drift).map(steady).collect();
+            (Estimate::new(&times), times, Estimate::new(drift))
+        });
+        let views = if steadied.is_some() { 2.0 } else { 1.0 };
+        let (risk_in_all, risk) = (risk.in_all / views, risk.each_look / views);
+        // The estimate that shows `side` to be the slower, if there is one.
+        let proof = |side: usize| {
+            let sign = if side == 1 { 1.0 } else { -1.0 };
+            let shows = |estimate: Estimate, times: &[LogPair]| {
+                let estimate = estimate.times(sign);
+                estimate.is_above(allowed, SIZING_RISK)
+                    && estimate.is_above(0.0, risk)
+                    && chance_of_order(times, side) <= risk_in_all
+            };
+            if shows(raw, &times) {
+                return Some(raw);
+            }
+            // Against the other methods, one looks slower when they all get faster. So that view
+            // counts only where the clock agrees.
+            let clock = raw.times(sign);
+            let clock_agrees = clock.center > allowed && clock.is_above(0.0, SIZING_RISK);
+            let (estimate, times, _) = steadied.as_ref()?;
+            (clock_agrees && shows(*estimate, times)).then_some(*estimate)
+        };
+        let is_within = |estimate: &Estimate| estimate.is_below(allowed, CLEARING_RISK);
+        let is_cleared = is_within(&raw)
+            || raw.center < allowed
+                && steadied.as_ref().is_some_and(|(own, _, drift)| is_within(own) && is_within(drift));
+        let (status, estimate) = match (proof(1), proof(0)) {
+            (Some(estimate), _) => (Status::Regressed, estimate),
+            (_, Some(estimate)) => (Status::Improved, estimate),
+            _ if is_cleared => (Status::Unchanged, raw),
+            _ => (Status::Undecided, raw),
+        };
+        let may_have_improved = status == Status::Unchanged && raw.center < -allowed;
+        let budget_status = self.judge_budget(risk);
+        let fraction = |change: f64| (change.exp_m1() * scale_ns / base_ns).clamp(-1.0, f64::MAX);
+        let margin = estimate.margin(risk);
+        Judgement {
+            status,
+            budget_status,
+            is_open: status == Status::Undecided || budget_status == Status::Undecided || may_have_improved,
+            base_ns,
+            new_ns: base_ns * (1.0 + fraction(estimate.center)),
+            interval: [estimate.center - margin, estimate.center + margin].map(fraction),
+        }
+    }
+
+    fn judge_budget(&self, risk: f64) -> Status {
+        let Some(budget) = self.budget else { return Status::Unchanged };
+        let over = |[_, new]: &[Sample; 2]| ((new.own_ns() + OFFSET_NS) / (budget as f64 + OFFSET_NS)).ln();
+        let estimate = Estimate::trimmed(self.pairs.iter().map(over).collect());
+        if estimate.is_above(0.0, risk) {
+            Status::OverBudget
+        } else if estimate.is_below(0.0, CLEARING_RISK) {
+            Status::Unchanged
+        } else {
+            Status::Undecided
+        }
+    }
+}

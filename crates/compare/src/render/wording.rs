@@ -1,0 +1,107 @@
+//! The words that the table and the Markdown share. Names are kept apart, for each to quote.
+
+use ringtrace_analysis::text::count;
+
+use crate::comparison::{Comparison, Finding, Kind, Status, Verdict};
+use crate::metric::Metric;
+
+/// How many findings of one status are listed: of those that fail, and of the others.
+const FAILING_ROWS: usize = 20;
+const OTHER_ROWS: usize = 8;
+const CALLER_ROWS: usize = 3;
+
+/// The most telling findings and then the totals, with a line on those left out.
+pub fn shortlist(comparison: &Comparison) -> (Vec<&Finding>, Option<String>) {
+    let is_listed_as_total = |finding: &Finding| finding.kind == Kind::Program && finding.budget.is_none();
+    let findings: Vec<_> =
+        comparison.findings.iter().filter(|finding| !is_listed_as_total(finding)).collect();
+    let groups = findings
+        .chunk_by(|a, b| (a.status, a.metric == Metric::TotalNs) == (b.status, b.metric == Metric::TotalNs));
+    let limit = |group: &[&Finding]| if group[0].status.fails() { FAILING_ROWS } else { OTHER_ROWS };
+    let mut shown: Vec<_> = groups.flat_map(|group| group.iter().copied().take(limit(group))).collect();
+    let left_out = findings.len() - shown.len();
+    shown.extend(&comparison.totals);
+    (shown, (left_out > 0).then(|| format!("{} more findings are in --json.", count(left_out as u64))))
+}
+
+fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        percent if percent >= 1e6 => "any".into(),
+        percent if percent.abs() >= 100.0 => format!("{percent:+.0}%"),
+        percent if percent.abs() < 0.1 && percent != 0.0 => format!("{percent:+.3}%"),
+        percent => format!("{percent:+.1}%"),
+    }
+}
+
+fn change(finding: &Finding) -> String {
+    let ratio = finding.new as f64 / finding.base as f64;
+    let size = match (finding.base, finding.new) {
+        (base, new) if base == new => "0%".into(),
+        (0, _) => "new".into(),
+        (_, 0) => "gone".into(),
+        _ if ratio >= 100.0 => format!("{ratio:.0} times"),
+        _ => percent(ratio - 1.0),
+    };
+    match (finding.budget, finding.interval) {
+        (Some(budget), _) => format!("budget {}", finding.metric.format(budget)),
+        (_, Some([low, high])) => format!("{size} ({} to {})", percent(low), percent(high)),
+        _ => size,
+    }
+}
+
+/// The status, the measure, both values and the change.
+pub fn cells(finding: &Finding) -> [String; 5] {
+    let Finding { status, metric, base, new, .. } = *finding;
+    [status.label().into(), metric.label().into(), metric.format(base), metric.format(new), change(finding)]
+}
+
+/// Lines that go under a finding: words, then a name.
+pub fn details(finding: &Finding) -> Vec<(String, &str)> {
+    let mut lines = Vec::new();
+    if !finding.class.is_empty() {
+        lines.push(("of type".into(), &*finding.class));
+    }
+    lines.extend(finding.via.iter().map(|caller| ("via".into(), &**caller)));
+    lines.extend(finding.includes.iter().map(|name| ("with the time of the new".into(), &**name)));
+    for caller in finding.callers.iter().take(CALLER_ROWS) {
+        let sign = if caller.new > caller.base { '+' } else { '-' };
+        lines.push((format!("{sign}{} from", count(caller.base.abs_diff(caller.new))), &*caller.name));
+    }
+    lines
+}
+
+/// The verdict, the name that it is about if any, and the rest of the sentence.
+pub fn headline(comparison: &Comparison) -> (&'static str, &str, String) {
+    let about = |verdict, wanted: fn(Status) -> bool| {
+        let finding = comparison.findings.iter().find(|finding| wanted(finding.status));
+        finding.map_or((verdict, "", String::new()), |finding| {
+            let [_, measure, base, new, change] = cells(finding);
+            (verdict, &*finding.name, format!(", {measure} {base} to {new}, {change}"))
+        })
+    };
+    match comparison.verdict {
+        Verdict::Regressed => about("regressed", Status::fails),
+        Verdict::Improved => about("improved", |status| status == Status::Improved),
+        Verdict::Unchanged => ("unchanged", "", "nothing that is gated moved past its threshold".into()),
+        Verdict::Inconclusive if comparison.effort.is_some() => (
+            "inconclusive",
+            "",
+            "no regression was shown, and none is ruled out; try a larger --budget".into(),
+        ),
+        Verdict::Inconclusive => ("inconclusive", "", "there is no exact measure to gate on".into()),
+    }
+}
+
+/// What the times rest on.
+pub fn effort(comparison: &Comparison) -> Option<String> {
+    let is_ungated_time = |finding: &Finding| finding.metric.is_time() && finding.status == Status::Changed;
+    match comparison.effort {
+        Some(effort) => Some(format!(
+            "{} pairs of traced runs, and {} of plain ones for the total time. Self times are less {:.0} ns for each event.",
+            effort.traced_pairs, effort.plain_pairs, effort.event_cost_ns
+        )),
+        None => comparison.findings.iter().any(is_ungated_time).then(|| {
+            "Times from one pair of runs are mostly noise; `ringtrace bench` can judge them.".into()
+        }),
+    }
+}

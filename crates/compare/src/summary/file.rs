@@ -1,0 +1,230 @@
+//! The baseline file: JSON, sorted by name, with one entry a line so that it diffs well.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use ringtrace::internal::Options;
+use serde::{Deserialize, Serialize};
+
+use super::{Recorded, Subject, Summary};
+use crate::Error;
+use crate::metric::Metric;
+use crate::names::Name;
+
+const VERSION: u64 = 1;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+#[derive(Deserialize)]
+struct Header {
+    ringtrace_summary: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+struct File {
+    events: String,
+    duration_ns: Option<u64>,
+    peak_bytes: u64,
+    methods: Vec<Method>,
+    sites: Vec<Site>,
+    exceptions: Vec<Exception>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Method {
+    name: String,
+    image: String,
+    calls: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_ns: Option<u64>,
+    callers: BTreeMap<String, u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Site {
+    name: String,
+    image: String,
+    #[serde(rename = "type", default, skip_serializing_if = "String::is_empty")]
+    class: String,
+    count: u64,
+    bytes: u64,
+    via: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Exception {
+    #[serde(rename = "type")]
+    class: String,
+    count: u64,
+}
+
+impl Summary {
+    /// The largest file that is read, in bytes.
+    pub const MAX_FILE_SIZE: u64 = 256 << 20;
+
+    /// Whether a file that starts like this is a summary rather than a trace.
+    pub fn is_summary(first_bytes: &[u8]) -> bool {
+        first_bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(first_bytes).trim_ascii_start().starts_with(b"{")
+    }
+
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+        let damaged = |error| Error(format!("the summary is damaged: {error}"));
+        match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.ringtrace_summary {
+            Some(VERSION) => {}
+            Some(version) => {
+                return Err(Error(format!(
+                    "the summary has version {version}, and this ringtrace reads version {VERSION}"
+                )));
+            }
+            None => {
+                return Err(Error("this JSON is not a summary; `ringtrace diff --save` makes one".into()));
+            }
+        }
+        let file: File = serde_json::from_slice(bytes).map_err(damaged)?;
+        let options = Options::parse(&file.events)
+            .map_err(|error| Error(format!("the summary's `events` are damaged: {error}")))?;
+        let mut summary = Self {
+            recorded: Recorded::new(&Options { has_other_events: true, ..options }),
+            has_times: file.duration_ns.is_some(),
+            values: BTreeMap::new(),
+        };
+        let duration = file.duration_ns.unwrap_or(0);
+        summary.add(Subject::Program, &[(Metric::PeakBytes, file.peak_bytes), (Metric::TotalNs, duration)]);
+        for method in file.methods {
+            let name = Name::new(&method.name, &method.image);
+            for (caller, calls) in method.callers {
+                let edge = Subject::Edge { callee: name.clone(), caller: caller.into() };
+                summary.add(edge, &[(Metric::Calls, calls)]);
+            }
+            let values = [
+                (Metric::Calls, method.calls),
+                (Metric::SelfNs, method.self_ns.unwrap_or(0)),
+                (Metric::TotalNs, method.total_ns.unwrap_or(0)),
+            ];
+            summary.add(Subject::Method(name), &values);
+        }
+        for site in file.sites {
+            let subject = Subject::Site {
+                function: Name::new(&site.name, &site.image),
+                callers: site.via.into_iter().map(Into::into).collect(),
+                class: site.class.into(),
+            };
+            summary.add(subject, &[(Metric::Allocations, site.count), (Metric::AllocatedBytes, site.bytes)]);
+        }
+        for exception in file.exceptions {
+            summary.add(Subject::Exception(exception.class.into()), &[(Metric::Exceptions, exception.count)]);
+        }
+        Ok(summary)
+    }
+
+    /// Writes it. Without times, two runs of a deterministic program give the same bytes.
+    pub fn write(&self, out: &mut dyn Write, with_times: bool) -> io::Result<()> {
+        let file = self.to_file(with_times && self.has_times);
+        writeln!(out, "{{\n  \"ringtrace_summary\": {VERSION},")?;
+        writeln!(out, "  \"events\": {},", serde_json::to_string(&file.events)?)?;
+        if let Some(duration) = file.duration_ns {
+            writeln!(out, "  \"duration_ns\": {duration},")?;
+        }
+        write!(out, "  \"peak_bytes\": {}", file.peak_bytes)?;
+        write_list(out, "methods", &file.methods)?;
+        write_list(out, "sites", &file.sites)?;
+        write_list(out, "exceptions", &file.exceptions)?;
+        writeln!(out, "\n}}")
+    }
+
+    fn to_file(&self, with_times: bool) -> File {
+        let mut file = File { events: self.recorded.0.to_string(), ..File::default() };
+        let mut callers = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (subject, values) in &self.values {
+            if let Subject::Edge { callee, caller } = subject {
+                callers.entry(callee).or_default().insert(caller.to_string(), values[Metric::Calls]);
+            }
+        }
+        for (subject, values) in &self.values {
+            let time = |metric| with_times.then_some(values[metric]);
+            match subject {
+                Subject::Program => {
+                    (file.peak_bytes, file.duration_ns) = (values[Metric::PeakBytes], time(Metric::TotalNs));
+                }
+                Subject::Method(name) => file.methods.push(Method {
+                    name: name.name.to_string(),
+                    image: name.image.to_string(),
+                    calls: values[Metric::Calls],
+                    self_ns: time(Metric::SelfNs),
+                    total_ns: time(Metric::TotalNs),
+                    callers: callers.remove(name).unwrap_or_default(),
+                }),
+                Subject::Site { function, callers, class } => file.sites.push(Site {
+                    name: function.name.to_string(),
+                    image: function.image.to_string(),
+                    class: class.to_string(),
+                    count: values[Metric::Allocations],
+                    bytes: values[Metric::AllocatedBytes],
+                    via: callers.iter().map(ToString::to_string).collect(),
+                }),
+                Subject::Exception(class) => {
+                    file.exceptions
+                        .push(Exception { class: class.to_string(), count: values[Metric::Exceptions] });
+                }
+                Subject::Edge { .. } | Subject::Class(_) => {}
+            }
+        }
+        file
+    }
+}
+
+fn write_list(out: &mut dyn Write, key: &str, entries: &[impl Serialize]) -> io::Result<()> {
+    write!(out, ",\n  \"{key}\": [")?;
+    for (index, entry) in entries.iter().enumerate() {
+        write!(out, "{}\n    {}", if index == 0 { "" } else { "," }, serde_json::to_string(entry)?)?;
+    }
+    write!(out, "{}]", if entries.is_empty() { "" } else { "\n  " })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Baselines like this one are in users' repositories, so it must stay readable.
+    const VERSION_1: &str = r#"{
+  "ringtrace_summary": 1,
+  "events": "calls,alloc,exclude=log*",
+  "peak_bytes": 64,
+  "methods": [
+    {"name":"main","image":"[main]","calls":1,"callers":{}},
+    {"name":"say \"hi\"\n","image":"libx.so","calls":7,"callers":{"main":7}}
+  ],
+  "sites": [
+    {"name":"f","image":"[main]","type":"string","count":2,"bytes":64,"via":["main"]}
+  ],
+  "exceptions": []
+}
+"#;
+
+    #[test]
+    fn a_file_is_written_back_unchanged_however_it_was_saved() {
+        for text in [VERSION_1.into(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
+            assert!(Summary::is_summary(text.as_bytes()));
+            let summary = Summary::parse(text.as_bytes()).unwrap();
+            assert_eq!(summary.get(&Subject::Method(Name::new("say \"hi\"\n", "libx.so")))[Metric::Calls], 7);
+            let mut written = Vec::new();
+            summary.write(&mut written, true).unwrap();
+            assert_eq!(String::from_utf8(written).unwrap(), VERSION_1);
+        }
+    }
+
+    #[test]
+    fn other_versions_and_damage_are_refused() {
+        let refusal = |text: &str| Summary::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(refusal(&VERSION_1.replace("summary\": 1", "summary\": 2")).contains("version 2"));
+        assert!(refusal("{\"schema\": 1}").contains("not a summary"));
+        assert!(refusal(&VERSION_1.replace("  \"sites", "<<<<<<< HEAD\n  \"sites")).contains("line 9"));
+        assert!(refusal(&VERSION_1.replace("\"calls\":7,", "")).contains("`calls`"));
+        for end in 0..VERSION_1.trim_end().len() {
+            assert!(Summary::parse(&VERSION_1.as_bytes()[..end]).is_err());
+        }
+    }
+}
