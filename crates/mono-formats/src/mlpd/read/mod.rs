@@ -215,7 +215,7 @@ impl<'a> Reading<'a> {
             return Err(Error::new(ErrorKind::Format, why));
         }
         let lacks_end = self.awaits_end.unwrap_or(self.main_thread.is_some() || !self.has_events);
-        let ending = if damage.is_some() || lacks_end { Ending::Unknown } else { Ending::Finished };
+        let ending = if damage.is_some() || lacks_end { Ending::Unknown } else { Ending::Gone };
         let problems = self.problems(damage, lacks_end);
         let (catalog, process) = (self.names.catalog, self.process);
         problems.into_iter().for_each(|text| catalog.add_problem(process, text));

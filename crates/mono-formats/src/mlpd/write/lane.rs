@@ -5,7 +5,7 @@ use ringtrace::{Batch, Catalog, Event, Exit, MethodId, StackId};
 
 use super::counters::Value;
 use super::encode::{Encoder, Queue};
-use super::ledger::{Entry, Ledger, image_file, is_guid, method_key};
+use super::ledger::{Ledger, image_file, is_guid, method_key};
 use super::omissions::{Omission, Omissions};
 use super::snapshot::Snapshot;
 use super::{Clock, DEFAULT_MAX_FRAMES, Sync, WriterOptions};
@@ -152,10 +152,10 @@ impl Lane {
             }
             Event::Managed(event) => self.managed(catalog, time, event, shared),
             Event::Count { counter, value } => {
-                shared.ledger.add(time, Entry::Counter { counter, value: Value::Whole(value) });
+                shared.ledger.counter(counter, Value::Whole(value), time);
             }
             Event::Measure { counter, value } => {
-                shared.ledger.add(time, Entry::Counter { counter, value: Value::Fraction(value) });
+                shared.ledger.counter(counter, Value::Fraction(value), time);
             }
             Event::Sample { .. } | Event::FreeUndone { .. } => {}
             Event::Dropped { count } => shared.omissions.add(Omission::Dropped, count),

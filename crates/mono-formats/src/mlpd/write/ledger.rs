@@ -28,7 +28,7 @@ fn class_key(class: ClassId) -> u64 {
     class.index() as u64 * 2 + 2
 }
 
-/// When an id is defined; never, at first.
+/// When an id is defined; never, at first. A use before that time defines it again.
 #[derive(Clone, Copy)]
 struct Since(u64);
 
@@ -53,6 +53,7 @@ pub enum Entry {
     Method { method: MethodId, address: u64, size: u64 },
     ThreadName { thread: u64, name: String },
     Sample { thread: u64, stack: StackId, address: u64, max_frames: usize },
+    CounterDescription { counter: CounterId, first: Value },
     Counter { counter: CounterId, value: Value },
 }
 
@@ -65,6 +66,8 @@ pub struct Ledger {
     images: Vec<bool>,
     classes: Vec<ClassState>,
     methods: Vec<Since>,
+    written_code: Vec<(u64, u64)>,
+    described_counters: Vec<Since>,
     further_vtables: u64,
     has_missing_class: bool,
     code: Code,
@@ -153,6 +156,15 @@ impl Ledger {
         self.add(time, Entry::Method { method, address, size });
     }
 
+    pub fn counter(&mut self, counter: CounterId, value: Value, time: u64) {
+        let since = slot(&mut self.described_counters, counter.index());
+        if since.0 == u64::MAX {
+            *since = Since(time.min(self.floor));
+            self.add(time.min(self.floor), Entry::CounterDescription { counter, first: value });
+        }
+        self.add(time.max(self.described_counters[counter.index()].0), Entry::Counter { counter, value });
+    }
+
     /// The key of an image that is used at `time`.
     pub fn image(&mut self, image: ImageId, time: u64) -> u64 {
         self.image_loaded(image, time.min(self.floor));
@@ -193,10 +205,11 @@ impl Ledger {
         self.add(time, Entry::Method { method, address: 0, size: 0 });
     }
 
-    /// Writes the entries up to the time `limit`.
+    /// Writes the entries up to the time `limit`. Any that came late move up to the last sync point.
     pub fn write_until(
         &mut self,
         catalog: &Catalog,
+        last_sync: u64,
         limit: u64,
         to: &mut Encoder,
         out: &mut impl Write,
@@ -205,12 +218,12 @@ impl Ledger {
             self.entries.make_contiguous().sort_by_key(|&(time, _)| time);
         }
         let Some(&(first, _)) = self.entries.front() else { return Ok(()) };
-        to.begin(LEDGER_THREAD, first);
+        to.begin(LEDGER_THREAD, first.max(last_sync));
         while let Some((time, entry)) = self.entries.pop_front_if(|(time, _)| *time <= limit) {
             if !matches!(entry, Entry::Counter { .. }) {
                 self.counters.close(to);
             }
-            self.encode(catalog, time, entry, to);
+            self.encode(catalog, time.max(last_sync), entry, to);
             if to.is_full() {
                 self.counters.close(to);
                 to.write_to(out)?;
@@ -247,6 +260,12 @@ impl Ledger {
                 to.event(tag::LOAD, time).byte(subject::VTABLE).pointer(MISSING).pointer(0).pointer(MISSING);
             }
             Entry::Method { method, address, size } => {
+                // A later definition replaces an earlier one, so it must repeat the code's place.
+                let written = slot(&mut self.written_code, method.index());
+                if address != 0 {
+                    *written = (address, size);
+                }
+                let (address, size) = *written;
                 to.event(tag::METHOD, time).method(method_key(method));
                 to.pointer(address).unsigned(size).text(&catalog.method(method).name);
             }
@@ -259,7 +278,10 @@ impl Ledger {
                 let frames = self.samples.frames.iter().take(max_frames).map(|&method| method_key(method));
                 to.event(tag::SAMPLE, time).pointer(thread).unsigned(1).pointer(address).methods(frames);
             }
-            Entry::Counter { counter, value } => self.counters.encode(catalog, counter, value, time, to),
+            Entry::CounterDescription { counter, first } => {
+                self.counters.describe(catalog, counter, first, time, to)
+            }
+            Entry::Counter { counter, value } => self.counters.encode(counter, value, time, to),
         }
     }
 }

@@ -211,7 +211,7 @@ impl<W: Write> Writer<W> {
     /// Writes every event up to the time `limit`.
     fn write_stretch(&mut self, catalog: &Catalog, limit: u64) -> io::Result<()> {
         let Some(output) = &mut self.output else { return Ok(()) };
-        self.shared.ledger.write_until(catalog, limit, &mut self.shared.encoder, output)?;
+        self.shared.ledger.write_until(catalog, self.last_sync.0, limit, &mut self.shared.encoder, output)?;
         for &index in &self.waiting {
             let queue = &mut self.lanes[index].queue;
             self.waiting_bytes -= queue.bytes;
