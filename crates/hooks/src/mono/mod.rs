@@ -1,6 +1,7 @@
 //! The profiler module that Mono loads for `--profile=ringtrace[:OPTIONS]`.
 
 mod allocations;
+mod aot;
 mod api;
 mod blocking;
 mod calls;
@@ -40,7 +41,7 @@ mono_api! {
 type Init = fn(&str) -> Result<(), String>;
 
 /// What stands in for each of Mono's own profilers.
-const MODES: &[(&str, Init)] = &[("log", log::init)];
+const MODES: &[(&str, Init)] = &[("aot", aot::init), ("log", log::init)];
 
 const BAD_USAGE: c_int = 2;
 

@@ -1,0 +1,174 @@
+//! `--profile=ringtrace:aot`: the options and file format of Mono's AOT profiler.
+//!
+//! Methods are named as they are first used, so writing the profile needs nothing from Mono. That
+//! is why it outlives an unloaded domain or an unhandled exception.
+
+mod gathering;
+mod options;
+mod pattern;
+mod receiver;
+
+use std::ffi::CString;
+use std::io::Write;
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use ringtrace::internal::{AfterCommand, Options, add_command, ambient, listen, spawn_untraced, warn};
+
+use super::api::{MonoMethod, mono_method_get_token};
+use super::blocking::while_collectable;
+use super::events::Events;
+use super::profiler::{Profiler, shield};
+use super::{recording, shutdown};
+use options::AotOptions;
+use pattern::Pattern;
+use receiver::Receiver;
+
+const DEFAULT_OUTPUT: &str = "output.aotprofile";
+/// How long the runtime's shutdown waits for a call of the receiver on another thread, which
+/// `Environment.Exit` may have frozen.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+struct Settings {
+    duration: Option<Duration>,
+    write_at: Option<Pattern>,
+    receiver: Option<Receiver>,
+    verbose: bool,
+}
+
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+/// The thread that is ending the profile.
+static STOPPER: Mutex<Option<ThreadId>> = Mutex::new(None);
+static STOPPED: Condvar = Condvar::new();
+
+/// Who ends the profile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    /// One of Mono's threads, in a callback.
+    Attached,
+    Foreign,
+}
+
+pub(super) fn init(text: &str) -> Result<(), String> {
+    let options = AotOptions::parse(text)?;
+    if options.help {
+        let _ = std::io::stdout().write_all(options::HELP.as_bytes());
+        std::process::exit(0);
+    }
+    if SETTINGS.get().is_some() {
+        return Err("`--profile=ringtrace:aot` is given twice; see MONO_ENV_OPTIONS too".into());
+    }
+    let settings = settings(&options)?;
+    let settings = SETTINGS.get_or_init(|| settings);
+    if let Some(port) = options.port {
+        serve(port)?;
+    }
+    gathering::open(options.output.as_deref().or(settings.receiver.is_none().then_some(DEFAULT_OUTPUT)))?;
+    let recorded = Options { has_other_events: true, ..Options::default() };
+    recording::start(Events::JIT, recorded, vec![Box::new(gathering::Feed(settings))])?;
+
+    // Mono calls the newest profiler first, so the method that ends the profile is not in it.
+    let profiler = Profiler::new();
+    if settings.write_at.is_some() {
+        profiler.jit_done(|method, _| on_method(method));
+    }
+    if settings.duration.is_some() {
+        profiler.runtime_initialized(start_timer);
+    }
+    if settings.receiver.is_some() {
+        profiler.runtime_shutdown_begin(on_shutdown);
+    }
+    Ok(())
+}
+
+fn settings(options: &AotOptions) -> Result<Settings, String> {
+    if options.write_at.is_some() || options.send_to.is_some() {
+        pattern::load()?;
+        receiver::load()?;
+    }
+    let parse =
+        |option, text: &Option<String>| text.as_ref().map(|text| Pattern::parse(option, text)).transpose();
+    let argument = options.send_argument.as_deref().and_then(|text| CString::new(text).ok());
+    Ok(Settings {
+        duration: options.duration,
+        write_at: parse("write-at-method", &options.write_at)?,
+        receiver: parse("send-to-method", &options.send_to)?.map(|pattern| Receiver { pattern, argument }),
+        verbose: options.verbose,
+    })
+}
+
+fn serve(port: u16) -> Result<(), String> {
+    // The reply has no frame: its end is that of the connection.
+    add_command("save", |_, reply| {
+        ambient::flush();
+        reply.write_all(&gathering::bytes()).map(|()| AfterCommand::Close)
+    });
+    add_command("quit", |_, _| {
+        stop(Caller::Foreign, "on `quit`");
+        Ok(AfterCommand::Close)
+    });
+    listen(port).map(drop).map_err(|error| error.to_string())
+}
+
+fn on_method(method: MonoMethod) {
+    // A wrapper bears the name of what it wraps, and has no token.
+    if let Some(pattern) = SETTINGS.get().and_then(|settings| settings.write_at.as_ref())
+        && pattern.matches(method)
+        && mono_method_get_token(method) != 0
+    {
+        stop(Caller::Attached, &format!("at `{}`", pattern.text));
+    }
+}
+
+fn start_timer() {
+    let Some(duration) = SETTINGS.get().and_then(|settings| settings.duration) else { return };
+    let timer = spawn_untraced("ringtrace-aot", move || {
+        thread::sleep(duration);
+        shield(|| stop(Caller::Foreign, &format!("after {duration:?}")));
+    });
+    if let Err(error) = timer {
+        warn(format_args!("aot: `duration` has no effect, since its thread did not start: {error}"));
+    }
+}
+
+/// The last moment at which managed code can take the profile.
+fn on_shutdown() {
+    while_collectable(|| {
+        let stopper = STOPPER.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_other =
+            |stopper: &mut Option<ThreadId>| stopper.is_some_and(|id| id != thread::current().id());
+        drop(STOPPED.wait_timeout_while(stopper, PATIENCE, is_other));
+    });
+    stop(Caller::Attached, "at exit");
+}
+
+/// Ends the profile and delivers it, unless that is done or under way.
+fn stop(caller: Caller, occasion: &str) {
+    let Some(settings) = SETTINGS.get().filter(|_| !shutdown::has_ended()) else { return };
+    {
+        let mut stopper = STOPPER.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_left_to_shutdown =
+            caller == Caller::Foreign && settings.receiver.is_some() && receiver::is_too_late_to_attach();
+        if stopper.is_some() || is_left_to_shutdown {
+            return;
+        }
+        *stopper = Some(thread::current().id());
+    }
+    let close = || {
+        gathering::is_open() && {
+            ambient::flush();
+            gathering::close(settings, occasion)
+        }
+    };
+    let was_open = if caller == Caller::Attached { while_collectable(close) } else { close() };
+    if let Some(receiver) = settings.receiver.as_ref().filter(|_| was_open) {
+        let send = if caller == Caller::Attached { Receiver::send } else { Receiver::attach_and_send };
+        if let Err(why) = send(receiver, gathering::bytes()) {
+            warn(format_args!("aot: cannot give the profile to `{}`: {why}", receiver.pattern.text));
+            gathering::rescue();
+        }
+    }
+    *STOPPER.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    STOPPED.notify_all();
+}
