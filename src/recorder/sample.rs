@@ -2,12 +2,13 @@
 //!
 //! A handler borrows one of a few spare rings for the length of one sample.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use super::guard::{Cursor, Item, write_stack};
 use super::switches;
 use super::thread::Recorder;
 use crate::model::WordSink;
+use crate::shared::handoff::Lendable;
 use crate::shared::ring::Producer;
 use crate::shared::slots::Slot;
 use crate::shared::word::{self, Key};
@@ -19,8 +20,8 @@ const SPARE_RING_WORDS: u64 = 1 << 17;
 /// A deeper stack keeps its innermost frames, under one that stands for the rest.
 const MAX_FRAMES: usize = 16_000;
 
-/// Null while borrowed. Each is a lock that is only ever tried.
-static SPARES: [AtomicPtr<Slot>; SPARE_RINGS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; SPARE_RINGS];
+/// Each holds the address of its slot.
+static SPARES: [Lendable; SPARE_RINGS] = [const { Lendable(AtomicU64::new(0)) }; SPARE_RINGS];
 /// The arena that the spares are in. It only keeps them from being made twice, so it is relaxed.
 static PREPARED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -35,15 +36,13 @@ pub fn prepare_sampling() {
         // `open` publishes it.
         slot.thread.store(0, Ordering::Relaxed);
         slot.open();
-        // Pairs with the swap in `emit_sample`.
-        spare.store(std::ptr::from_ref(slot).cast_mut(), Ordering::Release);
+        spare.put(std::ptr::from_ref(slot).expose_provenance() as u64);
     }
 }
 
 /// In a forked child: the spares are the parent's.
 pub(crate) fn forget_spare_rings() {
-    // The child has one thread.
-    SPARES.iter().for_each(|spare| spare.store(std::ptr::null_mut(), Ordering::Relaxed));
+    SPARES.iter().for_each(|spare| spare.put(0));
 }
 
 /// Records a sample of this thread; `frames` are outermost first. Safe in a signal handler.
@@ -58,11 +57,11 @@ pub fn emit_sample(frames: &[Key], address: u64) {
         |index| if cut > 0 && index == cut { Key::method(crate::MethodId::NONE) } else { frames[index] };
     let count = 3 + 2 + frames.len() - cut + item.words;
 
-    let try_spare = |spare: &AtomicPtr<Slot>| {
-        // Pairs with the store below: the previous borrower has published its sample.
-        let borrowed = spare.swap(std::ptr::null_mut(), Ordering::Acquire);
-        // SAFETY: a spare is null or a slot of an arena, and arenas are never unmapped.
-        let Some(ring) = unsafe { borrowed.as_ref() }.and_then(|slot| arena.ring(slot)) else { return false };
+    let try_spare = |spare: &Lendable| {
+        let Some(borrowed) = spare.borrow() else { return false };
+        // SAFETY: a spare is a slot of an arena, and arenas are never unmapped.
+        let slot: &Slot = unsafe { &*std::ptr::with_exposed_provenance(borrowed as usize) };
+        let Some(ring) = arena.ring(slot) else { return false };
         let producer = Producer::new();
         producer.attach(ring);
         // SAFETY: the ring is ours until it is put back, and the producer does not outlive that.
@@ -78,8 +77,7 @@ pub fn emit_sample(frames: &[Key], address: u64) {
         if producer.backlog(ring) >= ring.capacity() / 4 {
             arena.wake_drain();
         }
-        // Pairs with the swap above.
-        spare.store(borrowed, Ordering::Release);
+        spare.put(borrowed);
         is_written
     };
     if !SPARES.iter().any(try_spare) {

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use super::switches::{self, Timing};
 use super::thread::{Activity, Recorder};
 use super::{guard, untraced};
 use crate::options::Filter;
+use crate::shared::handoff::Published;
 use crate::shared::ring::put;
 use crate::shared::text;
 use crate::shared::word::{self, Key};
@@ -30,7 +31,7 @@ enum Name {
 #[derive(Debug)]
 pub struct Site {
     /// `OFF`, `UNREGISTERED`, or a tag and the method's key.
-    word: AtomicU64,
+    word: Published,
     name: Name,
     module: &'static str,
     file: &'static str,
@@ -55,13 +56,19 @@ impl Site {
     }
 
     const fn named(name: Name, module: &'static str, file: &'static str, line: u32) -> Self {
-        Self { word: AtomicU64::new(UNREGISTERED), name, module, file, line, method: OnceLock::new() }
+        Self {
+            word: Published(AtomicU64::new(UNREGISTERED)),
+            name,
+            module,
+            file,
+            line,
+            method: OnceLock::new(),
+        }
     }
 
     #[inline(always)]
     fn word(&self) -> u64 {
-        // Pairs with the store in `Sites::switch`: the method's definition is in the table.
-        if cfg!(feature = "off") { OFF } else { self.word.load(Ordering::Acquire) }
+        if cfg!(feature = "off") { OFF } else { self.word.get() }
     }
 
     /// Begins a call.
@@ -188,8 +195,7 @@ impl Sites {
                 Timing::Untimed => word::UNTIMED_ENTER | key,
             }
         });
-        // Pairs with the load in `Site::word`.
-        site.word.store(word, Ordering::Release);
+        site.word.set(word);
     }
 
     fn define(&mut self, site: &Site) -> MethodId {

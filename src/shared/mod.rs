@@ -3,6 +3,8 @@
 
 pub(crate) mod arena;
 pub(crate) mod entry;
+pub(crate) mod handoff;
+pub(crate) mod request;
 pub(crate) mod ring;
 pub(crate) mod slots;
 pub(crate) mod table;

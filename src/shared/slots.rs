@@ -89,7 +89,7 @@ impl Slot {
     }
 }
 
-/// The shared counters of a [`Directory`]. They only hand out numbers, so they are relaxed.
+/// The shared counters of a [`Directory`]. Those that only hand out numbers are relaxed.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(crate) struct Counters {
@@ -147,9 +147,14 @@ impl<'a> Directory<'a> {
         let slot = (self.used().iter().filter(fits).find(take))
             .or_else(|| self.add(capacity))
             .or_else(|| self.used().iter().find(take))?;
-        slot.serial.store(self.counters.claims.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+        slot.serial.store(self.number_claim(), Ordering::Relaxed);
         slot.dropped.store(0, Ordering::Relaxed);
         Some(slot)
+    }
+
+    fn number_claim(&self) -> u64 {
+        // Pairs with the load in `scan`: this thread's earlier ring is seen closed.
+        self.counters.claims.fetch_add(1, Ordering::Release) + 1
     }
 
     fn add(&self, capacity: u64) -> Option<&'a Slot> {
@@ -168,7 +173,8 @@ impl<'a> Directory<'a> {
     /// `is_dead` says whether an ending ring's thread is gone.
     pub(crate) fn scan(&self, is_dead: impl Fn(&Slot) -> bool) -> Vec<Sighting<'a>> {
         // A ring claimed during the scan could be seen without the one that its thread used before.
-        let claims = self.counters.claims.load(Ordering::Relaxed);
+        // Pairs with the addition in `number_claim`.
+        let claims = self.counters.claims.load(Ordering::Acquire);
         let sight = |(index, slot): (usize, &'a Slot)| {
             let phase = slot.phase();
             let end = match phase {
@@ -206,8 +212,7 @@ impl<'a> Directory<'a> {
     }
 
     pub(crate) fn set_accepting(&self, accepting: bool) {
-        // Pairs with the load in `is_accepting`: a drain that sees the stop, and then reads the
-        // rings, sees all that was recorded before it.
+        // Pairs with the load in `is_accepting`: the new drain has emptied the rings.
         self.counters.is_accepting.store(accepting.into(), Ordering::Release);
     }
 }

@@ -1,0 +1,26 @@
+//! Loom models of the shared-memory protocols. The protocol files below are those that ship, compiled
+//! against `sync` and `sys` of this crate.
+//!
+//! Not modelled: the futex hints, whose waits time out; `dashmap` and `arc-swap`; signals and fork.
+
+#[allow(dead_code, reason = "the models use a part")]
+#[path = "../../src/shared"]
+mod shared {
+    pub(crate) mod handoff;
+    pub(crate) mod request;
+    pub(crate) mod ring;
+    pub(crate) mod slots;
+    pub(crate) mod table;
+}
+
+mod models;
+mod sync;
+mod weakening;
+
+mod sys {
+    pub(crate) fn futex_wait(_: &crate::sync::AtomicU32, _: u32, _: std::time::Duration) {
+        loom::thread::yield_now();
+    }
+
+    pub(crate) fn futex_wake(_: &crate::sync::AtomicU32) {}
+}

@@ -1,0 +1,76 @@
+//! Shows that the models can fail: each acquire or release in the protocols is made relaxed in turn,
+//! and a model must notice.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+/// Each function with an ordering, and the models that must fail without it.
+const NEEDED_BY: [(&str, &str, &[&str]); 21] = [
+    ("ring.rs", "publish", &["wrap_around", "full_ring"]),
+    ("ring.rs", "head", &["wrap_around", "full_ring"]),
+    ("ring.rs", "release", &["full_ring"]),
+    ("ring.rs", "tail", &["full_ring"]),
+    ("slots.rs", "open", &["registering_during_shutdown"]),
+    ("slots.rs", "announce_end", &["a_threads_last_name"]),
+    ("slots.rs", "close", &["a_threads_last_events"]),
+    ("slots.rs", "phase", &["a_threads_last_events", "registering_during_shutdown"]),
+    ("slots.rs", "retire", &["recycling"]),
+    ("slots.rs", "claim", &["recycling"]),
+    ("slots.rs", "number_claim", &["moving_to_a_further_ring_keeps_the_order"]),
+    ("slots.rs", "scan", &["moving_to_a_further_ring_keeps_the_order"]),
+    ("slots.rs", "is_accepting", &["starting_a_session"]),
+    ("slots.rs", "set_accepting", &["starting_a_session"]),
+    ("table.rs", "push", &["definitions_from_two_threads"]),
+    ("table.rs", "newest", &["definitions_from_two_threads"]),
+    ("handoff.rs", "get", &["definition_before_use"]),
+    ("handoff.rs", "set", &["definition_before_use"]),
+    ("handoff.rs", "borrow", &["borrowing_a_spare_ring"]),
+    ("handoff.rs", "put", &["borrowing_a_spare_ring"]),
+    ("request.rs", "", &["flushing"]),
+];
+
+fn fails(model: &str, place: &str) -> bool {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", &format!("models::{model}")])
+        .env(crate::sync::WEAKEN, place)
+        .env("RUST_BACKTRACE", "0");
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let status = child.wait_timeout(Duration::from_secs(300)).unwrap();
+    if status.is_none() {
+        child.kill().unwrap();
+    }
+    child.wait().unwrap();
+    !status.expect("the model hung").success()
+}
+
+#[test]
+fn every_ordering_is_needed() {
+    let (mut tried, mut unnoticed) = (0, Vec::new());
+    for file in ["handoff.rs", "request.rs", "ring.rs", "slots.rs", "table.rs"] {
+        let source =
+            std::fs::read_to_string(format!("{}/src/shared/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let mut function = "";
+        for (index, line) in source.lines().enumerate() {
+            if let Some((_, rest)) = line.split_once(" fn ") {
+                function = rest.split(['(', '<']).next().unwrap();
+            }
+            if line.contains("Ordering::Acquire") || line.contains("Ordering::Release") {
+                let entry =
+                    NEEDED_BY.iter().find(|entry| entry.0 == file && ["", function].contains(&entry.1));
+                let place = format!("{file}:{}", index + 1);
+                let models = entry.unwrap_or_else(|| panic!("no model is named for {place}")).2;
+                unnoticed.extend(
+                    models
+                        .iter()
+                        .filter(|model| !fails(model, &place))
+                        .map(|model| format!("{place} by {model}")),
+                );
+                tried += 1;
+            }
+        }
+    }
+    assert!(tried >= NEEDED_BY.len() && unnoticed.is_empty(), "of {tried}, unnoticed: {unnoticed:?}");
+}
