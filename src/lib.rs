@@ -1,4 +1,7 @@
-//! A lock-free tracing runtime.
+//! A lock-free tracing runtime that records every call and allocation of a program for little more
+//! than the cost of reading the clock, and never loses data silently.
+//!
+#![doc = include_str!("../docs/rust.md")]
 
 mod allocator;
 mod collector;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use super::guard::{Cursor, Item, write_stack};
 use super::switches;
-use super::thread::Recorder;
+use super::thread::{Activity, Recorder};
 use crate::model::WordSink;
 use crate::shared::handoff::Lendable;
 use crate::shared::ring::Producer;
@@ -48,6 +48,9 @@ pub(crate) fn forget_spare_rings() {
 /// Records a sample of this thread; `frames` are outermost first. Safe in a signal handler.
 pub fn emit_sample(frames: &[Key], address: u64) {
     let Some(arena) = session::current_arena().filter(|_| switches::is_recording()) else { return };
+    if Recorder::current().activity.get() == Activity::Untraced {
+        return;
+    }
     let _errno = KeepErrno::new();
     let thread = Recorder::current().id();
     let event = Event::Sample { thread, stack: StackId::NONE, address };
