@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
-use dashmap::DashSet;
+use dashmap::{DashMap, DashSet};
 use ringtrace::MethodId;
 use ringtrace::internal::{ManagedEvent, now_ns};
 use rustc_hash::FxBuildHasher;
@@ -18,6 +18,8 @@ mono_api! {
     pub(super) fn load;
     safe fn mono_jit_info_get_code_size(info: MonoJitInfo) -> c_int;
     safe fn mono_jit_info_get_code_start(info: MonoJitInfo) -> usize;
+    safe fn mono_jit_info_get_method(info: MonoJitInfo) -> Option<MonoMethod>;
+    safe fn mono_jit_info_table_find(domain: MonoDomain, address: usize) -> Option<MonoJitInfo>;
 }
 
 /// The one kind of code buffer whose data is a name.
@@ -38,6 +40,9 @@ thread_local! {
 
 /// Each method with the address of its code. Mono announces some more than once.
 static ANNOUNCED: LazyLock<DashSet<(MethodId, usize), FxBuildHasher>> = LazyLock::new(DashSet::default);
+
+/// The first name that each piece of precompiled code went by. Shared code has several.
+static PRECOMPILED: LazyLock<DashMap<usize, MethodId, FxBuildHasher>> = LazyLock::new(DashMap::default);
 
 pub(super) fn install(events: Events) {
     if events.has_any(Events::JIT) {
@@ -77,11 +82,14 @@ fn end(method: MonoMethod) -> u64 {
 }
 
 /// Records where the code of `method` is, unless that has been done.
-pub(super) fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_ns: u64) {
+fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_ns: u64) {
     let start = info.map_or(0, mono_jit_info_get_code_start);
     let id = names::method_id(method);
     if ANNOUNCED.insert((id, start)) {
         let precompiled = precompiled::is_in_file(start);
+        if precompiled {
+            PRECOMPILED.entry(start).or_insert(id);
+        }
         events::emit(ManagedEvent::Jit {
             method: id,
             code_address: start as u64,
@@ -90,6 +98,21 @@ pub(super) fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_n
             precompiled,
         });
     }
+}
+
+/// The method whose precompiled code holds `address`. Mono announces only those that it looks up,
+/// and not those that precompiled code calls directly.
+pub(super) fn precompiled_method_at(address: usize) -> Option<MethodId> {
+    let known = |start| PRECOMPILED.get(&start).map(|id| *id);
+    known(address).or_else(|| {
+        let domain = mono_get_root_domain().filter(|_| precompiled::is_in_file(address))?;
+        let info = mono_jit_info_table_find(domain, address)?;
+        let start = mono_jit_info_get_code_start(info);
+        if known(start).is_none() {
+            announce(mono_jit_info_get_method(info)?, Some(info), 0);
+        }
+        known(start)
+    })
 }
 
 fn code_buffer(start: usize, size: u64, kind: u32, data: *const c_void) {

@@ -72,6 +72,8 @@ fn init(options: &str) -> Result<(), String> {
         }
         return Ok(());
     }
+    // In a host that loaded Mono late, the `malloc` hooks could not know that it was coming.
+    crate::malloc::stand_down();
     api::load()?;
     profiler::load()?;
     names::load()?;

@@ -23,8 +23,6 @@ type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_in
 
 mono_api! {
     pub(super) fn load;
-    safe fn mono_jit_info_get_method(info: MonoJitInfo) -> Option<MonoMethod>;
-    safe fn mono_jit_info_table_find(domain: MonoDomain, address: usize) -> Option<MonoJitInfo>;
     safe fn mono_profiler_enable_sampling(handle: MonoProfilerHandle) -> c_int;
     safe fn mono_profiler_get_sample_mode(handle: MonoProfilerHandle, mode: &mut u32, rate: &mut u32) -> c_int;
     safe fn mono_profiler_set_sample_mode(handle: MonoProfilerHandle, mode: u32, rate: u32) -> c_int;
@@ -40,13 +38,12 @@ pub(super) mod mode {
 
 /// How many samples of a usual depth can wait to be named.
 pub(super) const DEFAULT_BACKLOG: usize = 16 << 10;
-const USUAL_WORDS: usize = 32;
-/// A sample keeps this many of the innermost frames.
-const MAX_FRAMES: usize = 1024;
-/// The thread, the instruction's address and the number of frames.
+const USUAL_WORDS: usize = 64;
+/// The thread, the instruction's address, and how many words follow.
 const HEADER_WORDS: usize = 3;
-/// Marks a frame that is the address of precompiled code, and not of a method.
-const IS_CODE: usize = 1 << 63;
+/// A sample keeps the innermost 1024 frames. Each is its method, or 0 if only the start of its code
+/// is known, and that start.
+const MAX_STACK_WORDS: usize = 2 * 1024;
 
 /// A handler takes whichever is free, so it never waits, and never grows one.
 static BUFFERS: [Mutex<Vec<usize>>; 16] = [const { Mutex::new(Vec::new()) }; _];
@@ -67,7 +64,7 @@ thread_local! {
 
 /// Makes sampling possible, with room for `backlog` waiting samples. Only during init.
 pub(super) fn allow(backlog: usize) {
-    let words = (backlog.min(1 << 20) * USUAL_WORDS / BUFFERS.len()).max(HEADER_WORDS + MAX_FRAMES);
+    let words = (backlog.min(1 << 20) * USUAL_WORDS / BUFFERS.len()).max(HEADER_WORDS + MAX_STACK_WORDS);
     BUFFER_WORDS.fetch_max(words, Relaxed);
     mono_profiler_enable_sampling(PROFILER.handle());
 }
@@ -142,7 +139,7 @@ fn hit(address: usize, context: *mut c_void) {
         walk: &mut Walk<'_>,
     ) -> c_int {
         if walk.words.len() < walk.end {
-            walk.words.push(method.map_or(code | IS_CODE, MonoMethod::address));
+            walk.words.extend([method.map_or(0, MonoMethod::address), code]);
         }
         (walk.words.len() >= walk.end).into()
     }
@@ -152,7 +149,7 @@ fn hit(address: usize, context: *mut c_void) {
         return;
     }
     let mut free = BUFFERS.iter().filter_map(|buffer| buffer.try_lock().ok());
-    let Some(mut words) = free.find(|words| words.capacity() - words.len() >= HEADER_WORDS + MAX_FRAMES)
+    let Some(mut words) = free.find(|words| words.capacity() - words.len() >= HEADER_WORDS + MAX_STACK_WORDS)
     else {
         LOST.fetch_add(1, Relaxed);
         return;
@@ -161,7 +158,11 @@ fn hit(address: usize, context: *mut c_void) {
     let first = words.len();
     // SAFETY: the context is the one that Mono gave to this handler.
     unsafe {
-        mono_stack_walk_async_safe(visit, context, &mut Walk { words: &mut words, end: first + MAX_FRAMES })
+        mono_stack_walk_async_safe(
+            visit,
+            context,
+            &mut Walk { words: &mut words, end: first + MAX_STACK_WORDS },
+        )
     };
     words[first - 1] = words.len() - first;
 }
@@ -206,23 +207,17 @@ pub(super) fn resolve() {
     }
 }
 
-/// The method whose precompiled code is at `address`. Mono announces only some of those itself.
-fn precompiled_method(address: usize) -> Option<MonoMethod> {
-    let info = mono_jit_info_table_find(mono_get_root_domain()?, address)?;
-    let method = mono_jit_info_get_method(info)?;
-    jit::announce(method, Some(info), 0);
-    Some(method)
-}
-
 fn record(thread: ThreadId, address: usize, raw_frames: &[usize]) {
-    let methods = raw_frames.iter().rev().filter_map(|&word| match word & IS_CODE {
+    let named = raw_frames.as_chunks().0.iter().rev().filter_map(|&[method, code]| {
         // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
-        0 => unsafe { MonoMethod::from_address(word) },
-        _ => precompiled_method(word & !IS_CODE),
+        match unsafe { MonoMethod::from_address(method) } {
+            Some(method) if calls::is_runtime_helper(method) => None,
+            Some(method) if !precompiled::is_in_file(code) => Some(names::method_id(method)),
+            _ => jit::precompiled_method_at(code),
+        }
     });
-    let methods = methods.filter(|&method| !calls::is_runtime_helper(method));
-    let mut frames: Vec<_> = methods.map(|method| Key::method(names::method_id(method))).collect();
-    if precompiled::is_in_file(address) && precompiled_method(address).is_none() {
+    let mut frames: Vec<_> = named.map(Key::method).collect();
+    if precompiled::is_in_file(address) && jit::precompiled_method_at(address).is_none() {
         frames.push(Key::address(address));
     }
     if let Some(guard) = guard() {

@@ -40,7 +40,7 @@ fn exceptions_from_precompiled_code_leave_the_stack_right() {
         let thrown = &report["exceptions"][0];
         assert_eq!((&thrown["type"], &thrown["count"]), (&"System.FormatException".into(), &200.into()));
         let text = scratch.ringtrace(["report", "trace.rtrace"]).ok();
-        assert_eq!((text.stdout + &text.stderr).contains("-O=-aot"), flag == "-O=aot");
+        assert_eq!((text.stdout + &text.stderr).contains("ran as precompiled code"), flag == "-O=aot");
     }
 }
 
@@ -88,10 +88,10 @@ fn unloaded_assemblies_keep_their_own_names() {
             format!("{guest}.Guest:Visit (System.Collections.Generic.Dictionary`2<{guest}.Token, object>)");
         assert_eq!(calls(&report, &visit), count);
         assert_eq!(super::allocated(&report, &format!("{guest}.Guest")), count);
-        let shared = format!(
-            "System.Collections.Generic.Dictionary`2<{guest}.Token, TValue_REF>:set_Item ({guest}.Token,TValue_REF)"
+        let instance = format!(
+            "System.Collections.Generic.Dictionary`2<{guest}.Token, object>:set_Item ({guest}.Token,object)"
         );
-        assert_eq!(callers(&report, &shared), [(visit.as_str(), count)]);
+        assert_eq!(callers(&report, &instance), [(visit.as_str(), count)]);
     }
 }
 
@@ -175,7 +175,7 @@ fn the_compiler_gets_the_counts_of_the_stock_profiler() {
     let scratch = Scratch::new();
     let input = run(scratch.command("sh").arg(program("workloads/compile-input.sh")).arg("1")).ok().stdout;
     fs::write(scratch.path("Input.cs"), input).unwrap();
-    let compile = ["/usr/lib/mono/4.5/mcs.exe", "-t:library", "Input.cs"];
+    let compile = ["-O=-aot", "/usr/lib/mono/4.5/mcs.exe", "-t:library", "Input.cs"];
     let options = "--profile=log:nodefaults,calls,calldepth=10000,callspec=mcs";
     let stock = Running::start(scratch.mono().arg(options).args(compile).arg("-out:Stock.dll"));
     scratch.ringtrace([&["record", "--", "mono"], &compile[..], &["-out:Trace.dll"]].concat()).ok();

@@ -75,7 +75,12 @@ impl Mprof {
     pub fn number(&self, label: &str) -> u64 {
         let (_, rest) =
             self.0.split_once(label).unwrap_or_else(|| panic!("no `{label}` in:\n{:.3000}", self.0));
-        rest.trim_start().split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+        rest.trim_start_matches([' ', ':'])
+            .split(|c: char| !c.is_ascii_digit())
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
