@@ -20,5 +20,6 @@ extern "C" fn at_load() {
         ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
         ambient::arm();
         malloc::start();
+        native::start();
     });
 }

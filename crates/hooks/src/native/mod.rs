@@ -1,1 +1,32 @@
-//! Hooks for native programs.
+//! C and C++: the compiler's hooks, libraries that come and go, and what bypasses a function's exit.
+
+mod calls;
+mod libraries;
+mod next;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+/// Called once, from the library's constructor.
+pub(crate) fn start() {
+    libraries::start();
+    #[cfg(target_arch = "x86_64")]
+    x86_64::start();
+}
+
+/// Starts or stops taking samples, as the recording's options now say.
+pub(crate) fn update_sampling() {
+    #[cfg(target_arch = "x86_64")]
+    x86_64::update_sampling();
+}
+
+/// Runs `work` so that the program sees neither a panic nor a change of `errno`.
+pub(crate) fn shielded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    // SAFETY: the thread's `errno` is always there. A coroutine cannot change threads inside `work`.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: as above.
+    let before = unsafe { errno.read() };
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok();
+    // SAFETY: as above.
+    unsafe { errno.write(before) };
+    result
+}

@@ -1,0 +1,46 @@
+//! The definitions that this library's own hide.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A function of a system library, looked up at first use.
+pub(super) struct Next {
+    name: &'static CStr,
+    library: &'static CStr,
+    /// Relaxed throughout: every thread would find the same value, and it publishes nothing.
+    address: AtomicUsize,
+}
+
+impl Next {
+    pub(super) const fn new(name: &'static CStr, library: &'static CStr) -> Self {
+        Self { name, library, address: AtomicUsize::new(0) }
+    }
+
+    pub(super) const fn in_libc(name: &'static CStr) -> Self {
+        Self::new(name, c"libc.so.6")
+    }
+
+    /// The first call is not safe in a signal handler, so start-up makes it where that matters.
+    pub(super) fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.look_up(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    fn look_up(&self) -> usize {
+        // SAFETY: the names are terminated, and the library is one that this one links.
+        let address = ringtrace::internal::untraced(|| unsafe {
+            let next = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
+            if !next.is_null() {
+                return next;
+            }
+            // The library comes before this one in the search order.
+            let library = libc::dlopen(self.library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if library.is_null() { library } else { libc::dlsym(library, self.name.as_ptr()) }
+        });
+        self.address.store(address as usize, Relaxed);
+        address as usize
+    }
+}

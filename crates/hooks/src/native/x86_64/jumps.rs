@@ -1,0 +1,195 @@
+//! `longjmp` and the `ucontext` functions.
+
+use std::arch::{asm, naked_asm};
+use std::ffi::{c_int, c_void};
+
+use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_RSP, ucontext_t};
+use ringtrace::Exit;
+use ringtrace::internal::{abandon_hook, guard};
+
+use super::{coroutines, depth_without_inlined, unwind};
+use crate::native::next::Next;
+use crate::native::shielded;
+
+/// The registers of an intercepted call, as they lie on the stack.
+#[repr(C)]
+struct Call {
+    arguments: [usize; 6],
+    vector_count: usize,
+    return_address: usize,
+}
+
+impl Call {
+    fn stack_pointer(&self) -> usize {
+        std::ptr::from_ref(self).addr() + size_of::<Self>()
+    }
+}
+
+/// Defines functions that show their arguments to an observer and then jump to the real ones. They
+/// leave no frame behind, which a saved context would refer to after it was gone.
+macro_rules! intercept {
+    ($($name:ident $symbol:literal => $observer:ident,)*) => {
+        $(mod $name {
+            use super::*;
+
+            pub(super) static NEXT: Next = Next::in_libc($symbol);
+
+            extern "C" fn observe(call: &mut Call) -> usize {
+                // SAFETY: the arguments are those that the program gave to this function.
+                shielded(|| unsafe { $observer(call) });
+                NEXT.address()
+            }
+
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name() {
+                naked_asm!(
+                    ".cfi_startproc",
+                    ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
+                    "push \\register",
+                    ".cfi_adjust_cfa_offset 8",
+                    ".endr",
+                    "mov rdi, rsp",
+                    "call {}",
+                    "mov r11, rax",
+                    ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
+                    "pop \\register",
+                    ".cfi_adjust_cfa_offset -8",
+                    ".endr",
+                    "jmp r11",
+                    ".cfi_endproc",
+                    sym observe,
+                )
+            }
+        })*
+
+        pub(super) fn start() {
+            $($name::NEXT.address();)*
+        }
+    };
+}
+
+intercept! {
+    longjmp c"longjmp" => before_longjmp,
+    _longjmp c"_longjmp" => before_longjmp,
+    siglongjmp c"siglongjmp" => before_longjmp,
+    __longjmp_chk c"__longjmp_chk" => before_longjmp,
+    makecontext c"makecontext" => before_makecontext,
+    setcontext c"setcontext" => before_setcontext,
+    swapcontext c"swapcontext" => before_swapcontext,
+}
+
+unsafe fn before_longjmp(call: &mut Call) {
+    const STACK_POINTER_SLOT: usize = 6;
+    // SAFETY: a `jmp_buf` starts with eight saved registers.
+    let mut to = unsafe { (call.arguments[0] as *const usize).add(STACK_POINTER_SLOT).read() };
+    // SAFETY: this undoes glibc's scrambling, with the secret that it keeps in the thread's header.
+    unsafe { asm!("ror {0}, 17", "xor {0}, fs:[0x30]", inout(reg) to, options(nostack, readonly)) };
+
+    // A signal handler that interrupted a hook may be jumping out of it for good.
+    if guard().is_none() && signal_frame().is_some_and(|frame| !(call.stack_pointer()..frame).contains(&to)) {
+        abandon_hook();
+    }
+    let Some(guard) = guard() else { return };
+    let from = coroutines::switch(&guard, call.stack_pointer(), to);
+    unwind(&guard, from, to, Exit::Unseen);
+    // A function that calls `setjmp` is never inlined, so whatever was inlined into it is over too.
+    let depth = depth_without_inlined(guard.frames(), to);
+    guard.close_above(depth, Exit::Unseen);
+}
+
+/// Where the frames of the innermost signal handler begin. `None` outside one; 0 if that is not known.
+#[cold]
+fn signal_frame() -> Option<usize> {
+    type Visit = extern "C" fn(*mut c_void, &mut Search) -> c_int;
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: Visit, search: &mut Search) -> c_int;
+        fn _Unwind_GetIPInfo(context: *mut c_void, was_interrupted: &mut c_int) -> usize;
+        fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+    }
+    #[repr(C)]
+    struct Search {
+        stack_pointer: usize,
+        was_interrupted: c_int,
+        address: usize,
+    }
+    extern "C" fn visit(context: *mut c_void, search: &mut Search) -> c_int {
+        // SAFETY: the unwinder passes a valid context.
+        search.address = unsafe { _Unwind_GetIPInfo(context, &mut search.was_interrupted) };
+        if search.was_interrupted == 0 {
+            // SAFETY: as above.
+            search.stack_pointer = unsafe { _Unwind_GetCFA(context) };
+        }
+        // Anything but 0 ends the walk.
+        search.was_interrupted
+    }
+    let mut search = Search { stack_pointer: 0, was_interrupted: 0, address: 0 };
+    // SAFETY: the callback and its data belong together.
+    unsafe { _Unwind_Backtrace(visit, &mut search) };
+    // A walk that reaches the thread's first frame ends at address 0.
+    if search.was_interrupted != 0 { Some(search.stack_pointer) } else { (search.address != 0).then_some(0) }
+}
+
+unsafe fn before_setcontext(call: &mut Call) {
+    // SAFETY: the argument is a context.
+    switch_context(call, unsafe { &*(call.arguments[0] as *const ucontext_t) });
+}
+
+unsafe fn before_swapcontext(call: &mut Call) {
+    // Swapping a context with itself goes nowhere, whatever it held.
+    if call.arguments[0] != call.arguments[1] {
+        // SAFETY: the argument is a context.
+        switch_context(call, unsafe { &*(call.arguments[1] as *const ucontext_t) });
+    }
+}
+
+fn switch_context(call: &Call, target: &ucontext_t) {
+    let register = |name: c_int| target.uc_mcontext.gregs[name as usize] as usize;
+    if register(REG_RIP) == coroutine_entry as *const () as usize {
+        coroutines::add(register(REG_R14)..register(REG_R15));
+    }
+    if let Some(guard) = guard() {
+        let from = coroutines::switch(&guard, call.stack_pointer(), register(REG_RSP));
+        unwind(&guard, from, register(REG_RSP), Exit::Unseen);
+    }
+}
+
+/// Puts [`coroutine_entry`] in the function's place. glibc would follow `uc_link` unobserved.
+unsafe fn before_makecontext(call: &mut Call) {
+    // SAFETY: the argument is a context, which `makecontext` is about to write to.
+    let context = unsafe { &mut *(call.arguments[0] as *mut ucontext_t) };
+    let stack = context.uc_stack.ss_sp as usize;
+    // `makecontext` leaves these registers alone, and a new function expects nothing of them.
+    for (register, value) in [
+        (REG_R12, std::mem::replace(&mut call.arguments[1], coroutine_entry as *const () as usize)),
+        (REG_R13, context.uc_link as usize),
+        (REG_R14, stack),
+        (REG_R15, stack.wrapping_add(context.uc_stack.ss_size)),
+    ] {
+        context.uc_mcontext.gregs[register as usize] = value as i64;
+    }
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn coroutine_entry() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        // Replacing the return address keeps the arguments on the stack where they belong.
+        "add rsp, 8",
+        "call r12",
+        "mov rdi, r13",
+        "mov rsi, r14",
+        "call {}",
+        "ud2",
+        ".cfi_endproc",
+        sym coroutine_exit,
+    )
+}
+
+/// Does what glibc does when a context's function returns.
+unsafe extern "C" fn coroutine_exit(link: *const ucontext_t, stack: usize) -> ! {
+    shielded(|| coroutines::remove(stack));
+    // SAFETY: the program gave `link` as the context to go on with.
+    unsafe { libc::exit(if link.is_null() { 0 } else { libc::setcontext(link) }) }
+}

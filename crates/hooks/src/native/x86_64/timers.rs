@@ -1,0 +1,222 @@
+//! A CPU-time timer for each thread. Unlike `setitimer`'s, these pass through neither `fork` nor `exec`.
+
+use std::arch::naked_asm;
+use std::collections::HashMap;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::{fs, io, ptr};
+
+use libc::pid_t;
+use ringtrace::internal::{guard, note, untraced};
+
+use super::sampler::SIGNAL;
+use crate::native::next::Next;
+use crate::native::shielded;
+
+const NANOSECONDS_A_SECOND: u64 = 1_000_000_000;
+
+struct Timer(c_int);
+
+impl Timer {
+    fn start(thread: pid_t, period_ns: u64, first_ns: u64) -> io::Result<Self> {
+        // The kernel's encoding of another thread's CPU clock, as `pthread_getcpuclockid` gives it.
+        let clock = !thread << 3 | 6;
+        // SAFETY: zeros are a valid `sigevent`.
+        let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SIGNAL);
+        event.sigev_notify_thread_id = thread;
+        let mut id: c_int = 0;
+        // SAFETY: both pointers are valid.
+        if unsafe { libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut id) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let timer = Self(id);
+        let time = |ns: u64| libc::timespec {
+            tv_sec: (ns / NANOSECONDS_A_SECOND) as _,
+            tv_nsec: (ns % NANOSECONDS_A_SECOND) as _,
+        };
+        let setting = libc::itimerspec { it_interval: time(period_ns), it_value: time(first_ns) };
+        // SAFETY: the setting is valid, and the old one is not asked for.
+        match unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) } {
+            0 => Ok(timer),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        // SAFETY: the timer is ours.
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
+    }
+}
+
+#[derive(Default)]
+struct Timers {
+    /// 0 while no samples are wanted.
+    period_ns: u64,
+    by_thread: HashMap<pid_t, Timer>,
+    started: u64,
+}
+
+impl Timers {
+    fn add(&mut self, thread: pid_t) -> io::Result<()> {
+        if self.period_ns != 0 {
+            // Spread over the period, so that threads shorter than it get their share.
+            self.started += 1;
+            let first_ns = 1 + (self.started.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % self.period_ns;
+            self.by_thread.insert(thread, Timer::start(thread, self.period_ns, first_ns)?);
+        }
+        Ok(())
+    }
+}
+
+/// Null until samples are wanted. A fork child abandons its parent's, whose lock may be held.
+static TIMERS: AtomicPtr<ProcessTimers> = AtomicPtr::new(ptr::null_mut());
+
+struct ProcessTimers {
+    pid: u32,
+    timers: Mutex<Timers>,
+}
+
+fn of_this_process() -> Option<&'static ProcessTimers> {
+    // SAFETY: the pointer is null or from a box that is never freed. The load pairs with `start`.
+    unsafe { TIMERS.load(Acquire).as_ref() }.filter(|it| it.pid == std::process::id())
+}
+
+fn timers() -> Option<MutexGuard<'static, Timers>> {
+    of_this_process().map(|it| it.timers.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Whether this process has ever wanted samples.
+pub(super) fn are_in_use() -> bool {
+    of_this_process().is_some()
+}
+
+/// Samples the threads that there are, and those that come.
+pub(super) fn start(rate: u32) -> io::Result<()> {
+    let old = TIMERS.load(Relaxed);
+    if !are_in_use() {
+        let new = Box::new(ProcessTimers { pid: std::process::id(), timers: Mutex::default() });
+        // Pairs with `of_this_process`. If another thread was first, its table serves.
+        _ = TIMERS.compare_exchange(old, Box::into_raw(new), Release, Relaxed);
+    }
+    let Some(mut timers) = timers() else { return Ok(()) };
+    timers.by_thread.clear();
+    timers.period_ns = NANOSECONDS_A_SECOND / u64::from(rate);
+    let own = thread_id();
+    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    for thread in tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).filter(|&it| it != own) {
+        // It may have ended since it was listed.
+        _ = timers.add(thread);
+    }
+    timers.add(own)
+}
+
+pub(super) fn stop() {
+    if let Some(mut timers) = timers() {
+        *timers = Timers::default();
+    }
+}
+
+fn thread_id() -> pid_t {
+    // SAFETY: `gettid` has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as pid_t }
+}
+
+/// What a new thread is to run. Returned in `rax` and `rdx`.
+#[repr(C)]
+struct Routine {
+    function: usize,
+    argument: usize,
+}
+
+/// Calls `create` with a routine that starts the new thread's timer first, if samples are wanted.
+fn create_thread(routine: Routine, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
+    // The tracer's own threads are made from inside it.
+    if !are_in_use() || guard().is_none() {
+        return create(routine.function, routine.argument);
+    }
+    let routine = Box::into_raw(Box::new(routine));
+    let error = create(thread_entry as *const () as usize, routine as usize);
+    if error != 0 {
+        // SAFETY: no thread was made, so the box is still ours.
+        drop(unsafe { Box::from_raw(routine) });
+    }
+    error
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_create(
+    thread: usize,
+    attributes: usize,
+    function: usize,
+    argument: usize,
+) -> c_int {
+    static NEXT: Next = Next::in_libc(c"pthread_create");
+    type Create = unsafe extern "C" fn(usize, usize, usize, usize) -> c_int;
+    // SAFETY: that is the function's type, pointers apart, and the arguments stand for the caller's.
+    create_thread(Routine { function, argument }, |function, argument| unsafe {
+        std::mem::transmute::<usize, Create>(NEXT.address())(thread, attributes, function, argument)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn thrd_create(thread: usize, function: usize, argument: usize) -> c_int {
+    static NEXT: Next = Next::in_libc(c"thrd_create");
+    type Create = unsafe extern "C" fn(usize, usize, usize) -> c_int;
+    // SAFETY: that is the function's type, pointers apart, and the arguments stand for the caller's.
+    create_thread(Routine { function, argument }, |function, argument| unsafe {
+        std::mem::transmute::<usize, Create>(NEXT.address())(thread, function, argument)
+    })
+}
+
+/// Jumps to the routine, so that no frame of ours is in the thread's stacks or in `pthread_exit`'s way.
+#[unsafe(naked)]
+unsafe extern "C" fn thread_entry() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rax",
+        ".cfi_adjust_cfa_offset 8",
+        "call {}",
+        "pop rdi",
+        ".cfi_adjust_cfa_offset -8",
+        "mov rdi, rdx",
+        "jmp rax",
+        ".cfi_endproc",
+        sym begin_thread,
+    )
+}
+
+extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
+    shielded(|| {
+        untraced(|| {
+            static WARNED: Once = Once::new();
+            let added = timers().map_or(Ok(()), |mut timers| timers.add(thread_id()));
+            if let Err(error) = added.and_then(|()| call_at_thread_exit()) {
+                WARNED.call_once(|| note(true, format!("Some threads could not be sampled: {error}.")));
+            }
+        })
+    });
+    *routine
+}
+
+fn call_at_thread_exit() -> io::Result<()> {
+    extern "C" fn end_thread(_: *mut c_void) {
+        shielded(|| timers().map(|mut timers| timers.by_thread.remove(&thread_id())));
+    }
+    static KEY: OnceLock<Result<libc::pthread_key_t, c_int>> = OnceLock::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is a valid place for the result.
+        match unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) } {
+            0 => Ok(key),
+            error => Err(error),
+        }
+    });
+    // SAFETY: the key exists, and the value is only compared with null.
+    unsafe { libc::pthread_setspecific(key.map_err(io::Error::from_raw_os_error)?, ptr::dangling()) };
+    Ok(())
+}
