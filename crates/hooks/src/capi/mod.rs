@@ -1,1 +1,7 @@
-//! The C API.
+//! The functions of `include/ringtrace.h`, which says what each does and what it must be given.
+
+mod control;
+mod definitions;
+mod events;
+mod handles;
+mod status;
