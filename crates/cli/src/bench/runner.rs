@@ -88,10 +88,7 @@ impl<'a> Runner<'a> {
 
     fn run(&self, side: usize, command: &mut Command) -> anyhow::Result<Duration> {
         let errors = tempfile::tempfile_in(self.folder.path())?;
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(errors.try_clone()?);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         let ended = child::run(command, self.timeout)
             .with_context(|| format!("cannot run {}", self.describe(side)))?;
         let how = match ended {

@@ -48,7 +48,7 @@ pub fn spawn(command: &mut Command) -> io::Result<Program> {
     extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
         let program = PROGRAM.load(Ordering::Relaxed);
         // SAFETY: the kernel passes a valid description, and `kill` is safe in a handler. The
-        // program is never reaped, so its pid is not another's.
+        // program is forgotten before it is reaped, so its pid is not another's.
         unsafe {
             // The terminal signals the program by itself.
             if program > 0 && (*info).si_code != libc::SI_KERNEL && (*info).si_pid() != program {
@@ -83,6 +83,15 @@ fn handle(signal: c_int, handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mu
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
             libc::sigaction(signal, &action, std::ptr::null_mut());
         }
+    }
+}
+
+/// Reaps it, so that its use of time and memory counts as ours.
+impl Drop for Program {
+    fn drop(&mut self) {
+        PROGRAM.store(0, Ordering::Relaxed);
+        // SAFETY: the pid is our child's, and no status is asked for.
+        unsafe { libc::waitpid(self.0 as i32, std::ptr::null_mut(), libc::WNOHANG) };
     }
 }
 

@@ -116,12 +116,14 @@ fn explain(collected: &Collected, options: &Options, command: &[OsString], path:
 
 fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> String {
     let program = launch::locate(&command[0]);
-    let name = Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
+    let is_mono = |word: &OsString| {
+        Path::new(word).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"mono"))
+    };
     if !collected.processes.is_empty() && !options.filter.is_empty() {
         "the filters leave out every call that was made".into()
     } else if let Some(obstacle) = program.as_deref().and_then(ringtrace_symbols::obstacle) {
         obstacle
-    } else if name.starts_with("mono") && collected.processes.is_empty() {
+    } else if command.iter().any(is_mono) && collected.processes.is_empty() {
         "Mono did not load the profiler module, or only compiled. `MONO_LOG_LEVEL=debug MONO_LOG_MASK=profiler` makes it say why"
             .into()
     } else if options.records_calls() {

@@ -92,8 +92,13 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Outcome {
-        let status = self.child.wait_timeout(TIMEOUT).unwrap();
+    pub fn wait(self) -> Outcome {
+        self.wait_up_to(TIMEOUT)
+    }
+
+    #[track_caller]
+    pub fn wait_up_to(mut self, timeout: Duration) -> Outcome {
+        let status = self.child.wait_timeout(timeout).unwrap();
         let [stdout, stderr] = self.streams.each_mut().map(|file| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
