@@ -43,7 +43,10 @@ pub(crate) fn program_name(catalog: &Catalog, process: ProcessId) -> &str {
 
 /// The first process's program, to name an export by.
 pub(crate) fn title(catalog: &Catalog) -> &str {
-    catalog.processes().next().map_or("Empty trace", |(id, _)| program_name(catalog, id))
+    match catalog.processes().next() {
+        Some((id, first)) if !first.command.is_empty() => program_name(catalog, id),
+        _ => catalog.images().find(|(_, image)| image.is_main).map_or("Trace", |(_, image)| &image.name),
+    }
 }
 
 pub(crate) fn thread_name(catalog: &Catalog, thread: ThreadId) -> &str {

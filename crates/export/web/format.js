@@ -65,13 +65,18 @@ export function ticks(from, to, wanted) {
 }
 
 /**
- * A name without its parameters and outer namespaces, for where room is short.
+ * A name in three parts: its outer namespaces, its type and function, and its parameters.
  * @param {string} name
  */
-export function shortName(name) {
+export function nameParts(name) {
   const bare = name.replace(/(?<=.) ?\([^()]*\)( const)?$/, '');
-  const match = /^(?:\w+\.)+(?=[^.]*?[^:]:[^:])/.exec(bare) ?? /^(?:\w+::)+(?=\w+::)/.exec(bare);
-  return bare.slice(match?.[0].length ?? 0);
+  const outer = /^(?:\(wrapper [\w-]+\) )?(?:(?:\w+\.)+(?=[^:]+:[^:])|(?:\w+::)+(?=\w+::))?/.exec(bare)?.[0] ?? '';
+  return [outer, bare.slice(outer.length), name.slice(bare.length)];
+}
+
+/** For where room is short. @param {string} name */
+export function shortName(name) {
+  return nameParts(name)[1];
 }
 
 /**

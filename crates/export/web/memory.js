@@ -50,7 +50,7 @@ function heapChart(points) {
 /** @param {string} title @param {import('./data.js').Usage[]} rows */
 function usageTable(title, rows) {
   return rows.length > 0 && new Table([
-    { title, text: (row) => names[row.name], isCode: true },
+    { title, text: (row) => names[row.name], isCode: true, isName: true },
     { title: 'Count', value: (row) => row.count, width: 100 },
     { title: 'Bytes', value: (row) => row.bytes, format: bytes, width: 96, hasBar: true },
     { title: 'Still live', value: (row) => row.live, format: bytes, width: 96, hasBar: true },

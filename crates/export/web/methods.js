@@ -45,7 +45,7 @@ function describeMethod(method, choose) {
 export function methodsSection() {
   /** @type {import('./table.js').Column<Method>[]} */
   const columns = [
-    { title: 'Method', text: (method) => names[method.name], isCode: true },
+    { title: 'Method', text: (method) => names[method.name], isCode: true, isName: true },
     { title: 'Calls', value: (method) => method.calls, width: 104, hasBar: !report.timed },
   ];
   if (report.timed) {

@@ -43,7 +43,7 @@ export function detailsSection() {
   const processes = new Table([
     { title: 'Process', text: (process) => String(process.pid), width: 90 },
     { title: 'Command', text: (process) => process.command, isCode: true },
-    { title: 'Ending', text: (process) => process.ending, width: 220 },
+    { title: 'Ending', text: (process) => process.ending, width: 290 },
   ], report.processes, 'Process');
   processes.sortBy(processes.sorted);
   const exceptions = new Table([

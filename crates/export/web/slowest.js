@@ -28,7 +28,7 @@ function describeCall(call, reveal) {
 export function slowestSection(reveal) {
   /** @type {import('./table.js').Column<SlowCall>[]} */
   const columns = [
-    { title: 'Method', text: (call) => names[call.name], isCode: true },
+    { title: 'Method', text: (call) => names[call.name], isCode: true, isName: true },
     { title: 'Duration', value: (call) => call.duration, format: duration, width: 110, hasBar: true },
     { title: 'Start', value: (call) => call.start, format: (start) => moment(start, 1000), width: 110 },
     { title: 'Thread', text: (call) => call.threadName, width: 170 },

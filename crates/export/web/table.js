@@ -1,7 +1,7 @@
 // A sortable table that builds only the rows that are asked for.
 
 import { button, element, fill, shade } from './dom.js';
-import { count } from './format.js';
+import { count, nameParts } from './format.js';
 
 const ROWS_AT_ONCE = 100;
 
@@ -14,8 +14,15 @@ const ROWS_AT_ONCE = 100;
  * @property {(value: number) => string} [format]
  * @property {number} [width] in pixels; columns without share the rest
  * @property {boolean} [isCode]
+ * @property {boolean} [isName] whether it holds the names of methods
  * @property {boolean} [hasBar]
  */
+
+/** A name whose least telling parts give way first. @param {string} name */
+function nameLine(name) {
+  const classes = ['outer', 'inner', 'parameters'];
+  return element('div', 'parts', ...nameParts(name).map((part, index) => part && element('span', classes[index], part)));
+}
 
 /** @template Row */
 export class Table {
@@ -95,7 +102,7 @@ export class Table {
     const line = element('tr', row === this.chosen ? 'chosen' : '', ...this.columns.map((column, index) => {
       if (!column.value) {
         const title = column.text?.(row) ?? '';
-        return Object.assign(element('td', column.isCode ? 'name' : 'muted', title), { title });
+        return Object.assign(element('td', column.isCode ? 'name' : 'muted', column.isName ? nameLine(title) : title), { title });
       }
       const cell = element('td', 'number', (column.format ?? count)(column.value(row)));
       return column.hasBar ? shade(cell, column.value(row), largest[index]) : cell;

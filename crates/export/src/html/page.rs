@@ -211,7 +211,7 @@ impl Builder<'_> {
             MAX_THREADS,
             "threads on the timeline, those with the longest calls first",
         );
-        lanes.sort_by_key(|slices| (self.catalog.thread(slices[0].thread).process, slices[0].thread));
+        lanes.sort_by_key(|slices| (self.catalog.thread(slices[0].thread).process, slices[0].start_ns));
 
         let catalog = self.catalog;
         let threads = lanes.into_iter().map(|slices| {

@@ -6,6 +6,7 @@ use super::{Stacks, Weight};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bar {
+    node: u32,
     pub depth: u32,
     pub frame: u32,
     pub total: u64,
@@ -22,8 +23,7 @@ pub(crate) struct Pruned {
 
 impl Pruned {
     pub fn new(stacks: &Stacks, weight: Weight, limit: usize) -> Self {
-        let own = stacks.own(weight);
-        let mut totals = own.clone();
+        let mut totals = stacks.own(weight);
         for (index, node) in stacks.nodes.iter().enumerate().skip(1).rev() {
             totals[node.parent as usize] = totals[node.parent as usize].saturating_add(totals[index]);
         }
@@ -47,9 +47,15 @@ impl Pruned {
         let mut pending: Vec<_> = children(0).map(|node| (node, 0)).collect();
         while let Some((node, depth)) = pending.pop() {
             let frame = stacks.nodes[node as usize].frame;
-            bars.push(Bar { depth, frame, total: total(node), own: own[node as usize] });
+            bars.push(Bar { node, depth, frame, total: total(node), own: 0 });
             pending.extend(children(node).map(|child| (child, depth + 1)));
         }
-        Self { bars, total: totals[0], left_out }
+
+        // Worked out again rather than kept, since a tree may have millions of nodes.
+        let total = totals[0];
+        drop(totals);
+        let own = stacks.own(weight);
+        bars.iter_mut().for_each(|bar| bar.own = own[bar.node as usize]);
+        Self { bars, total, left_out }
     }
 }

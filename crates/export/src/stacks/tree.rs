@@ -1,7 +1,7 @@
 //! One shape for the trees of calls, samples and allocations.
 
 use ringtrace_analysis::heap::{Heap, Usage};
-use ringtrace_analysis::{Node as ReportNode, Report, Tree};
+use ringtrace_analysis::{Report, Tree};
 use rustc_hash::FxHashMap;
 
 use super::Weight;
@@ -30,7 +30,8 @@ pub(crate) struct Node {
 const DEEPER: u32 = 0;
 const OUTER: u32 = 1;
 const NO_STACK: u32 = 2;
-const STAND_INS: [&str; 3] = ["[deeper frames]", "[outer frames]", "[no stack]"];
+const GC_PAUSE: u32 = 3;
+const STAND_INS: [&str; 4] = ["[deeper frames]", "[outer frames]", "[no stack]", "[GC pause]"];
 
 /// Node 0 is a root without a frame, and parents come before their children.
 pub(crate) struct Stacks<'a> {
@@ -38,6 +39,8 @@ pub(crate) struct Stacks<'a> {
     pub nodes: Vec<Node>,
     /// For each node of the report's tree or each site, its node here.
     places: Vec<u32>,
+    /// The nodes that stand for GC pauses, with their time.
+    pauses: Vec<(u32, u64)>,
     source: Source<'a>,
     is_cut: bool,
 }
@@ -76,7 +79,14 @@ impl<'a> Stacks<'a> {
 
     fn new(source: Source<'a>) -> Self {
         let frames = STAND_INS.map(|name| Frame { name, ..Frame::default() }).into();
-        Self { frames, nodes: vec![Node::default()], places: Vec::new(), source, is_cut: false }
+        Self {
+            frames,
+            nodes: vec![Node::default()],
+            places: Vec::new(),
+            pauses: Vec::new(),
+            source,
+            is_cut: false,
+        }
     }
 
     fn from_tree(tree: &'a Tree, frames: impl Iterator<Item = Frame<'a>>) -> Self {
@@ -85,7 +95,7 @@ impl<'a> Stacks<'a> {
         stacks.places.push(0);
         let mut depths = vec![0u16];
         let mut cuts = FxHashMap::default();
-        for node in tree.nodes().iter().skip(1) {
+        for (index, node) in (0..).zip(tree.nodes()).skip(1) {
             let parent = stacks.places[node.parent as usize];
             let depth = depths[parent as usize] + 1;
             let mut add = |frame| {
@@ -99,6 +109,17 @@ impl<'a> Stacks<'a> {
                 _ => parent,
             };
             stacks.places.push(place);
+
+            // A report leaves pauses out of a call's own time. As frames they keep its total true.
+            let children = tree.children(index).iter().map(|&child| tree.nodes()[child as usize].total);
+            let paused = children.fold(node.total.saturating_sub(node.own), u64::saturating_sub);
+            if paused > 0 && usize::from(depth) > MAX_DEPTH {
+                stacks.pauses.push((place, paused));
+            } else if paused > 0 {
+                stacks.pauses.push((stacks.nodes.len() as u32, paused));
+                stacks.nodes.push(Node { parent: place, frame: GC_PAUSE });
+                depths.push(depth + 1);
+            }
         }
         stacks.is_cut = !cuts.is_empty();
         stacks
@@ -137,9 +158,15 @@ impl<'a> Stacks<'a> {
 
     /// What each node weighs without its children.
     pub fn own(&self, weight: Weight) -> Vec<u64> {
-        let of_node = |node: &ReportNode| if weight == Weight::Calls { node.calls } else { node.own };
         match (self.source, weight) {
-            (Source::Tree(tree), _) => self.sum(tree.nodes().iter().map(of_node)),
+            (Source::Tree(tree), Weight::Calls) => self.sum(tree.nodes().iter().map(|node| node.calls)),
+            (Source::Tree(tree), _) => {
+                let mut own = self.sum(tree.nodes().iter().map(|node| node.own));
+                for &(node, paused) in &self.pauses {
+                    own[node as usize] = own[node as usize].saturating_add(paused);
+                }
+                own
+            }
             (_, Weight::Allocations) => self.own_usage(|usage| usage.count),
             (_, Weight::LiveBytes) => self.own_usage(|usage| usage.live_bytes),
             _ => self.own_usage(|usage| usage.bytes),
