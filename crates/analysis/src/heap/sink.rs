@@ -14,8 +14,9 @@ use super::order::Pending;
 use super::process::{Change, ManagedChange, ProcessState};
 use super::snapshot::Graph;
 
-/// The most memory for events that wait for a watermark. Recordings have many a second.
-const MAX_PENDING_BYTES: usize = 64 << 20;
+/// The most memory for events that wait for a watermark. A recording has one for each round of its
+/// drain, so this is only reached when some sixty rings were full at once.
+const MAX_PENDING_BYTES: usize = if cfg!(test) { 1 << 20 } else { 512 << 20 };
 
 /// Which moments to look at.
 #[derive(Clone, Copy, Debug, Default)]

@@ -164,11 +164,13 @@ fn add_caveats(heap: &mut Heap, catalog: &Catalog, id: ProcessId, tracked: &Trac
 
     let concerns = |process| process == id || process == ProcessId::NONE;
     let has_problem = catalog.notes().iter().any(|note| note.is_problem && concerns(note.process));
+    let is_flight = catalog.process(id).options.split(',').any(|option| option.starts_with("flight="));
     let is_managed = tracked.state.is_managed;
     let was_collected = collector.collections > 0;
     let lost_objects = tracked.state.ledger.accounts.iter().any(|account| account.short_lived > 0.0);
     let reasons = [
         (tracked.has_drops, "events were dropped"),
+        (is_flight, "a flight recording lacks the blocks that are older than itself"),
         (has_problem && !tracked.has_drops, "the trace is incomplete"),
         // The tracer itself frees a few small blocks of the program's, such as a sink's.
         (blocks.missed_bytes > tracked.state.ledger.peak_bytes / 100.0, "blocks were freed unseen"),

@@ -102,6 +102,18 @@ fn losses_make_live_figures_unreliable() {
 }
 
 #[test]
+fn without_watermarks_memory_stays_bounded_and_a_late_thread_is_noticed() {
+    for (late_ns, is_reliable) in [(200_000, true), (1, false)] {
+        let mut trace = Trace::new();
+        let pair = |round: u64| [(2 * round, alloc(8, 1, StackId::NONE)), (2 * round + 1, free(8))];
+        trace.send(0, &(0..50_000).flat_map(pair).collect::<Vec<_>>());
+        trace.send(1, &[(late_ns, alloc(16, 1, StackId::NONE))]);
+        let heap = trace.heap();
+        assert_eq!((heap.count, heap.live_count, heap.reliable), (50_001, 1, is_reliable));
+    }
+}
+
+#[test]
 fn sites_start_at_the_caller_of_the_allocator_and_merge_by_name() {
     let mut trace = Trace::new();
     let stacks = [

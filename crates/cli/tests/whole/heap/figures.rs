@@ -71,7 +71,7 @@ fn sampling_estimates_the_totals_and_records_only_the_frees_that_match() {
 }
 
 #[test]
-fn dropped_events_make_live_and_peak_figures_unreliable() {
+fn missing_events_make_live_and_peak_figures_unreliable() {
     let scratch = Scratch::new();
     let program = scratch.native("cc", "workloads/churn.c", &["-O2"]);
     let options = ["--alloc", "--on-full", "drop", "--ring-size", "4K"];
@@ -79,4 +79,7 @@ fn dropped_events_make_live_and_peak_figures_unreliable() {
     assert_eq!(heap["reliable"], false);
     let text = scratch.ringtrace(["report", "trace.rtrace"]).ok().stdout;
     assert!(text.contains("Live and peak figures are unreliable: events were dropped."), "{text}");
+
+    let heap = record(&scratch, &["--alloc", "--flight", "64K"], &[], &[&program, "1000"]);
+    assert!(heap["caveats"].to_string().contains("flight recording"), "{}", heap["caveats"]);
 }

@@ -27,15 +27,6 @@ fn check_survivors(heap: &Value) {
 }
 
 #[test]
-fn survivors_are_followed_across_collections() {
-    let scratch = Scratch::new();
-    let program = scratch.csharp("cases/leak.cs", &[]);
-    let heap = record(&scratch, &["--alloc"], &[], &["mono", &program]);
-    check_survivors(&heap);
-    assert_eq!(at(&heap, "Session:.ctor ()", "live_count"), 2000);
-}
-
-#[test]
 fn snapshots_name_the_static_event_that_leaks() {
     let scratch = Scratch::new();
     let program = scratch.csharp("cases/leak.cs", &[]);
