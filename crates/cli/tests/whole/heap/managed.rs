@@ -34,8 +34,8 @@ fn snapshots_name_the_static_event_that_leaks() {
     check_survivors(&heap);
     let last = list(&heap["snapshots"]).last().unwrap();
     assert_eq!(last["holders"][0]["name"], "Bus.Tick");
-    // A session is 24 bytes, and its array 1,032.
-    assert_eq!(named(&last["types"], "Session")["retained_bytes"], 2000 * (24 + 1032));
+    // A session is 24 bytes. Its array of 1,032 takes a slot of 1,072, as `mprof-report` says too.
+    assert_eq!(named(&last["types"], "Session")["retained_bytes"], 2000 * (24 + 1072));
     let grown = &heap["growth"]["types"][0];
     assert_eq!((&grown["name"], &grown["path"]["root"]), (&"System.Byte[]".into(), &"Bus.Tick".into()));
     assert_eq!(grown["path"]["steps"][1], serde_json::json!({"type": "Session", "field": "buf"}));
