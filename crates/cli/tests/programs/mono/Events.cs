@@ -119,6 +119,14 @@ static class Events {
         GC.KeepAlive(start);
     }
 
+    // The C library calls Compare back 15 times, on this thread: once for each pair that it sorts.
+    delegate int Order(IntPtr a, IntPtr b);
+    [DllImport("libc")] static extern void qsort(int[] items, IntPtr count, IntPtr size, Order order);
+    static int Compare(IntPtr a, IntPtr b) { return 0; }
+    static void SortNatively() {
+        for (int i = 0; i < 15; i++) qsort(new int[2], (IntPtr)2, (IntPtr)4, Compare);
+    }
+
     // Mäßig_日本 is called 7 times, and 7 Größe objects are allocated.
     static void Names() {
         for (int i = 0; i < 7; i++) { Größe.Mäßig_日本(); keep = new Größe(); }
@@ -195,6 +203,7 @@ static class Events {
             case "names": Names(); break;
             case "native": Native(); break;
             case "pool": Pool(); break;
+            case "sort": SortNatively(); break;
             case "storm": Storm(); break;
             case "tail": TailCalls(); break;
             case "threads": Threads(); break;

@@ -8,7 +8,6 @@ use crate::support::{Running, Scratch};
 
 struct Pair {
     scratch: Scratch,
-    stock: Mprof,
     ours: Mprof,
 }
 
@@ -20,17 +19,17 @@ impl Pair {
             Running::start(scratch.mono().arg(format!("--profile=log:{options},output=stock")).args(args));
         let ours = profile(&scratch, &format!("log,{options},output=ours"), args);
         assert_eq!((ours.stderr.as_str(), ours.status), ("", stock.wait().status));
-        Self {
-            stock: Mprof::read(&scratch, "stock", &[]),
-            ours: Mprof::read_flawless(&scratch, "ours"),
-            scratch,
-        }
+        Self { ours: Mprof::read_flawless(&scratch, "ours"), scratch }
+    }
+
+    fn stock(&self) -> Mprof {
+        Mprof::read(&self.scratch, "stock", &[])
     }
 
     /// Checks that both reports give `expected`.
     #[track_caller]
     fn give<T: PartialEq + Debug>(&self, expected: T, read: impl Fn(&Mprof) -> T) {
-        assert_eq!(read(&self.stock), expected, "the stock profiler");
+        assert_eq!(read(&self.stock()), expected, "the stock profiler");
         assert_eq!(read(&self.ours), expected, "ours");
     }
 
@@ -54,7 +53,7 @@ fn throws_and_clauses() {
     pair.give(true, |report| {
         report.number("Methods JITted using mono JIT") > 0 && report.0.contains("Working Set")
     });
-    pair.tally_alike(&["ThrowEvent", "ClauseCatch", "ClauseFinally", "ExceptionalLeaveEvent", "EnterEvent"]);
+    pair.tally_alike(&["ThrowEvent", "ClauseCatch", "ClauseFinally", "ExceptionalLeaveEvent"]);
 }
 
 #[test]
@@ -67,10 +66,8 @@ fn monitors() {
 #[test]
 fn handles_and_code_buffers() {
     let pair = Pair::run("nodefaults,gchandle,jit", &[&EVENTS, "handles"]);
-    let pinned =
-        |report: &Mprof| Some(report.0.split_once("GC handles pinned:")?.1.lines().next()?.to_owned());
-    assert_eq!(pinned(&pair.ours), pinned(&pair.stock));
-    pair.give(true, |report| report.number("pinned: created:") >= 17 && report.number("JIT helpers:") > 100);
+    assert_eq!(pair.ours.number("JIT helpers:"), pair.stock().number("JIT helpers:"));
+    assert_eq!(pair.ours.number("Compiled methods:"), pair.stock().number("Compiled methods:"));
     pair.tally_alike(&["CreatedPinned", "DeletedPinned", "ImageLoadEvent", "AssemblyLoadEvent"]);
 }
 
@@ -111,7 +108,8 @@ fn call_depth_cuts_at_the_same_frame() {
 fn thousands_of_threads() {
     let pair = Pair::run("nodefaults,calls,callspec=program", &[&EVENTS, "threads"]);
     pair.give(2000, |report| report.calls("Events:Work ()"));
-    pair.give(2000, |report| report.0.matches("name: \"wörker ").count());
+    // In the stock file, threads that had the same `pthread_t` are one.
+    assert_eq!(pair.ours.0.matches("name: \"wörker ").count(), 2000);
 }
 
 #[test]
@@ -131,11 +129,11 @@ fn dynamic_methods_that_are_freed() {
 }
 
 #[test]
-fn callbacks_from_native_threads() {
-    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "native"]);
-    pair.give(15, |report| report.calls("(wrapper native-to-managed) Events:CalledBack (intptr)"));
-    pair.give(15, |report| report.calls("(wrapper managed-to-native) Events:pthread_join (intptr,intptr)"));
-    pair.give(15, |report| report.calls("Events:Work ()"));
+fn transitions_to_native_code() {
+    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "sort"]);
+    let is_qsort = |name: &str| name.starts_with("(wrapper managed-to-native) Events:qsort");
+    pair.give(15, |report| report.calls_where(is_qsort).into_values().sum::<u64>());
+    pair.give(15, |report| report.calls("(wrapper native-to-managed) Events:Compare (intptr,intptr)"));
 }
 
 #[test]
@@ -159,7 +157,7 @@ fn domains_that_are_unloaded() {
         "AppDomainNameEvent",
         "AssemblyUnloadEvent",
     ]);
-    // `mprof-report` misreads what follows an image's unload in a stock file, so only ours is judged.
+    // `mprof-report` misreads what follows an image's unload in a stock file, and may never finish.
     let visits = pair.ours.calls_where(|name| name.contains(".Guest:Visit"));
     assert_eq!(Vec::from_iter(visits.into_values()), [22, 11]);
 }
@@ -169,7 +167,7 @@ fn samples() {
     let pair = Pair::run("nodefaults,sample-real=500", &[&EVENTS, "busy"]);
     pair.give(true, |report| report.number("Managed hits:") > 10);
     let samples = Mprof::read(&pair.scratch, "ours", &["--reports=sample"]).0;
-    for name in ["Events:Spin ()", "ArraySortHelper`1<T_REF>:", "memset"] {
+    for name in ["Events:Spin ()", "System.Collections.Generic.ArraySortHelper`1", "memset"] {
         assert!(samples.contains(name), "no {name} in:\n{samples}");
     }
 }

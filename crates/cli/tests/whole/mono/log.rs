@@ -54,6 +54,16 @@ fn the_same_events_go_to_rtrace_and_convert() {
     assert_eq!((converted.calls(NAMED), converted.in_snapshots("Größe")), (7, vec![1]));
 }
 
+/// The stock profiler fails an assertion on this program.
+#[test]
+fn callbacks_from_native_threads_are_recorded() {
+    let scratch = Scratch::new();
+    profile(&scratch, "log,nodefaults,calls", &[&EVENTS, "native"]).ok();
+    let report = Mprof::read_flawless(&scratch, "output.mlpd");
+    assert_eq!(report.calls("(wrapper native-to-managed) Events:CalledBack (intptr)"), 15);
+    assert_eq!(report.calls("Events:Work ()"), 15);
+}
+
 #[test]
 fn an_unhandled_exception_leaves_a_whole_log() {
     let scratch = Scratch::new();

@@ -53,3 +53,13 @@ fn an_execution_mode_is_left_alone_and_stacks_are_walked() {
         |site: &&serde_json::Value| site["stack"].as_array().unwrap().contains(&"Events:Pad ()".into());
     assert!(sites.iter().filter(is_padding).any(|site| site["count"] == 40));
 }
+
+#[test]
+fn a_host_that_embeds_mono_can_load_the_module() {
+    let scratch = Scratch::new();
+    let host = scratch.native("cc", "mono/host.c", &["-I/usr/include/mono-2.0", "-lmonosgen-2.0"]);
+    let arguments = ["ringtrace:calls,alloc", EVENTS.as_str(), "names"];
+    run(scratch.command(host).env("LD_LIBRARY_PATH", lib_dir()).args(arguments)).ok();
+    let report = whole_report(&scratch, "trace.rtrace");
+    assert_eq!((calls(&report, "Größe:Mäßig_日本 ()"), allocated(&report, "Größe")), (7, 7));
+}
