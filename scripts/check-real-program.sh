@@ -44,11 +44,15 @@ gcc -O1 -finstrument-functions -no-pie -fno-pie -I"$source" '-Dluai_makeseed(L)=
     -DSTRCACHE_N=1 -DSTRCACHE_M=1 main.c "$source"/*.c -lm -o lua
 
 timeout 300 "$ringtrace" record -o lua.rtrace -- ./lua >ours.out
-timeout 300 uftrace record --no-libcall --no-event ./lua >theirs.out
+# uftrace follows longjmp only if it also records calls into libraries, which are left out below.
+timeout 300 uftrace record --no-event ./lua >theirs.out
 cmp ours.out theirs.out
 "$ringtrace" report --strict --json lua.rtrace >report.json
 jq -r '.methods[] | "\(.name) \(.calls)"' report.json | sort >ours
-uftrace dump | awk '$3 == "[entry]" { sub(/\(.*/, "", $4); calls[$4]++ } END { for (name in calls) print name, calls[name] }' |
-    sort >theirs
+nm --defined-only lua >defined
+uftrace dump | awk '
+    NR == FNR { is_defined[$3] = 1; next }
+    $3 == "[entry]" { sub(/\(.*/, "", $4); calls[$4]++ }
+    END { for (name in calls) if (name in is_defined) print name, calls[name] }' defined - | sort >theirs
 diff ours theirs
 awk '{ calls += $2 } END { print NR " functions and " calls " calls agree"; exit NR < 100 }' ours
