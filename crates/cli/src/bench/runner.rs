@@ -74,7 +74,7 @@ impl<'a> Runner<'a> {
     pub fn read_both(&self) -> anyhow::Result<[Profile; 2]> {
         let read = |side: usize| {
             let path = self.trace_path(side);
-            let profile = load::trace(&path)
+            let (profile, _) = load::trace(&path)
                 .with_context(|| format!("cannot use the run of {}", self.describe(side)))?;
             fs::remove_file(path)?;
             anyhow::Ok(profile)

@@ -1,11 +1,12 @@
 //! Reads one side of a comparison.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use ringtrace::Ending;
+use ringtrace::{Catalog, Ending};
 use ringtrace_analysis::Config;
 use ringtrace_compare::{Profile, Summary};
 
@@ -32,29 +33,39 @@ fn either(path: &Path) -> anyhow::Result<Profile> {
     }
     ensure!(!is_utf16(&bytes), "it is UTF-16 text; save it as UTF-8");
     if !is_stdin && path.is_file() {
-        return trace(path);
+        return successful_trace(path);
     }
     // A pipe cannot give its first bytes again.
     let mut copy = tempfile::NamedTempFile::new()?;
     io::copy(&mut bytes.chain(source), &mut copy)?;
-    trace(copy.path())
+    successful_trace(copy.path())
 }
 
 pub fn is_utf16(bytes: &[u8]) -> bool {
     matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
 }
 
-/// Reads a trace, which must hold the whole of a run that succeeded.
-pub fn trace(path: &Path) -> anyhow::Result<Profile> {
+/// Reads a trace that must be whole.
+pub fn trace(path: &Path) -> anyhow::Result<(Profile, Catalog)> {
     let (report, trace) = input::Options::default().report(&[path.to_owned()], Config::default())?;
-    // A run that failed early does less work, and would pass as an improvement.
-    let processes = || trace.catalog.processes().map(|(_, process)| process);
-    for process in processes().filter(|process| !processes().any(|other| other.pid == process.parent_pid)) {
-        match process.ending {
-            Ending::Exited(status @ 1..) => bail!("the recorded program failed with status {status}"),
-            Ending::Killed(signal) => bail!("the recorded program was killed by signal {signal}"),
-            _ => {}
+    Ok((Profile::new(&report, &trace.catalog)?, trace.catalog))
+}
+
+/// A run that failed early does less work, and would pass as an improvement.
+fn successful_trace(path: &Path) -> anyhow::Result<Profile> {
+    let (profile, catalog) = trace(path)?;
+    let pids: HashSet<_> = catalog.processes().map(|(_, process)| process.pid).collect();
+    let roots = catalog.processes().map(|(_, process)| process).filter(|p| !pids.contains(&p.parent_pid));
+    let roots: Vec<_> = roots.collect();
+    // Of several programs that a script ran, some may be meant to fail.
+    if roots.iter().all(|root| root.pid == roots[0].pid) {
+        for root in roots {
+            match root.ending {
+                Ending::Exited(status @ 1..) => bail!("the recorded program failed with status {status}"),
+                Ending::Killed(signal) => bail!("the recorded program was killed by signal {signal}"),
+                _ => {}
+            }
         }
     }
-    Ok(Profile::new(&report, &trace.catalog)?)
+    Ok(profile)
 }

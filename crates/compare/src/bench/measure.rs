@@ -136,12 +136,16 @@ impl Measure {
         let budget_status = self.judge_budget(risk);
         let fraction = |change: f64| (change.exp_m1() * scale_ns / base_ns).clamp(-1.0, f64::MAX);
         let margin = estimate.margin(risk);
+        // Both values are set by the slower side, where an error in the ratio matters least.
+        let implied_scale_ns = typical(|pair| levelled(pair)[1]) / estimate.center.exp();
+        let shown_base_ns =
+            if estimate.center > 0.0 { base_ns * implied_scale_ns / scale_ns } else { base_ns };
         Judgement {
             status,
             budget_status,
             is_open: status == Status::Undecided || budget_status == Status::Undecided || may_have_improved,
-            base_ns,
-            new_ns: base_ns * (1.0 + fraction(estimate.center)),
+            base_ns: shown_base_ns,
+            new_ns: shown_base_ns * (1.0 + fraction(estimate.center)),
             interval: [estimate.center - margin, estimate.center + margin].map(fraction),
         }
     }

@@ -26,7 +26,8 @@ pub fn shortlist(comparison: &Comparison) -> (Vec<&Finding>, Option<String>) {
 
 fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
-        percent if percent >= 1e6 => "any".into(),
+        _ if fraction >= 1e9 => "any".into(),
+        _ if fraction >= 99.0 => format!("{} times", count((fraction + 1.0).round() as u64)),
         percent if percent.abs() >= 100.0 => format!("{percent:+.0}%"),
         percent if percent.abs() < 0.1 && percent != 0.0 => format!("{percent:+.3}%"),
         percent => format!("{percent:+.1}%"),
@@ -39,7 +40,6 @@ fn change(finding: &Finding) -> String {
         (base, new) if base == new => "0%".into(),
         (0, _) => "new".into(),
         (_, 0) => "gone".into(),
-        _ if ratio >= 100.0 => format!("{ratio:.0} times"),
         _ => percent(ratio - 1.0),
     };
     match (finding.budget, finding.interval) {
