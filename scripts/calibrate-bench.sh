@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Measures how often `ringtrace bench` and `ringtrace diff` are right about known changes.
+#
+#   scripts/calibrate-bench.sh [TRIALS] [idle|busy] [KIND...]
+#
+# TRIALS (default 10) is the number for each known change; the unchanged build gets ten times as
+# many. `busy` keeps a busy loop on one core. KIND is same, one, all, calls or alloc (default: each).
+# BUDGET (default 20s) and SAME_BUDGET (default BUDGET) are passed as --budget.
+# RINGTRACE_BIN names the program to try; otherwise a release build is made.
+# Exits with 1 if a target is missed.
+set -euo pipefail
+
+trials=${1:-10}
+load=${2:-idle}
+kinds=("${@:3}")
+((${#kinds[@]})) || kinds=(same one all calls alloc)
+if [[ ! $trials =~ ^[1-9][0-9]*$ || ! $load =~ ^(idle|busy)$ ||
+    ! "${kinds[*]} " =~ ^((same|one|all|calls|alloc)\ )+$ ]]; then
+    echo "usage: $0 [TRIALS] [idle|busy] [same|one|all|calls|alloc]..." >&2
+    exit 2
+fi
+budget=${BUDGET:-20s}
+same_budget=${SAME_BUDGET:-$budget}
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+if [[ -z ${RINGTRACE_BIN:-} ]]; then
+    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
+    RINGTRACE_BIN=${CARGO_TARGET_DIR:-$root/target}/release/ringtrace
+fi
+ringtrace=$(realpath "$RINGTRACE_BIN")
+
+folder=$(mktemp -d)
+busy_loop=
+trap '[[ -z $busy_loop ]] || kill "$busy_loop"; rm -rf "$folder"' EXIT
+cd "$folder"
+
+build() {
+    cc -O1 -fno-inline -finstrument-functions -o "$1" "$root/crates/cli/tests/programs/$2" "${@:3}"
+}
+build many compare/many.c
+build many-copy compare/many.c
+build six compare/six.c
+build six-one compare/six.c -DONE=115
+build six-all compare/six.c -DALL=115
+build calls cases/regress.c -DN=1000
+build calls-more cases/regress.c -DN=1050
+build alloc compare/requests.c
+build alloc-more compare/requests.c -DEXTRA
+
+if [[ $load == busy ]]; then
+    first_core=$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')
+    taskset -c "$first_core" sh -c 'while :; do :; done' &
+    busy_loop=$!
+fi
+
+# Each prints the last line of the table, which is the verdict and the first finding.
+bench() {
+    "$ringtrace" bench --base "./$1" --new "./$2" --budget "$3" | tail -n 1
+}
+diff_once() {
+    "$ringtrace" record --quiet "$3" -o base.rtrace -- "./$1" &&
+        "$ringtrace" record --quiet "$3" -o new.rtrace -- "./$2" &&
+        "$ringtrace" diff base.rtrace new.rtrace | tail -n 1
+}
+
+missed=0
+# row TITLE RUNS PATTERN PERCENT COMMAND...: at least PERCENT of the verdicts must match PATTERN.
+row() {
+    local title=$1 runs=$2 pattern=$3 percent=$4 start=$SECONDS run right result=met
+    for ((run = 0; run < runs; run++)); do
+        "${@:5}" || (($? == 1)) || exit 2
+    done >verdicts
+    right=$(grep -cE "$pattern" verdicts || true)
+    if ((right * 100 < runs * percent)); then
+        result=MISSED missed=1
+    fi
+    printf '%-48s %4d of %-4d target %3d%% %-6s %3d inconclusive %4d s\n' "$title" "$right" "$runs" \
+        "$percent" "$result" "$(grep -c ^inconclusive verdicts || true)" $((SECONDS - start))
+    grep -vE "$pattern|^inconclusive" verdicts | sed 's/^/    /' || true
+}
+
+echo "$load, $(nproc) cores, load average $(cut -d' ' -f1 /proc/loadavg), budget $budget ($same_budget for the same build)"
+for kind in "${kinds[@]}"; do
+    case $kind in
+    same) row "same build, 200 methods: no alarm" $((trials * 10)) '^(unchanged|inconclusive)' 99 \
+        bench many many-copy "$same_budget" ;;
+    one) row "one of six 15% slower: named first" "$trials" '^regressed: third,' 90 bench six six-one "$budget" ;;
+    all) row "every method 15% slower: found" "$trials" '^regressed' 90 bench six six-all "$budget" ;;
+    calls) row "5% more calls: named first" "$trials" '^regressed: step, calls' 100 \
+        diff_once calls calls-more --calls ;;
+    alloc) row "one more allocation a request: named first" "$trials" '^regressed: request, allocations' 100 \
+        diff_once alloc alloc-more --alloc ;;
+    esac
+done
+exit $missed
