@@ -13,7 +13,7 @@ use crate::Error;
 use crate::comparison::Comparison;
 use crate::config::Config;
 use crate::metric::Metric;
-use crate::names::UNNAMED;
+use crate::names::{Name, UNNAMED};
 use crate::summary::Summary;
 
 /// Gates on the exact measures, and on time too if `gates_time`.
@@ -61,7 +61,8 @@ pub(crate) fn warnings(base: &Summary, new: &Summary, config: &Config) -> Vec<St
     if recorded.has(Metric::Allocations) && !recorded.is_exact(Metric::Allocations) {
         warnings.push("sampled allocations are estimates, and are not gated; record with --alloc".into());
     }
-    if [base, new].iter().any(|side| side.names().iter().any(|name| &*name.name == UNNAMED)) {
+    let lacks_symbol = |name: &Name| &*name.name == UNNAMED && !name.is_standard_library();
+    if [base, new].iter().any(|side| side.names().iter().any(lacks_symbol)) {
         warnings.push(format!("code without symbols is compared as one method for each image, `{UNNAMED}`"));
     }
     warnings
