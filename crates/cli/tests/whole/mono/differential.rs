@@ -150,7 +150,8 @@ fn exit_on_a_worker() {
 
 #[test]
 fn domains_that_are_unloaded() {
-    let pair = Pair::run("nodefaults,calls", &[&EVENTS, "domains", &GUESTS[0], &GUESTS[1]]);
+    let options = "nodefaults,calls,callspec='N:First,N:Second'";
+    let pair = Pair::run(options, &[&EVENTS, "domains", &GUESTS[0], &GUESTS[1]]);
     pair.tally_alike(&[
         "AppDomainLoadEvent",
         "AppDomainUnloadEvent",
