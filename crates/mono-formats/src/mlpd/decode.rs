@@ -21,6 +21,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The bytes that are left.
+    #[inline]
     pub fn remaining(&self) -> usize {
         self.rest.len()
     }

@@ -99,6 +99,20 @@ fn depth_and_frames_are_limited_and_calls_stay_paired_when_that_changes() {
 }
 
 #[test]
+fn a_batch_may_fill_many_buffers_and_a_watermark_may_cut_any() {
+    let catalog = catalog(1);
+    let calls = (0..30_000).flat_map(|call| [enter(1 + call * 37 % 200), LEAVE]);
+    let events = batch(1, (10..).step_by(70).zip(calls));
+    let mut given = Transcript::default();
+    given.events(&catalog, &events).unwrap();
+    let (read, _) = rewrite(&catalog, WriterOptions::default(), |writer| {
+        writer.events(&catalog, &events).unwrap();
+        (1..5).for_each(|part| writer.watermark(&catalog, PROCESS, part * 999_983).unwrap());
+    });
+    assert!(read.events == given.events);
+}
+
+#[test]
 fn a_snapshot_with_gaps_is_made_whole() {
     let object = |address, size, references| {
         Event::Managed(Managed::HeapObject { class: CLASS, address, size, generation: 1, references })

@@ -20,6 +20,47 @@ pub struct Encoder {
     time: u64,
     method: u64,
     has_object_base: bool,
+    call_room: Box<CallRoom>,
+}
+
+struct CallRoom([u8; 4096]);
+
+impl Default for CallRoom {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+/// A run of enters and leaves. It lives apart from the encoder so that its state stays in registers.
+pub struct Calls<'a> {
+    room: &'a mut [u8],
+    used: usize,
+    time: u64,
+    method: u64,
+}
+
+impl Calls<'_> {
+    /// Gives false if the event is a long one, or the run is full. The bytes are put together
+    /// without a branch on the lengths of the numbers, which are as good as random.
+    #[inline(always)]
+    pub fn add(&mut self, tag: u8, time: u64, method: u64) -> bool {
+        let (step, jump) = (time.wrapping_sub(self.time), method.wrapping_sub(self.method));
+        let Some(room) = self.room.get_mut(self.used..self.used + 8) else { return false };
+        if step >= 1 << 14 || jump.wrapping_add(1 << 20) >= 1 << 21 {
+            return false;
+        }
+        let long_step = u64::from(step >= 1 << 7);
+        let step_bytes = step & 0x7f | long_step << 7 | step >> 7 << 8;
+        let second = u64::from(jump.wrapping_add(1 << 6) >= 1 << 7);
+        let third = u64::from(jump.wrapping_add(1 << 13) >= 1 << 14);
+        let jump_bytes =
+            jump & 0x7f | second << 7 | (jump >> 7 & 0x7f) << 8 | third << 15 | (jump >> 14 & 0x7f) << 16;
+        let word = u64::from(tag) | step_bytes << 8 | jump_bytes << (16 + 8 * long_step);
+        room.copy_from_slice(&word.to_le_bytes());
+        self.used += (3 + long_step + second + third) as usize;
+        (self.time, self.method) = (time, method);
+        true
+    }
 }
 
 impl Encoder {
@@ -52,26 +93,14 @@ impl Encoder {
         Ok(())
     }
 
-    /// An enter or leave. Nearly all fit one word, which is put together without a branch on the
-    /// lengths of its numbers: those are as good as random.
+    /// Lets `fill` add enters and leaves.
     #[inline(always)]
-    pub fn call(&mut self, tag: u8, time: u64, method: u64) {
-        let (step, jump) = (time.wrapping_sub(self.time), method.wrapping_sub(self.method));
-        if step >= 1 << 14 || jump.wrapping_add(1 << 20) >= 1 << 21 {
-            self.event(tag, time).method(method);
-            return;
-        }
-        (self.time, self.method) = (time, method);
-        let long_step = u64::from(step >= 1 << 7);
-        let step_bytes = step & 0x7f | long_step << 7 | step >> 7 << 8;
-        let second = u64::from(jump.wrapping_add(1 << 6) >= 1 << 7);
-        let third = u64::from(jump.wrapping_add(1 << 13) >= 1 << 14);
-        let jump_bytes =
-            jump & 0x7f | second << 7 | (jump >> 7 & 0x7f) << 8 | third << 15 | (jump >> 14 & 0x7f) << 16;
-        let word = u64::from(tag) | step_bytes << 8 | jump_bytes << (16 + 8 * long_step);
-        let end = self.bytes.len() + (3 + long_step + second + third) as usize;
-        self.bytes.extend_from_slice(&word.to_le_bytes());
-        self.bytes.truncate(end);
+    pub fn calls<T>(&mut self, fill: impl FnOnce(&mut Calls<'_>) -> T) -> T {
+        let mut calls = Calls { room: &mut self.call_room.0, used: 0, time: self.time, method: self.method };
+        let result = fill(&mut calls);
+        (self.time, self.method) = (calls.time, calls.method);
+        self.bytes.extend_from_slice(&calls.room[..calls.used]);
+        result
     }
 
     pub fn event(&mut self, tag: u8, time: u64) -> &mut Self {

@@ -1,7 +1,7 @@
 //! One thread's events, encoded.
 
 use ringtrace::internal::ManagedEvent as Managed;
-use ringtrace::{Batch, Catalog, Event, Exit, MethodId, StackId};
+use ringtrace::{Batch, Catalog, Event, Events, Exit, MethodId, StackId};
 
 use super::counters::Value;
 use super::encode::{Encoder, Queue};
@@ -49,6 +49,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    fn max_depth(&self) -> usize {
+        self.options.call_depth.map_or(usize::MAX, |depth| depth as usize)
+    }
+
     pub fn max_frames(&self) -> usize {
         self.options.max_frames.unwrap_or(DEFAULT_MAX_FRAMES) as usize
     }
@@ -92,36 +96,57 @@ impl Lane {
     /// Queues the events of `batch`, except its samples, which may be of other threads.
     pub fn encode(&mut self, catalog: &Catalog, batch: &Batch, shared: &mut Shared) {
         let Some((first, _)) = batch.time_range() else { return };
-        let max_depth = shared.options.call_depth.map_or(usize::MAX, |depth| depth as usize);
-        let clock = shared.clock;
-        shared.encoder.begin(self.key, clock.of(first));
-        for (time, event) in batch {
-            let time = clock.of(time);
-            match event {
-                Event::Enter(method) | Event::Resume(method) => {
-                    let is_written = self.calls.len() <= max_depth;
-                    if is_written {
-                        shared.encoder.call(tag::ENTER, time, shared.ledger.method(method, time));
-                        if matches!(event, Event::Resume(_)) {
-                            shared.omissions.add(Omission::Resume, 1);
-                        }
-                    }
-                    self.calls.push((method, is_written));
-                }
-                Event::Leave(exit) => {
-                    if let Some((method, true)) = self.calls.pop() {
-                        let tag = if exit == Exit::Exception { tag::EXCEPTION_LEAVE } else { tag::LEAVE };
-                        shared.encoder.call(tag, time, method_key(method));
-                    }
-                }
-                event => self.other(catalog, time, event, shared),
+        shared.encoder.begin(self.key, shared.clock.of(first));
+        let mut events = batch.iter();
+        loop {
+            let next = self.plain_calls(&mut events, shared);
+            if let Some((time, event)) = next {
+                self.any(catalog, time, event, shared);
+                self.time = time;
             }
-            self.time = time;
-            if shared.encoder.is_full() {
+            if next.is_none() || shared.encoder.is_full() {
                 shared.encoder.seal(&mut self.queue);
             }
+            if next.is_none() {
+                return;
+            }
         }
-        shared.encoder.seal(&mut self.queue);
+    }
+
+    /// The hot loop: takes events for as long as they are short calls of known methods, and gives
+    /// the first that is not.
+    #[inline(never)]
+    fn plain_calls<'a>(&mut self, events: &mut Events<'a>, shared: &mut Shared) -> Option<(u64, Event<'a>)> {
+        let (clock, max_depth, ledger) = (shared.clock, shared.max_depth(), &shared.ledger);
+        let (mut rest, mut calls, mut last_time) =
+            (events.clone(), std::mem::take(&mut self.calls), self.time);
+        let next = shared.encoder.calls(|to| {
+            loop {
+                let (time, event) = rest.next()?;
+                let time = clock.of(time);
+                match event {
+                    Event::Enter(method) if calls.len() > max_depth => calls.push((method, false)),
+                    Event::Enter(method)
+                        if ledger.has_method(method, time)
+                            && to.add(tag::ENTER, time, method_key(method)) =>
+                    {
+                        calls.push((method, true));
+                    }
+                    Event::Leave(Exit::Return) => {
+                        if let Some(&(method, true)) = calls.last()
+                            && !to.add(tag::LEAVE, time, method_key(method))
+                        {
+                            return Some((time, event));
+                        }
+                        calls.pop();
+                    }
+                    _ => return Some((time, event)),
+                }
+                last_time = time;
+            }
+        });
+        (*events, self.calls, self.time) = (rest, calls, last_time);
+        next
     }
 
     /// Closes what the trace left open.
@@ -140,9 +165,22 @@ impl Lane {
         }
     }
 
-    #[inline(never)]
-    fn other(&mut self, catalog: &Catalog, time: u64, event: Event<'_>, shared: &mut Shared) {
+    fn any(&mut self, catalog: &Catalog, time: u64, event: Event<'_>, shared: &mut Shared) {
         match event {
+            Event::Enter(method) | Event::Resume(method) => {
+                let is_written = self.calls.len() <= shared.max_depth();
+                if is_written {
+                    shared.encoder.event(tag::ENTER, time).method(shared.ledger.method(method, time));
+                    shared.omissions.add(Omission::Resume, matches!(event, Event::Resume(_)).into());
+                }
+                self.calls.push((method, is_written));
+            }
+            Event::Leave(exit) => {
+                if let Some((method, true)) = self.calls.pop() {
+                    let tag = if exit == Exit::Exception { tag::EXCEPTION_LEAVE } else { tag::LEAVE };
+                    shared.encoder.event(tag, time).method(method_key(method));
+                }
+            }
             Event::Alloc { address, size, class, stack } => {
                 let stack = self.unless_rebuilt(catalog, stack, shared);
                 let (vtable, size) = (shared.ledger.vtable(catalog, class, time), shared.size(size));

@@ -19,6 +19,7 @@ pub const LEDGER_THREAD: u64 = 1 << 40;
 /// The class and vtable of objects that a snapshot refers to and lacks.
 const MISSING: u64 = 1;
 
+#[inline]
 pub fn method_key(method: MethodId) -> u64 {
     method.index() as u64 + 1
 }
@@ -190,10 +191,15 @@ impl Ledger {
         MISSING
     }
 
+    #[inline(always)]
+    pub fn has_method(&self, method: MethodId, time: u64) -> bool {
+        matches!(self.methods.get(method.index()), Some(since) if since.0 <= time)
+    }
+
     /// The key of a method that is used at `time`.
     #[inline(always)]
     pub fn method(&mut self, method: MethodId, time: u64) -> u64 {
-        if self.methods.get(method.index()).is_none_or(|since| time < since.0) {
+        if !self.has_method(method, time) {
             self.define_method(method, time.min(self.floor));
         }
         method_key(method)
