@@ -2,7 +2,7 @@
 
 import { names, report } from './data.js';
 import { button, card, choices, element, fill, hideTooltip, onHover, onWidthChange, searchBox } from './dom.js';
-import { colours, percent, quantity, shortName } from './format.js';
+import { colours, fittingName, percent, quantity, shortName } from './format.js';
 
 const FRAME_HEIGHT = 21;
 const NARROWEST_FRAME = 1.5;
@@ -92,7 +92,7 @@ class FlameGraph {
   /** @param {Frame} frame @param {number} width */
   bar(frame, width) {
     const hasLabel = width >= NARROWEST_LABEL;
-    const label = width >= frame.name.length * 7 + 10 ? frame.name : shortName(frame.name);
+    const label = hasLabel && fittingName(frame.name, (width - 8) / 7);
     const bar = hasLabel ? element('button', 'frame', label) : element('div', 'frame');
     bar.style.left = `${100 * (frame.left - this.focus.left) / this.focus.total}%`;
     bar.style.width = `${100 * frame.total / this.focus.total}%`;
@@ -150,6 +150,8 @@ export function flameSection() {
     graph.draw();
   });
   const kinds = choices(report.flames.map((flame) => flame.title), (index) => graph.show(report.flames[index]));
-  return card('flame', 'Flame graph', 'Click a frame to zoom in.', [kinds, search, graph.reset],
+  const hasKinds = report.flames.length > 1;
+  const hint = `${hasKinds ? '' : graph.flame.title + ' by call stack. '}Click a frame to zoom in.`;
+  return card('flame', 'Flame graph', hint, [hasKinds && kinds, search, graph.reset],
     graph.crumbs, graph.box, element('div', 'foot', graph.summary));
 }

@@ -79,6 +79,13 @@ export function shortName(name) {
   return nameParts(name)[1];
 }
 
+/** The longest form of a name that fits, or else the shortest. @param {string} name @param {number} characters */
+export function fittingName(name, characters) {
+  if (name.length <= characters) return name;
+  const short = shortName(name);
+  return short.length <= characters ? short : /(?<=:)[\w.]+$/.exec(short)?.[0] ?? short;
+}
+
 /**
  * A name's light and dark colour: warm for time, cool for memory.
  * @param {string} name @param {boolean} isMemory
@@ -86,9 +93,9 @@ export function shortName(name) {
 export function colours(name, isMemory) {
   let hash = 0;
   for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x2c9277b5);
-  const position = (hash >>> 20) / 4096;
+  const position = (Math.imul(hash ^ hash >>> 15, 0x6b43a9b5) >>> 20) / 4096;
   const hue = isMemory ? 165 + 95 * position : 22 + 66 * position;
   const lift = isMemory ? 0.04 * (1 - position) : 0.08 * position;
   const chroma = isMemory ? 0.085 : 0.115;
-  return [`oklch(${0.8 + lift} ${chroma} ${hue})`, `oklch(${0.47 + lift * 0.8} ${chroma} ${hue - 8})`];
+  return [`oklch(${0.8 + lift} ${chroma} ${hue})`, `oklch(${0.71 + lift} ${chroma + 0.005} ${hue})`];
 }

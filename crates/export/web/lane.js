@@ -2,7 +2,7 @@
 
 import { names, report } from './data.js';
 import { button, element, onHover } from './dom.js';
-import { colours, duration, moment, shortName, ticks } from './format.js';
+import { colours, duration, fittingName, moment, ticks } from './format.js';
 
 const SLICE_HEIGHT = 18;
 const LANE_PADDING = 4;
@@ -174,7 +174,7 @@ export class ThreadLane extends Lane {
     const textLeft = Math.max(left, 0) + 5;
     const room = Math.floor((left + width - textLeft - 3) / CHARACTER_WIDTH);
     if (room < 4) return;
-    const text = name.length <= room ? name : shortName(name);
+    const text = fittingName(name, room);
     context.fillStyle = this.view.palette.label;
     context.fillText(text.length <= room ? text : `${text.slice(0, room - 1)}…`, textLeft, top + SLICE_HEIGHT / 2);
   }

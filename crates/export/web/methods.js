@@ -19,7 +19,8 @@ function edgeList(title, edges, choose) {
     const entry = button('entry', () => choose(edge.method),
       element('span', 'name cut', shortName(name)),
       element('span', 'muted', `${count(edge.calls)}×`),
-      element('span', '', report.timed && duration(edge.total)));
+      // A recursive call's time is counted in the outermost one.
+      element('span', '', edge.total > 0 && duration(edge.total)));
     return Object.assign(shade(entry, size(edge), whole), { title: name });
   });
   return element('div', title.toLowerCase(), element('h3', '', title), ...entries,
