@@ -2,18 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
+use rustc_hash::FxHashMap;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
-use tracing_subscriber::registry::LookupSpan;
 
 use super::macros::emit;
 use crate::Event;
-use crate::internal::{Site, Span, now_ns, untraced};
+use crate::internal::{Site, Span, calls_on, now_ns, untraced};
 
 /// A [`Layer`] that records `tracing` spans, each named `target::name`.
 ///
@@ -27,24 +28,56 @@ use crate::internal::{Site, Span, now_ns, untraced};
 /// let subscriber = tracing_subscriber::registry().with(ringtrace::TracingLayer::new());
 /// tracing::subscriber::set_global_default(subscriber).unwrap();
 /// ```
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct TracingLayer;
+#[derive(Debug)]
+pub struct TracingLayer {
+    /// The open spans, by id. The registry's extensions would cost more than all the rest.
+    shards: Box<[Shard]>,
+}
+
+type Shard = CachePadded<Mutex<FxHashMap<u64, State>>>;
+
+const SHARDS: usize = 64;
+/// Where the registry's ids have the number of the thread that made them, so that threads seldom
+/// share a shard. Only speed depends on that.
+const THREAD_BITS: u32 = 38;
 
 impl TracingLayer {
     /// A layer that records whenever a session runs.
     pub fn new() -> Self {
-        Self
+        Self { shards: (0..SHARDS).map(|_| Shard::default()).collect() }
+    }
+
+    #[inline]
+    fn shard(&self, id: u64) -> MutexGuard<'_, FxHashMap<u64, State>> {
+        self.shards[(id >> THREAD_BITS) as usize % SHARDS].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for TracingLayer {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
 /// What is kept for a span between its creation and its close.
+#[derive(Clone, Copy, Debug)]
 struct State {
     site: &'static Site,
     value: Option<i64>,
     entries: u8,
     /// 0 if the first entry was not recorded.
     start_ns: u64,
+}
+
+impl State {
+    #[inline]
+    fn count_entry(&mut self) -> Self {
+        if self.entries == 0 && calls_on() {
+            self.start_ns = now_ns();
+        }
+        self.entries = self.entries.saturating_add(1);
+        *self
+    }
 }
 
 /// A span that is entered on this thread.
@@ -97,50 +130,54 @@ impl Visit for FirstInteger {
     fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let Some(span) = context.span(id) else { return };
+impl<S: Subscriber> Layer<S> for TracingLayer {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
+        if cfg!(feature = "off") {
+            return;
+        }
         let mut value = FirstInteger(None);
         attributes.record(&mut value);
         let state = State { site: site_of(attributes.metadata()), value: value.0, entries: 0, start_ns: 0 };
-        span.extensions_mut().replace(state);
+        self.shard(id.into_u64()).insert(id.into_u64(), state);
     }
 
-    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let Some(data) = context.span(id) else { return };
-        let mut extensions = data.extensions_mut();
-        let Some(state) = extensions.get_mut::<State>() else { return };
-        let span = if state.entries == 0 { state.site.enter() } else { state.site.resume() };
-        if state.entries == 0 && span.is_recorded() {
-            state.start_ns = now_ns();
-        }
-        state.entries = state.entries.saturating_add(1);
-        if let Some(value) = state.value {
+    fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+        let id = id.into_u64();
+        // Recording may wait for room, so it comes after the lock is released.
+        let Some(State { site, value, entries, .. }) = self.shard(id).get_mut(&id).map(State::count_entry)
+        else {
+            return;
+        };
+        let span = if entries == 1 { site.enter() } else { site.resume() };
+        if let Some(value) = value {
             span.value(value);
         }
-        let entered = Entered { id: id.into_u64(), site: state.site, span: Some(span) };
-        let _ = ENTERED.try_with(|stack| stack.borrow_mut().push(entered));
+        let _ = ENTERED.try_with(|stack| stack.borrow_mut().push(Entered { id, site, span: Some(span) }));
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _ = ENTERED.try_with(|stack| exit(&mut stack.borrow_mut(), id.into_u64()));
     }
 
-    fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let Some(data) = context.span(&id) else { return };
-        if let Some(state) = data.extensions().get::<State>()
-            && state.entries > 1
-            && state.start_ns != 0
-            && let Some(method) = state.site.method()
+    fn on_close(&self, id: Id, _: Context<'_, S>) {
+        let state = self.shard(id.into_u64()).remove(&id.into_u64());
+        if let Some(State { site, entries: 2.., start_ns: start_ns @ 1.., .. }) = state
+            && let Some(method) = site.method()
         {
-            let duration_ns = now_ns().saturating_sub(state.start_ns);
-            emit(&Event::Latency { method, duration_ns, cancelled: false });
+            emit(&Event::Latency {
+                method,
+                duration_ns: now_ns().saturating_sub(start_ns),
+                cancelled: false,
+            });
         }
     }
 }
 
 /// Leaves a span. Those entered after it and still open step aside, and go on under its caller.
 fn exit(stack: &mut Vec<Entered>, id: u64) {
+    if stack.pop_if(|innermost| innermost.id == id).is_some() {
+        return;
+    }
     let Some(depth) = stack.iter().rposition(|entered| entered.id == id) else { return };
     stack[depth + 1..].iter_mut().rev().filter_map(|above| above.span.take()).for_each(Span::suspend);
     stack.remove(depth);
