@@ -3,15 +3,21 @@
 mod allocations;
 mod aot;
 mod api;
+mod args;
+mod attached;
 mod blocking;
 mod calls;
 mod collector;
 mod counters;
+mod coverage;
+mod default;
 mod events;
 mod exceptions;
 mod fields;
+mod framework;
 mod heapshot;
 mod helper;
+mod iomap;
 mod jit;
 mod log;
 mod metadata;
@@ -26,6 +32,7 @@ mod stacks;
 mod threads;
 
 use std::ffi::{c_char, c_int};
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringtrace::internal::{DEFAULT_OUTPUT, OPTION_NAMES, Options, split_options, unknown_option, warn};
@@ -41,7 +48,13 @@ mono_api! {
 type Init = fn(&str) -> Result<(), String>;
 
 /// What stands in for each of Mono's own profilers.
-const MODES: &[(&str, Init)] = &[("aot", aot::init), ("log", log::init)];
+const MODES: &[(&str, Init)] = &[
+    ("aot", aot::init),
+    ("log", log::init),
+    ("coverage", coverage::init),
+    ("iomap", iomap::init),
+    ("default", default::init),
+];
 
 const BAD_USAGE: c_int = 2;
 
@@ -99,4 +112,10 @@ fn own_options(text: &str) -> Result<Options, String> {
         options.output.get_or_insert_with(|| DEFAULT_OUTPUT.into());
     }
     Ok(options)
+}
+
+/// Prints a mode's help, and ends the process before the program starts.
+fn exit_after_help(help: &str) -> ! {
+    let _ = writeln!(std::io::stdout(), "{help}");
+    std::process::exit(0)
 }

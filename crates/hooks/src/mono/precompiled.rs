@@ -20,7 +20,7 @@ const TAKE_A_WORD: [&str; 6] = ["--config", "--break", "--break-at-bb", "--compi
 
 /// The launcher's command line: its own options, then the program.
 pub(super) struct CommandLine {
-    options: Vec<String>,
+    pub(super) options: Vec<String>,
     pub(super) program: Option<String>,
 }
 

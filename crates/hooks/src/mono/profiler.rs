@@ -91,6 +91,8 @@ callbacks! {
     method_leave(method: MonoMethod, context: Option<MonoCallContext>);
     method_tail_call(method: MonoMethod, target: Option<MonoMethod>);
     method_exception_leave(method: MonoMethod, exception: Option<MonoObject>);
+    method_begin_invoke(method: MonoMethod);
+    method_end_invoke(method: MonoMethod);
     exception_throw(exception: MonoObject);
     exception_clause(method: MonoMethod, index: u32, kind: u32, exception: Option<MonoObject>);
     gc_event(phase: u32, generation: u32, is_serial: c_int);

@@ -101,6 +101,9 @@ fn follow(options: &Options) -> Result<(), String> {
     if options.records_calls() {
         calls::trace(if is_controlled { calls::Scope::Program } else { calls::Scope::Filtered });
     }
+    if !options.args.is_empty() {
+        super::args::init(options)?;
+    }
     if options.records_allocations() || is_controlled {
         allocations::allow();
         allocations::install();

@@ -1,0 +1,3 @@
+// A library that is deleted before optional.cs runs.
+public class Absent { }
+public struct AbsentValue { public int Number; }

@@ -1,0 +1,25 @@
+//! Calling Mono from outside its callbacks.
+
+use std::ffi::c_void;
+
+use super::api::*;
+use super::profiler::shield;
+
+mono_api! {
+    pub(super) fn load;
+    unsafe fn mono_threads_attach_coop(domain: MonoDomain, cookie: *mut *mut c_void) -> *mut c_void;
+    unsafe fn mono_threads_detach_coop(previous: *mut c_void, cookie: *mut *mut c_void);
+}
+
+/// Runs `work` as a callback would: on a thread that Mono knows and that a collection waits for.
+/// The runtime must be running. Gives `None` if it is not up yet, or if `work` panics.
+pub(super) fn in_runtime<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let domain = mono_domain_get().or_else(mono_get_root_domain)?;
+    let mut cookie = std::ptr::null_mut();
+    // SAFETY: the pair that Mono puts around a call from native code; `cookie` stays in place between.
+    let previous = unsafe { mono_threads_attach_coop(domain, &raw mut cookie) };
+    let result = shield(work);
+    // SAFETY: as above.
+    unsafe { mono_threads_detach_coop(previous, &raw mut cookie) };
+    result
+}
