@@ -112,8 +112,8 @@ fn follow(options: &Options) -> Result<(), String> {
         enable(Events::SURVIVORS);
     }
     stacks::record_whole();
-    if options.alloc && options.alloc_sample.is_none() && precompiled::turn_off() {
-        stacks::use_shadow();
+    if options.records_allocations() && (options.alloc_sample.is_none() || precompiled::is_interpreting()) {
+        stacks::prefer_shadow();
     }
     if let Some(when) = options.heapshot {
         enable(Events::RETENTION);

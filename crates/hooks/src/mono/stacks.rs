@@ -7,7 +7,7 @@ use ringtrace::Event;
 use ringtrace::internal::{Extras, Key, StackSource, guard};
 
 use super::api::*;
-use super::{calls, collector, names, recording};
+use super::{calls, collector, names, precompiled, recording};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, i32, i32, c_int, &mut Walk) -> c_int;
 
@@ -34,11 +34,14 @@ pub(super) fn record_innermost(frames: usize) {
     FRAMES_WANTED.store(frames, Ordering::Relaxed);
 }
 
-/// Takes stacks from enters and leaves, which costs a fiftieth of a walk. That is right only if
-/// no precompiled code runs. Only during init.
-pub(super) fn use_shadow() {
-    calls::trace(calls::Scope::Program);
-    SHADOW_IS_WHOLE.store(true, Ordering::Relaxed);
+/// Takes stacks from enters and leaves, which costs a fiftieth of a walk, if precompiled code can
+/// be kept from running. The interpreter runs none, and a walk there finds no frames at an
+/// allocation. Only during init.
+pub(super) fn prefer_shadow() {
+    if precompiled::is_interpreting() || precompiled::turn_off() {
+        calls::trace(calls::Scope::Program);
+        SHADOW_IS_WHOLE.store(true, Ordering::Relaxed);
+    }
 }
 
 /// Records `event` with the current stack, and with the class that has `class_key` unless that is 0.

@@ -182,7 +182,7 @@ fn the_compiler_gets_the_counts_of_the_stock_profiler() {
     stock.wait().ok();
 
     // Hash codes of objects differ from run to run, and with them the comparisons in tables.
-    let is_steady = |name: &str| name.starts_with("Mono.CSharp.") && !name.contains(":Equals (");
+    let is_steady = |name: &str| name.starts_with("Mono.CSharp.") && !name.contains("Equal");
     let expected = Mprof::read(&scratch, "output.mlpd", &["--reports=call"]).calls_where(is_steady);
     let mut found = std::collections::BTreeMap::<String, u64>::new();
     for method in whole_report(&scratch, "trace.rtrace")["methods"].as_array().unwrap() {

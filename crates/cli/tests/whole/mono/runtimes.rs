@@ -1,5 +1,7 @@
 //! Other collectors, suspend policies and engines.
 
+use serde_json::Value;
+
 use super::mprof::Mprof;
 use super::{EVENTS, allocated, report_on, whole_report};
 use crate::support::{Scratch, calls, lib_dir, run};
@@ -46,12 +48,15 @@ fn boehm_records_allocations_and_says_that_it_takes_no_snapshots() {
 }
 
 #[test]
-fn an_execution_mode_is_left_alone_and_stacks_are_walked() {
-    let report = report_on(&Scratch::new(), "alloc", &["--interp", &EVENTS, "library"]);
-    let sites = report["allocations"]["sites"].as_array().unwrap();
-    let is_padding =
-        |site: &&serde_json::Value| site["stack"].as_array().unwrap().contains(&"Events:Pad ()".into());
-    assert!(sites.iter().filter(is_padding).any(|site| site["count"] == 40));
+fn allocations_have_stacks_where_the_execution_mode_is_already_chosen() {
+    for (mode, options) in [("--interp", "alloc"), ("--interp", "alloc-sample=1"), ("--hybrid-aot", "alloc")]
+    {
+        let report = report_on(&Scratch::new(), options, &[mode, &EVENTS, "collections"]);
+        let mut sites = report["allocations"]["sites"].as_array().unwrap().iter();
+        let is_items =
+            |site: &Value| site["stack"][0] == "Events:Collections ()" && site["count"].as_u64() >= Some(601);
+        assert!(sites.any(is_items), "{mode} {options}");
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ use ringtrace_mono_formats::mlpd::WriterOptions;
 
 use super::api::*;
 use super::events::Events;
-use super::{allocations, calls, heapshot, output, precompiled, recording, sampling, stacks};
+use super::{allocations, calls, heapshot, output, recording, sampling, stacks};
 use destination::Log;
 use options::LogOptions;
 
@@ -101,8 +101,8 @@ fn install(options: &LogOptions, callspec: Option<CallSpec>) -> Result<(), Strin
     if options.recording.alloc {
         allocations::install();
         // With `calls`, precompiled code stays on, so that the same calls are counted as by Mono's own.
-        if !options.recording.calls && options.max_frames > 0 && precompiled::turn_off() {
-            stacks::use_shadow();
+        if !options.recording.calls && options.max_frames > 0 {
+            stacks::prefer_shadow();
         }
     }
     if let Some(rate) = options.recording.sample_hz {
