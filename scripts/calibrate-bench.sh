@@ -55,7 +55,12 @@ fi
 
 # Each prints the last line of the table, which is the verdict and the first finding.
 bench() {
-    "$ringtrace" bench --base "./$1" --new "./$2" --budget "$3" | tail -n 1
+    local status=0
+    "$ringtrace" bench --base "./$1" --new "./$2" --budget "$3" >output 2>&1 || status=$?
+    # A trial too short to judge times could raise no alarm, so it must not count as right.
+    grep 'budget did not allow' output || tail -n 1 output
+    ((status < 2)) || cat output >&2
+    return $status
 }
 diff_once() {
     "$ringtrace" record --quiet "$3" -o base.rtrace -- "./$1" &&
@@ -76,7 +81,7 @@ row() {
     fi
     printf '%-48s %4d of %-4d target %3d%% %-6s %3d inconclusive %4d s\n' "$title" "$right" "$runs" \
         "$percent" "$result" "$(grep -c ^inconclusive verdicts || true)" $((SECONDS - start))
-    grep -vE "$pattern|^inconclusive" verdicts | sed 's/^/    /' || true
+    grep -vE "$pattern|^inconclusive" verdicts | sort | uniq -c || true
 }
 
 echo "$load, $(nproc) cores, load average $(cut -d' ' -f1 /proc/loadavg), budget $budget ($same_budget for the same build)"
