@@ -95,6 +95,8 @@ fn write(args: &Args, format: Format, mut out: &Output) -> Result<(Trace, Vec<St
         )?),
         Format::Flamegraph | Format::Folded | Format::Pprof => {
             let (report, trace) = input.report(files, Config::default())?;
+            // These formats have no place to say that the tree of calls was cut short.
+            report.notes.iter().for_each(terminal::note);
             let weight = args.weight.map(Into::into);
             let warnings = match format {
                 Format::Flamegraph => export::write_flamegraph(out, &report, &trace.catalog, weight)?,
