@@ -1,5 +1,7 @@
 //! Single calls: the slowest, and those far slower than their like.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io;
 
 use super::{Page, Table, count, counted, duration, moment, percent, thread_label, timed};
@@ -9,7 +11,9 @@ pub(super) fn slowest(page: &mut Page, report: &Report) -> io::Result<()> {
     let (with_values, plain): (Vec<_>, Vec<_>) = report.slowest.iter().partition(|call| call.has_values());
     let title = if report.has_times { "Slowest calls with values" } else { "Calls with values" };
     list(page, report, title, "", &with_values)?;
-    let outliers: Vec<_> = report.outliers.iter().collect();
+    let identity = |call: &SlowCall| (call.thread, call.start_ns, call.duration_ns, call.name.clone());
+    let shown: HashSet<_> = with_values.iter().map(|call| identity(call)).collect();
+    let outliers: Vec<_> = report.outliers.iter().filter(|call| !shown.contains(&identity(call))).collect();
     list(page, report, "Outliers", "the worst call of methods that are mostly far quicker", &outliers)?;
     let title = if with_values.is_empty() { "Slowest calls" } else { "Slowest calls without values" };
     list(page, report, title, "", &plain)
@@ -23,8 +27,15 @@ fn list(page: &mut Page, report: &Report, title: &str, about: &str, calls: &[&Sl
     let mut table = Table::new(&[">took", ">start", "thread", "call, and what it spent the time on"]);
     for call in calls {
         let start = if report.has_times { moment(call.start_ns) } else { String::new() };
-        let name = if call.ended { call.name.clone() } else { format!("{}  (never ended)", call.name) };
-        table.row([timed(report, call.duration_ns), start, thread_label(report, call.thread), name]);
+        table.row([
+            timed(report, call.duration_ns),
+            start,
+            thread_label(report, call.thread),
+            call.name.clone(),
+        ]);
+        if !call.ended {
+            table.detail("had not ended when the trace did");
+        }
         for value in call
             .value
             .iter()
@@ -55,8 +66,10 @@ fn breakdown(table: &mut Table, call: &SlowCall, most: usize) {
         calls => (spent.total_ns, format!("{}× {}", count(calls), spent.name)),
     });
     let mut parts: Vec<_> = callees.chain([(call.self_ns, "its own code".into())]).collect();
-    parts.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+    parts.sort_by_key(|(time, _)| Reverse(*time));
     let matters = |time: u64| most == usize::MAX || time >= call.duration_ns / 100;
+    // One last part takes no more room than a line that stands for it.
+    let most = if parts.len() - 1 == most && most > 0 { parts.len() } else { most };
     let shown = parts.iter().take(most).take_while(|(time, _)| matters(*time)).count();
     let rest = (
         sum(parts[shown..].iter().map(|(time, _)| *time)),

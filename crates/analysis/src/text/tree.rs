@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::io;
 
 use super::page::Ink;
-use super::{Page, count, counted, duration, percent};
+use super::{Page, count, counted, duration, percent, unless_zero};
 use crate::tree::sum_upwards;
 use crate::{Report, Tree};
 
@@ -49,11 +49,14 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
     let most_calls =
         nodes.iter().zip(&is_shown).filter(|(_, is_shown)| **is_shown).map(|(node, _)| node.calls);
     let width = count(most_calls.max().unwrap_or(0)).len().max("calls".len());
-    let lead = |[total, share, own, calls]: [&str; 4]| match report.has_times {
-        true => format!("  {total:>7}  {share:>6}  {own:>7}  {calls:>width$}  "),
-        false => format!("  {share:>6}  {calls:>width$}  "),
+    let lead = |[total, share, own, calls, hidden]: [&str; 5]| {
+        let hidden = if paths > limit { format!("{hidden:>6}  ") } else { String::new() };
+        match report.has_times {
+            true => format!("  {total:>7}  {share:>6}  {own:>7}  {calls:>width$}  {hidden}"),
+            false => format!("  {share:>6}  {calls:>width$}  {hidden}"),
+        }
     };
-    page.inked(&[(Ink::DIM, &lead(["total", "share", "self", "calls"])), (Ink::DIM, "method")])?;
+    page.inked(&[(Ink::DIM, &lead(["total", "share", "self", "calls", "hidden"])), (Ink::DIM, "method")])?;
 
     let branches = |parent: u32, depth: usize| {
         let mut shown: Vec<u32> =
@@ -77,18 +80,16 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
 
         let node = nodes[index as usize];
         let share = percent(weights[index as usize], weights[0]);
-        let numbers = lead([&duration(node.total), &share, &duration(node.own), &count(node.calls)]);
-        let mut name = report.methods[node.method as usize].name.clone();
-        if hidden > 0 {
-            name += &format!("  +{}", count(hidden as u64));
-        }
-        page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, &name)?;
+        let hidden = unless_zero(hidden as u64, |hidden| format!("+{hidden}"));
+        let numbers = lead([&duration(node.total), &share, &duration(node.own), &count(node.calls), &hidden]);
+        let name = &report.methods[node.method as usize].name;
+        page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, name)?;
     }
     if paths > limit {
         let advice = page.flag_advice("--top N or --all shows more");
         let (shown, paths) = (count(limit as u64), count(paths as u64));
         page.hint(format!(
-            "… the heaviest {shown} of {paths} paths shown; +N counts callees left out{advice}"
+            "… the heaviest {shown} of {paths} paths shown; +N counts hidden callees{advice}"
         ))?;
     }
     Ok(())

@@ -55,7 +55,7 @@ Call tree  5 paths, all threads together
 fn what_is_left_out_is_said() {
     let shown = text(&small(), TextOptions { rows: 1, ..TextOptions::default() });
     for expected in
-        ["1 of 5 methods shown (--top N or --all", "the heaviest 2 of 5 paths", "main  +1", "load  +1"]
+        ["1 of 5 methods shown (--top N or --all", "the heaviest 2 of 5 paths", "+1  main", "+1  └ load"]
     {
         assert!(shown.contains(expected), "no `{expected}` in:\n{shown}");
     }

@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "\nThat was a small search service with one slow request, number {}.",
         search::SLOW_REQUEST
     )?;
-    writeln!(out, "Look closer:       ringtrace report {quoted} --min-duration 10ms")?;
+    writeln!(out, "Look closer:       ringtrace report {quoted} --min-duration 50ms")?;
     writeln!(out, "Trace your own:    ringtrace record -- PROGRAM")?;
     writeln!(out, "Open in a browser: {}", page.display())?;
     Ok(ExitCode::SUCCESS)

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use ringtrace::{counter, mark, span, trace};
 
-const DOCUMENTS: u32 = 2000;
+const DOCUMENTS: u32 = 1000;
 const WORDS_IN_DOCUMENT: u32 = 20;
-const VOCABULARY: u32 = 1000;
-const WORKERS: u32 = 4;
-const REQUESTS: u32 = 4000;
-pub const SLOW_REQUEST: u32 = 2718;
-const DISK_DELAY: Duration = Duration::from_millis(60);
+const VOCABULARY: u32 = 700;
+const WORKERS: u32 = 3;
+const REQUESTS: u32 = 2000;
+pub const SLOW_REQUEST: u32 = 1618;
+const DISK_DELAY: Duration = Duration::from_millis(100);
 
 /// The documents that hold each word.
 type Index = HashMap<String, Vec<u32>>;
