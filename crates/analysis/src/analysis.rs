@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ringtrace::{Batch, Catalog, Event, Exit, ProcessId, Sink, ThreadId};
+use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};
@@ -106,8 +106,7 @@ impl Analysis {
         self.threads.remove(&id).unwrap_or_else(fresh)
     }
 
-    /// Takes any event but an enter, resume or leave.
-    #[inline(never)]
+    /// Takes an event that ends a run of calls.
     fn record(
         &mut self,
         catalog: &Catalog,
@@ -155,24 +154,12 @@ impl Sink for Analysis {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         let Some((_, latest)) = batch.time_range() else { return Ok(()) };
         let mut state = self.take_thread(catalog, batch.thread());
-        self.calls.turn_to(&state.stack);
-        let mut counted = 0;
-        for (time, event) in batch {
-            match event {
-                Event::Enter(method) | Event::Resume(method) => {
-                    let is_new = matches!(event, Event::Enter(_));
-                    counted += u64::from(is_new);
-                    self.calls.enter(catalog, &mut state.stack, time, method, is_new);
-                }
-                Event::Leave(exit) => {
-                    counted += u64::from(matches!(exit, Exit::Return | Exit::Exception));
-                    self.calls.leave(&mut state.stack, time, Some(exit));
-                }
-                Event::Alloc { .. } | Event::Free { .. } => counted += 1,
-                _ => self.record(catalog, batch.thread(), &mut state, time, event),
-            }
+        let mut events = batch.iter();
+        loop {
+            state.totals.events += self.calls.take_run(catalog, &mut state.stack, &mut events);
+            let Some((time, event)) = events.next() else { break };
+            self.record(catalog, batch.thread(), &mut state, time, event);
         }
-        state.totals.events += counted;
         state.totals.latest = state.totals.latest.max(latest);
         state.stack.shrink_if_idle();
         self.calls.settle_if_full(self.managed.pauses(), &state.stack);

@@ -54,7 +54,6 @@ impl Durations {
         (self.first_bucket, self.buckets) = (first, wider);
     }
 
-    #[inline(always)]
     pub(crate) fn max(&self) -> u64 {
         self.max
     }

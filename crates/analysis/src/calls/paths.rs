@@ -59,7 +59,13 @@ impl Paths {
 
     /// The node for a call of `method` from `parent`, whose latest callee was `previous`, or 0.
     #[inline(always)]
-    pub fn child(&mut self, parent: u32, previous: u32, method: u32, is_outermost: bool) -> u32 {
+    pub fn child(
+        &mut self,
+        parent: u32,
+        previous: u32,
+        method: u32,
+        is_outermost: impl FnOnce() -> bool,
+    ) -> u32 {
         let guess = *self.guess(parent, previous);
         let node = &self.nodes[guess as usize];
         if node.method == method && node.parent == parent {
@@ -101,17 +107,17 @@ impl Paths {
     }
 
     #[inline(never)]
-    fn find(&mut self, parent: u32, method: u32, is_outermost: bool) -> u32 {
+    fn find(&mut self, parent: u32, method: u32, is_outermost: impl FnOnce() -> bool) -> u32 {
         if (parent as usize) < self.tree_len() {
             let place = self.place(parent, method);
             if self.table[place] != 0 {
                 return self.table[place];
             }
             if self.tree_len() <= self.limit {
-                return self.insert(place, Path { parent, method, ..Path::default() }, is_outermost);
+                return self.insert(place, Path { parent, method, ..Path::default() }, is_outermost());
             }
         }
-        let edge = Edge { caller: self.nodes[parent as usize].method, method, is_outermost };
+        let edge = Edge { caller: self.nodes[parent as usize].method, method, is_outermost: is_outermost() };
         *self.edges.entry(edge).or_insert_with(|| {
             self.nodes.push(Path { parent: NONE, method, ..Path::default() });
             self.nodes.len() as u32 - 1

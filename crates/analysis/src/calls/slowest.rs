@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use ringtrace::{ProcessId, ThreadId};
 
-use super::{Frame, Stack};
+use super::stack::{Frame, Stack};
 use crate::{Argument, slot};
 
 /// A shorter call is no outlier, however quick its like are.
-pub(super) const SHORTEST_OUTLIER_NS: u64 = 1_000_000;
+const SHORTEST_OUTLIER_NS: u64 = 1_000_000;
 
 /// One or more calls that a frame made of one method.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,6 @@ pub(super) struct Kept {
     pub caller: u32,
     pub start: u64,
     pub duration: u64,
-    pub callees_ns: u64,
     pub ended: bool,
     pub values: Values,
     pub callees: Vec<Callee>,
@@ -83,9 +82,10 @@ impl Slowest {
         Self { overall, with_values, worst: Vec::new(), serial: 0, places: Vec::new() }
     }
 
+    /// A call without values is of no interest unless it took longer.
     #[inline(always)]
     pub fn threshold(&self) -> u64 {
-        self.overall.threshold
+        self.overall.threshold.min(SHORTEST_OUTLIER_NS - 1)
     }
 
     pub fn limit(&self) -> usize {
@@ -94,13 +94,14 @@ impl Slowest {
 
     /// Considers the call that has just left `stack`, and takes its values off.
     #[inline(never)]
-    pub fn offer(&mut self, stack: &mut Stack, frame: Frame, duration: u64, is_worst: bool, ended: bool) {
-        let values = frame.has_values.then(|| stack.values.pop()).flatten();
+    pub fn offer(&mut self, stack: &mut Stack, frame: Frame, duration: u64, ended: bool) {
+        let values = stack.take_values();
         let for_overall = duration > self.overall.threshold;
         // Untimed calls all tie, and the first few still show their values.
         let has_room = self.with_values.calls.len() < self.with_values.limit;
         let for_values = values.is_some() && (has_room || duration > self.with_values.threshold);
-        let for_worst = is_worst && duration >= SHORTEST_OUTLIER_NS;
+        let worst = self.worst.get(frame.method as usize).and_then(Option::as_deref);
+        let for_worst = worst.map_or(duration >= SHORTEST_OUTLIER_NS, |worst| duration > worst.duration);
         if !(for_overall || for_values || for_worst) {
             return;
         }
@@ -111,10 +112,9 @@ impl Slowest {
             thread: stack.thread,
             process: stack.process,
             method: frame.method,
-            caller: stack.top.method,
+            caller: stack.top().method,
             start: frame.start,
             duration,
-            callees_ns: frame.callees_ns,
             ended,
             values: values.unwrap_or_default(),
             callees: stack.callees[frame.callees_from..].to_vec(),

@@ -28,6 +28,7 @@ impl Calls {
         report: &mut Report,
     ) -> Vec<u32> {
         self.paths.stop_growing();
+        self.settle_durations();
         let describe = |call| self.describe(catalog, scope, pauses, call);
         report.slowest = self.slowest.ranked().into_iter().map(describe).collect();
         report.outliers = self.outliers().into_iter().map(describe).collect();
@@ -65,8 +66,6 @@ impl Calls {
                 line: method.line,
                 resumes: totals.resumes,
                 exceptions: totals.exceptions,
-                total_ns: totals.total_ns,
-                self_ns: totals.self_ns,
                 max_ns: totals.durations.max(),
                 median_ns: totals.durations.percentile(50),
                 p99_ns: totals.durations.percentile(99),
@@ -82,13 +81,21 @@ impl Calls {
         });
         let outside = self.paths.edges.iter().map(|(&edge, &index)| (edge, &nodes[index as usize]));
         let mut callers = FxHashMap::<(u32, u32), Caller>::default();
+        let mut self_ns = vec![0i128; methods.len()];
         for (edge, node) in in_tree.chain(outside) {
+            let total_ns = if edge.is_outermost { node.total_ns } else { 0 };
             methods[edge.method as usize].calls += node.calls;
+            add(&mut methods[edge.method as usize].total_ns, total_ns);
+            self_ns[edge.method as usize] += i128::from(node.total_ns);
             if edge.caller != NONE {
+                self_ns[edge.caller as usize] -= i128::from(node.total_ns);
                 let caller = callers.entry((edge.method, edge.caller)).or_default();
                 caller.calls += node.calls;
-                add(&mut caller.total_ns, if edge.is_outermost { node.total_ns } else { 0 });
+                add(&mut caller.total_ns, total_ns);
             }
+        }
+        for (method, self_ns) in methods.iter_mut().zip(self_ns) {
+            method.self_ns = self_ns.clamp(0, u64::MAX.into()) as u64;
         }
         for ((method, number), caller) in callers {
             methods[method as usize].callers.push(Caller { method: number as usize, ..caller });
@@ -160,7 +167,7 @@ impl Calls {
             thread: call.thread.index(),
             start_ns: scope.since_start(catalog, call.process, call.start),
             duration_ns: call.duration,
-            self_ns: call.duration - call.callees_ns,
+            self_ns: call.duration - sum(spent.iter().map(|spent| spent.total_ns)),
             gc_ns: pauses.overlap(call.process, call.start, call.start + call.duration),
             ended: call.ended,
             value: call.values.value,

@@ -71,9 +71,11 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
     let mut to_write: Vec<Branch> = branches(0, 0).collect();
     // For each depth on the way to the current node, whether that ancestor is the last of its siblings.
     let mut is_last_at = Vec::new();
+    let mut is_deep = false;
     while let Some(Branch { node: index, depth, is_last }) = to_write.pop() {
         is_last_at.truncate(depth);
         is_last_at.push(is_last);
+        is_deep |= depth > MOST_LEVELS;
         let waiting = to_write.len();
         to_write.extend(branches(index, depth + 1));
         let hidden = tree.children(index).len() - (to_write.len() - waiting);
@@ -84,6 +86,9 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
         let numbers = lead([&duration(node.total), &share, &duration(node.own), &count(node.calls), &hidden]);
         let name = &report.methods[node.method as usize].name;
         page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, name)?;
+    }
+    if is_deep {
+        page.hint("[N] stands for N levels of indentation.")?;
     }
     if paths > limit {
         let advice = page.flag_advice("--top N or --all shows more");
