@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicU64;
 
 use super::names::Names;
-use crate::model::{Table, code};
-use crate::shared::ring::get;
+use crate::format::BATCH_WORDS;
+use crate::model::{Outline, Table, code};
+use crate::shared::ring::{Ring, get};
 use crate::shared::word::{self, Key};
 use crate::sys::clock::Timebase;
 use crate::{Batch, Event, Exit, StackId, ThreadId};
@@ -28,95 +29,163 @@ impl ThreadState {
     }
 }
 
+/// Fills one batch.
 pub(super) struct Decoder<'a> {
-    pub(super) names: &'a mut Names,
-    pub(super) thread: &'a mut ThreadState,
-    pub(super) batch: &'a mut Batch,
-    pub(super) timebase: Timebase,
-    pub(super) reported_drops: &'a mut u64,
+    names: &'a mut Names,
+    thread: &'a mut ThreadState,
+    batch: &'a mut Batch,
+    timebase: Timebase,
+    reported_drops: &'a mut u64,
+    /// The thread's depth when the batch began, and the least that it has been since.
+    first_depth: u64,
+    lowest_depth: u64,
+    repairs: u64,
 }
 
-impl Decoder<'_> {
-    /// Decodes some of `words`, to make the batch no longer than `limit`, and gives how many.
-    #[inline]
-    pub(super) fn decode(&mut self, words: &[AtomicU64], limit: usize) -> usize {
-        let room = limit.saturating_sub(self.batch.len());
-        if self.thread.unseen_leaves > 0 {
-            let count = self.thread.unseen_leaves.min(room as u64);
-            (0..count).for_each(|_| self.batch.push(self.thread.last_time, &Event::Leave(Exit::Unseen)));
-            self.thread.unseen_leaves -= count;
-            self.thread.depth -= count;
-            return 0;
+impl<'a> Decoder<'a> {
+    pub(super) fn new(
+        names: &'a mut Names,
+        thread: &'a mut ThreadState,
+        batch: &'a mut Batch,
+        timebase: Timebase,
+        reported_drops: &'a mut u64,
+    ) -> Self {
+        batch.reset(thread.id);
+        let depth = thread.depth;
+        Self {
+            names,
+            thread,
+            batch,
+            timebase,
+            reported_drops,
+            first_depth: depth,
+            lowest_depth: depth,
+            repairs: 0,
         }
-        let Some(header) = words.first().map(get) else { return 0 };
-        if header < word::EVENT {
-            return self.calls(words, room);
-        }
-        // Only a program that has overwritten its ring makes an item that runs past the head.
-        let Some(rest) = words.get(1..=word::length(header)) else { return words.len() };
-        if header & word::TAG == word::EVENT {
-            self.event(header, rest);
-        } else {
-            self.control(header, rest);
-        }
-        1 + rest.len()
     }
 
-    /// The hot loop: decodes enters and leaves up to the first other item.
+    /// Decodes a ring from `position` until `head`, or until the batch has `limit` events. Gives the
+    /// new position, and whether all is done.
+    pub(super) fn fill(&mut self, ring: Ring<'_>, mut position: u64, head: u64, limit: usize) -> (u64, bool) {
+        let is_done = |position, decoder: &Self| position >= head && decoder.thread.unseen_leaves == 0;
+        while !is_done(position, self) && self.batch.len() < limit && self.batch.words.len() < BATCH_WORDS {
+            if self.thread.unseen_leaves > 0 {
+                self.thread.unseen_leaves -= 1;
+                self.leave(Exit::Unseen);
+            } else {
+                position += self.decode(ring.readable(position, head), limit - self.batch.len()) as u64;
+            }
+        }
+        (position, is_done(position, self))
+    }
+
+    pub(super) fn finish(self) {
+        let (closed, opened) = (self.first_depth - self.lowest_depth, self.thread.depth - self.lowest_depth);
+        self.batch.outline = Some(Outline { closed, opened, repairs: self.repairs });
+    }
+
+    /// Decodes at least one item and at most `room` events from `words`, and gives how many it took.
+    #[inline]
+    fn decode(&mut self, words: &[AtomicU64], room: usize) -> usize {
+        let first = get(&words[0]);
+        let run = match first & word::TAG {
+            word::EVENT | word::CONTROL => 0,
+            word::UNTIMED_ENTER | word::UNTIMED_LEAVE => self.plain_calls::<false>(words, room),
+            _ => self.plain_calls::<true>(words, room),
+        };
+        if run > 0 {
+            return run;
+        }
+        let length = match first & word::TAG {
+            word::EVENT | word::CONTROL => word::length(first),
+            word::TIMED_ENTER | word::TIMED_LEAVE => 1,
+            _ => 0,
+        };
+        // Only a program that has overwritten its ring makes an item that runs past the head.
+        let Some(rest) = words.get(1..1 + length) else { return words.len() };
+        match first & word::TAG {
+            word::EVENT => self.event(first, rest),
+            word::CONTROL => self.control(first, rest),
+            _ if first == word::PADDING => {}
+            word::TIMED_ENTER | word::UNTIMED_ENTER => {
+                rest.iter().for_each(|ticks| self.advance(get(ticks)));
+                let code = self.names.call_code(first);
+                self.thread.depth += 1;
+                self.push(code);
+            }
+            word::TIMED_LEAVE | word::UNTIMED_LEAVE => {
+                rest.iter().for_each(|ticks| self.advance(get(ticks)));
+                self.leave(word::exit(first));
+            }
+            _ => {
+                self.advance(first);
+                self.leave(Exit::Return);
+            }
+        }
+        1 + length
+    }
+
+    /// The hot loop: takes enters that the cache knows, and returns that stay above the lowest depth,
+    /// up to the first item that is neither. It calls nothing, so all of it stays in registers.
     #[inline(never)]
-    fn calls(&mut self, words: &[AtomicU64], room: usize) -> usize {
+    fn plain_calls<const TIMED: bool>(&mut self, words: &[AtomicU64], room: usize) -> usize {
         let Batch { codes, times, .. } = &mut *self.batch;
         let room = room.min(words.len());
         codes.reserve(room);
         times.reserve(room);
-        let (new_codes, new_times) =
-            (&mut codes.spare_capacity_mut()[..room], &mut times.spare_capacity_mut()[..room]);
-        let (timebase, mut time, mut depth) = (self.timebase, self.thread.last_time, self.thread.depth);
-        let (mut read, mut count) = (0, 0);
-        while count < room
-            && let Some(first) = words.get(read).map(get)
-        {
-            // A clock that steps back gives calls no duration, rather than a negative one.
-            let advance = |ticks: u64| time.max(timebase.to_ns(ticks));
-            let code = if first < word::UNTIMED_ENTER {
-                (time, read) = (advance(first), read + 1);
-                Exit::Return as u32
-            } else if first & word::TAG == word::TIMED_ENTER {
-                (time, read) = (advance(words.get(read + 1).map_or(0, get)), read + 2);
-                new_codes[count].write(self.names.call_code(first));
-                new_times[count].write(time);
-                (depth, count) = (depth + 1, count + 1);
-                continue;
-            } else if first < word::UNTIMED_LEAVE {
-                new_codes[count].write(self.names.call_code(first));
-                new_times[count].write(time);
-                (depth, count, read) = (depth + 1, count + 1, read + 1);
-                continue;
-            } else if first < word::TIMED_ENTER {
-                read += 1;
-                if first == word::PADDING {
-                    continue;
-                }
-                word::exit(first) as u32
-            } else if first < word::EVENT {
-                (time, read) = (advance(words.get(read + 1).map_or(0, get)), read + 2);
-                word::exit(first) as u32
+        let places =
+            codes.spare_capacity_mut()[..room].iter_mut().zip(&mut times.spare_capacity_mut()[..room]);
+        let (cache, timebase) = (self.names.cache(), self.timebase);
+        let (mut time, mut height) = (self.thread.last_time, self.thread.depth - self.lowest_depth);
+        let (mut rest, mut count) = (words, 0);
+        for (code_place, time_place) in places {
+            // The last word is left to the caller, which saves a check for an enter's second.
+            let [first, second, ..] = rest else { break };
+            let first = get(first);
+            let is_return = if TIMED { first < word::UNTIMED_ENTER } else { first == word::UNTIMED_LEAVE };
+            let (code, ticks) = if is_return {
+                let Some(lower) = height.checked_sub(1) else { break };
+                (height, rest) = (lower, &rest[1..]);
+                (Exit::Return as u32, first)
             } else {
-                break;
+                let is_enter = if TIMED { first.cast_signed() < 0 } else { first.cast_signed() > 0 };
+                let Some(code) = cache.get(first).filter(|_| is_enter) else { break };
+                (height, rest) = (height + 1, &rest[1 + usize::from(TIMED)..]);
+                (code, get(second))
             };
-            if depth > 0 {
-                new_codes[count].write(code);
-                new_times[count].write(time);
-                (depth, count) = (depth - 1, count + 1);
+            if TIMED {
+                time = timebase.advance(time, ticks);
             }
+            code_place.write(code);
+            time_place.write(time);
+            count += 1;
         }
         // SAFETY: `count` places of each were written above.
         unsafe {
             codes.set_len(codes.len() + count);
             times.set_len(times.len() + count);
         }
-        (self.thread.last_time, self.thread.depth) = (time, depth);
-        read.min(words.len())
+        (self.thread.last_time, self.thread.depth) = (time, self.lowest_depth + height);
+        words.len() - rest.len()
+    }
+
+    #[inline]
+    fn advance(&mut self, ticks: u64) {
+        self.thread.last_time = self.timebase.advance(self.thread.last_time, ticks);
+    }
+
+    #[inline]
+    fn push(&mut self, code: u32) {
+        self.repairs += u64::from(code::is_repair(code));
+        self.batch.codes.push(code);
+        self.batch.times.push(self.thread.last_time);
+    }
+
+    fn leave(&mut self, exit: Exit) {
+        if let Some(depth) = self.thread.depth.checked_sub(1) {
+            (self.thread.depth, self.lowest_depth) = (depth, self.lowest_depth.min(depth));
+            self.push(exit as u32);
+        }
     }
 
     #[inline]
@@ -140,9 +209,8 @@ impl Decoder<'_> {
             }
             .into();
         }
-        self.thread.last_time = self.thread.last_time.max(self.timebase.to_ns(ticks));
-        self.batch.codes.push(code::RECORD);
-        self.batch.times.push(self.thread.last_time);
+        self.advance(ticks);
+        self.push(code::RECORD);
     }
 
     fn control(&mut self, header: u64, rest: &[AtomicU64]) {

@@ -11,7 +11,7 @@ use crate::{
     Catalog, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread, ThreadId,
 };
 
-const CACHE_BITS: u32 = 12;
+const CACHE_BITS: u32 = 13;
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Hashes one word. The keys are the program's own addresses, so there is no attacker to resist.
@@ -37,13 +37,29 @@ impl Hasher for WordHasher {
 
 type WordMap<V> = HashMap<u64, V, BuildHasherDefault<WordHasher>>;
 
+/// Enter words and their codes, in front of the maps.
+pub(super) struct CallCache([(u64, u32); 1 << CACHE_BITS]);
+
+impl CallCache {
+    #[inline(always)]
+    fn index(enter: u64) -> usize {
+        (enter.wrapping_mul(SPREAD) >> (64 - CACHE_BITS)) as usize
+    }
+
+    /// `word` must not be 0, which is what an empty place holds.
+    #[inline(always)]
+    pub(super) fn get(&self, word: u64) -> Option<u32> {
+        let (known, code) = self.0[Self::index(word)];
+        (known == word).then_some(code)
+    }
+}
+
 pub(super) struct Names {
     pub(super) catalog: Catalog,
     pub(super) process: ProcessId,
     linker: Linker,
     resolver: Option<Box<dyn Resolver>>,
-    /// Enter words and their codes, in front of the maps.
-    cache: Box<[(u64, u32); 1 << CACHE_BITS]>,
+    cache: Box<CallCache>,
     methods: WordMap<MethodId>,
     classes: WordMap<u32>,
     /// Native addresses: entry points, and places in stacks.
@@ -65,7 +81,7 @@ impl Names {
             process: ProcessId::NONE,
             linker: Linker::default(),
             resolver,
-            cache: Box::new([(0, 0); 1 << CACHE_BITS]),
+            cache: Box::new(CallCache([(0, 0); 1 << CACHE_BITS])),
             methods: WordMap::default(),
             classes: WordMap::default(),
             functions: WordMap::default(),
@@ -108,7 +124,7 @@ impl Names {
         let range = self.catalog.image(image).start..self.catalog.image(image).end;
         self.functions.retain(|address, _| !range.contains(address));
         self.places.retain(|address, _| !range.contains(address));
-        self.cache.fill((0, 0));
+        self.cache.0.fill((0, 0));
     }
 
     pub(super) fn forget(&mut self, methods: &[u64], classes: &[u64], image: u32) {
@@ -148,22 +164,17 @@ impl Names {
         self.classes.get(&key).copied().unwrap_or(0)
     }
 
-    /// The code in a batch for an enter word.
-    #[inline(always)]
-    pub(super) fn call_code(&mut self, enter: u64) -> u32 {
-        let index = (enter.wrapping_mul(SPREAD) >> (64 - CACHE_BITS)) as usize;
-        match self.cache[index] {
-            (word, code) if word == enter => code,
-            _ => self.fill_cache(index, enter),
-        }
+    pub(super) fn cache(&self) -> &CallCache {
+        &self.cache
     }
 
-    #[cold]
-    #[inline(never)]
-    fn fill_cache(&mut self, index: usize, enter: u64) -> u32 {
-        let code =
-            code::call(self.method(Key::of_word(enter), MethodKind::Function).0, enter & word::RESUMED != 0);
-        self.cache[index] = (enter, code);
+    /// The code in a batch for an enter word, which the cache then has unless it is a resume.
+    pub(super) fn call_code(&mut self, enter: u64) -> u32 {
+        let is_resumed = enter & word::RESUMED != 0;
+        let code = code::call(self.method(Key::of_word(enter), MethodKind::Function).0, is_resumed);
+        if !is_resumed {
+            self.cache.0[CallCache::index(enter)] = (enter, code);
+        }
         code
     }
 

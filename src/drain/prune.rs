@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::format::{BATCH_EVENTS, BATCH_WORDS};
-use crate::model::code;
+use crate::model::Outline;
 use crate::options::{Filter, Options};
 use crate::{Batch, Catalog, Event, MethodId, MethodKind, ThreadId};
 
@@ -96,16 +96,9 @@ impl Pruner {
             return deliver(batch);
         }
         let thread = self.threads.entry(batch.thread).or_insert_with(|| {
-            let change: i64 = batch
-                .codes
-                .iter()
-                .map(|&code| i64::from(code >= code::CALL) - i64::from(code < code::RECORD))
-                .sum();
+            let Outline { closed, opened, .. } = batch.outline();
             let earlier = OpenCall { fate: Fate::Delivered, since: None };
-            ThreadCalls {
-                open: vec![earlier; depth.saturating_add_signed(-change) as usize],
-                ..ThreadCalls::default()
-            }
+            ThreadCalls { open: vec![earlier; (depth + closed - opened) as usize], ..ThreadCalls::default() }
         });
         let mut is_wanted = |method: MethodId| {
             self.verdicts.resize(self.verdicts.len().max(method.index() + 1), None);

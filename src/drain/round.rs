@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::Drain;
 use super::decode::{Decoder, ThreadState};
-use crate::format::BATCH_WORDS;
 use crate::options::Options;
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
@@ -158,11 +157,13 @@ impl<'a> Drain<'a> {
         // Drops come after the events that are in the ring, so they wait until it is empty.
         let dropped = slot.dropped.load(Relaxed);
         let has_drops = dropped > claim.reported_drops && slot.indices.head() == head;
-        if head == start && !has_drops {
+        let owner = slot.thread.load(Relaxed);
+        let is_closing =
+            || sighting.end.is_some() && threads.get(&owner).is_some_and(|thread| thread.unseen_leaves > 0);
+        if head == start && !has_drops && !is_closing() {
             return 0.0;
         }
 
-        let owner = slot.thread.load(Relaxed);
         let thread = threads.entry(owner).or_insert_with(|| {
             let id = self.names.thread(owner, slot.os_id.load(Relaxed), || text::load_string(&slot.name));
             unnamed.push((owner, self.timebase.now() + NAMING_DELAY_NS));
@@ -173,22 +174,14 @@ impl<'a> Drain<'a> {
         }
         let mut position = start;
         loop {
-            batch.reset(thread.id);
-            let mut decoder = Decoder {
-                names: &mut self.names,
-                thread,
-                batch,
-                timebase: self.timebase,
-                reported_drops: &mut claim.reported_drops,
-            };
-            let is_full = |batch: &Batch| batch.len() >= batch_events || batch.words.len() >= BATCH_WORDS;
-            while (position < head || decoder.thread.unseen_leaves > 0) && !is_full(decoder.batch) {
-                position += decoder.decode(ring.readable(position, head), batch_events) as u64;
-            }
-            let is_last = position >= head && decoder.thread.unseen_leaves == 0;
+            let mut decoder =
+                Decoder::new(&mut self.names, thread, batch, self.timebase, &mut claim.reported_drops);
+            let is_last;
+            (position, is_last) = decoder.fill(ring, position, head, batch_events);
             if is_last && has_drops {
                 decoder.report_drops(dropped);
             }
+            decoder.finish();
             batch.is_urgent = slot.indices.head().saturating_sub(position) > ring.capacity() / 4;
             slot.indices.release(position);
             // A thread that is woken for less soon sleeps again. The swap is a full barrier, and pairs
@@ -209,11 +202,9 @@ impl<'a> Drain<'a> {
         let (slot, owner) = (sighting.slot, sighting.slot.thread.load(Relaxed));
         if end == End::Dead {
             // Calls that `pthread_exit` or cancellation cut off.
-            if let Some(thread) = self.rings.threads.get_mut(&owner).filter(|thread| thread.depth > 0) {
+            if let Some(thread) = self.rings.threads.get_mut(&owner) {
                 thread.unseen_leaves = thread.depth;
-                while self.rings.threads[&owner].unseen_leaves > 0 {
-                    self.close_unseen(owner);
-                }
+                self.read_ring(sighting, sighting.head);
             }
             if let Some(thread) = self.rings.threads.remove(&owner) {
                 self.names.offer_thread_name(owner, &text::load_string(&slot.name));
@@ -228,16 +219,6 @@ impl<'a> Drain<'a> {
             self.arena.trim(slot);
         }
         slot.retire();
-    }
-
-    fn close_unseen(&mut self, owner: u32) {
-        let Rings { threads, batch, batch_events, .. } = &mut self.rings;
-        let Some(thread) = threads.get_mut(&owner) else { return };
-        batch.reset(thread.id);
-        Decoder { names: &mut self.names, thread, batch, timebase: self.timebase, reported_drops: &mut 0 }
-            .decode(&[], *batch_events);
-        let catalog = &self.names.catalog;
-        self.pruner.pass(catalog, batch, thread.depth, &mut |batch| self.outputs.events(catalog, batch));
     }
 
     /// Reports the events of threads that had no ring.

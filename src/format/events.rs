@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use super::limits;
 use super::planes::{Effort, Packer, Unpacker};
-use crate::model::code;
 use crate::model::wire::{put_varint, take_varint};
+use crate::model::{Outline, code};
 use crate::{Batch, ThreadId};
 
 /// In the code plane: the code is among the long ones.
@@ -58,17 +58,6 @@ impl Head {
             (0..named).map(|_| next(u32::MAX.into()).map(|method| method as u32)).collect::<Option<_>>()?;
         Some(Self { thread, position, count, previous_time, first_time, last_time, depth, depth_after, open })
     }
-}
-
-/// How a run of codes moves the stack: how many of the calls that were open before it end, and how
-/// much deeper it is at the end.
-fn stack_effect(codes: &[u32]) -> (u64, i64) {
-    let (mut depth, mut lowest) = (0i32, 0i32);
-    for &code in codes {
-        depth += i32::from(code >= code::CALL) - i32::from(code < code::RECORD);
-        lowest = lowest.min(depth);
-    }
-    (lowest.unsigned_abs().into(), depth.into())
 }
 
 #[derive(Debug, Default)]
@@ -127,7 +116,7 @@ impl Encoder {
             depth_after: 0,
             open: progress.open[progress.open.len().saturating_sub(limits::NAMED_CALLS)..].to_vec(),
         };
-        follow_stack(&mut progress.open, &batch.codes);
+        follow_stack(&mut progress.open, batch);
         head.depth_after = progress.open.len() as u64;
         progress.position += head.count;
         progress.last_time = Some(last_time);
@@ -136,17 +125,8 @@ impl Encoder {
         split_codes(&batch.codes, &mut self.planes);
         split_times(&batch.times, &mut self.planes);
         put_records(&batch.words, &mut self.planes.records);
-        let efforts = if batch.is_urgent {
-            [
-                Effort::Repeats,
-                if first_time == last_time { Effort::Repeats } else { Effort::None },
-                Effort::Repeats,
-                Effort::None,
-                Effort::Repeats,
-            ]
-        } else {
-            [Effort::Full, Effort::Entropy, Effort::Full, Effort::Entropy, Effort::Full]
-        };
+        let matching = if batch.is_urgent { Effort::Repeats } else { Effort::Full };
+        let efforts = [matching, Effort::Entropy, matching, Effort::Entropy, matching];
         self.payload.clear();
         head.put(&mut self.payload);
         for (plane, effort) in self.planes.all().into_iter().zip(efforts) {
@@ -164,13 +144,13 @@ impl Encoder {
     }
 }
 
-/// Applies `codes` to a stack of methods. Only the calls that stay open are looked at twice.
-fn follow_stack(open: &mut Vec<u32>, codes: &[u32]) {
-    let (closed, deeper) = stack_effect(codes);
+/// Applies a batch to a stack of methods, looking back from its end for the calls that stay open.
+fn follow_stack(open: &mut Vec<u32>, batch: &Batch) {
+    let Outline { closed, opened, .. } = batch.outline();
     open.truncate(open.len().saturating_sub(closed as usize));
-    let (base, staying) = (open.len(), (deeper + closed as i64) as usize);
+    let (base, staying) = (open.len(), opened as usize);
     let mut ended = 0;
-    for &code in codes.iter().rev() {
+    for &code in batch.codes.iter().rev() {
         if open.len() == base + staying {
             break;
         } else if code >= code::CALL && ended == 0 {
@@ -206,13 +186,25 @@ fn split_codes(codes: &[u32], planes: &mut Planes) {
 
 fn split_times(times: &[u64], planes: &mut Planes) {
     planes.steps.resize(times.len(), 0);
-    let mut previous = times.first().copied().unwrap_or(0);
-    for (short, &time) in planes.steps.iter_mut().zip(times) {
-        let step = time - std::mem::replace(&mut previous, time);
-        *short = step as u8;
-        if step >= LONG_STEP.into() {
-            *short = LONG_STEP;
-            put_varint(&mut planes.long_steps, step);
+    if times.first() == times.last() {
+        return;
+    }
+    // Long steps are rare, so a block is first done without a branch, which the compiler vectorizes.
+    const BLOCK: usize = 32;
+    let blocks = planes.steps[1..].chunks_mut(BLOCK).zip(times[1..].chunks(BLOCK).zip(times.chunks(BLOCK)));
+    for (shorts, (later, earlier)) in blocks {
+        let steps = || later.iter().zip(earlier).map(|(later, earlier)| later - earlier);
+        let mut bits = 0;
+        for (short, step) in shorts.iter_mut().zip(steps()) {
+            *short = step as u8;
+            bits |= step + 1;
+        }
+        if bits > LONG_STEP.into() {
+            for (short, step) in shorts.iter_mut().zip(steps()).filter(|(_, step)| *step >= LONG_STEP.into())
+            {
+                *short = LONG_STEP;
+                put_varint(&mut planes.long_steps, step);
+            }
         }
     }
 }
@@ -269,11 +261,10 @@ impl Decoder {
             record_count += u32::from(code == code::RECORD);
             reserved += u32::from(code > code::RECORD && code < code::CALL);
         }
-        let (closed, deeper) = stack_effect(&batch.codes);
-        (reserved == 0
-            && closed <= head.depth
-            && head.depth.checked_add_signed(deeper) == Some(head.depth_after))
-        .then_some(())?;
+        let outline = batch.outline();
+        batch.outline = Some(outline);
+        let depth_after = head.depth.checked_sub(outline.closed)? + outline.opened;
+        (reserved == 0 && depth_after == head.depth_after).then_some(())?;
 
         let (mut time, mut long_steps) = (head.first_time, &long_steps[..]);
         batch.times.extend(steps.iter().map(|&short| {

@@ -1,7 +1,7 @@
 //! A plane: bytes of one sort, compressed if that pays. It is stored as its codec (0 for none, 1 for
 //! zstd), its length when unpacked, and the stored bytes behind their length.
 
-use zstd_safe::{CCtx, CParameter, DCtx};
+use zstd_safe::{CCtx, CParameter, DCtx, ParamSwitch};
 
 use super::limits;
 use crate::model::wire::{put_sized, put_varint, take_sized, take_varint};
@@ -38,27 +38,21 @@ impl Packer {
     }
 
     fn compress(&mut self, plane: &[u8], effort: Effort) -> Option<usize> {
-        // A value of 0 leaves a parameter to the level. A target length makes the fastest strategy
-        // skip that far between attempts to match, which a positive level does without giving up
-        // entropy coding.
-        let (level, min_match, hash_log) = match effort {
+        // A negative level is how far to skip between attempts to match, and by itself also turns
+        // entropy coding off.
+        let (level, entropy) = match effort {
             Effort::None => return None,
-            Effort::Repeats => (-4, 0, 0),
-            Effort::Entropy => (1, 7, 6),
-            Effort::Full => (1, 0, 0),
+            Effort::Repeats => (-4, ParamSwitch::Disable),
+            Effort::Entropy => (-(1 << 16), ParamSwitch::Enable),
+            Effort::Full => (1, ParamSwitch::Enable),
         };
         if self.context.is_none() {
             self.context = CCtx::try_create();
         }
         let context = self.context.as_mut()?;
         context.reset(zstd_safe::ResetDirective::SessionOnly).ok()?;
-        for parameter in [
-            CParameter::CompressionLevel(level),
-            CParameter::MinMatch(min_match),
-            CParameter::HashLog(hash_log),
-        ] {
-            context.set_parameter(parameter).ok()?;
-        }
+        context.set_parameter(CParameter::CompressionLevel(level)).ok()?;
+        context.set_parameter(CParameter::LiteralCompressionMode(entropy)).ok()?;
         self.packed.clear();
         self.packed.reserve(zstd_safe::compress_bound(plane.len()));
         context.compress2(&mut self.packed, plane).ok()

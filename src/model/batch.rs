@@ -15,13 +15,18 @@ pub(crate) mod code {
     }
 
     #[inline]
+    pub(crate) fn is_repair(code: u32) -> bool {
+        (code | 1 == crate::Exit::Unseen as u32) | (code >= CALL) & (code & 1 == 1)
+    }
+
+    #[inline]
     pub(crate) fn method(code: u32) -> u32 {
         (code - CALL) / 2
     }
 }
 
 /// Consecutive events of one thread, in order. Their times never go backwards.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub(crate) thread: ThreadId,
     pub(crate) codes: Vec<u32>,
@@ -30,6 +35,19 @@ pub struct Batch {
     pub(crate) words: Vec<u64>,
     /// The drain is falling behind, so a sink should favour speed over size.
     pub(crate) is_urgent: bool,
+    /// What its maker learned on the way, which saves passes over the codes.
+    pub(crate) outline: Option<Outline>,
+}
+
+/// What a batch's codes come to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Outline {
+    /// Calls that were open before the batch, and end in it.
+    pub(crate) closed: u64,
+    /// Calls that begin in it, and are open after it.
+    pub(crate) opened: u64,
+    /// Resumes, and leaves that are not returns or exceptions.
+    pub(crate) repairs: u64,
 }
 
 impl Batch {
@@ -74,12 +92,14 @@ impl Batch {
         self.times.clear();
         self.words.clear();
         self.is_urgent = false;
+        self.outline = None;
     }
 
     /// Appends an event. A time before the previous event's is raised to it.
     #[doc(hidden)]
     #[inline]
     pub fn push(&mut self, time: u64, event: &Event<'_>) {
+        self.outline = None;
         self.codes.push(match *event {
             Event::Enter(method) => code::call(method.0, false),
             Event::Resume(method) => code::call(method.0, true),
@@ -95,11 +115,21 @@ impl Batch {
         self.times.push(time.max(self.times.last().copied().unwrap_or(0)));
     }
 
+    pub(crate) fn outline(&self) -> Outline {
+        self.outline.unwrap_or_else(|| {
+            let (mut depth, mut lowest) = (0i64, 0i64);
+            for &code in &self.codes {
+                depth += i64::from(code >= code::CALL) - i64::from(code < code::RECORD);
+                lowest = lowest.min(depth);
+            }
+            let repairs: u32 = self.codes.iter().map(|&code| u32::from(code::is_repair(code))).sum();
+            Outline { closed: lowest.unsigned_abs(), opened: depth.abs_diff(lowest), repairs: repairs.into() }
+        })
+    }
+
     /// How many of its events count as recorded, and how many it says were dropped.
     pub(crate) fn tally(&self) -> (u64, u64) {
-        let is_repair = |&code: &u32| code | 1 == Exit::Unseen as u32 || code >= code::CALL && code & 1 == 1;
-        let repairs: u32 = self.codes.iter().map(|code| u32::from(is_repair(code))).sum();
-        let (mut events, mut dropped) = (self.len() as u64 - u64::from(repairs), 0u64);
+        let (mut events, mut dropped) = (self.len() as u64 - self.outline().repairs, 0u64);
         let mut words = &self.words[..];
         while let Some((kind, fields)) = Self::next_record(&mut words) {
             if kind == Event::DROPPED {
@@ -120,6 +150,13 @@ impl Batch {
     pub(crate) fn next_record<'a>(words: &mut &'a [u64]) -> Option<(u8, &'a [u64])> {
         let header = *words.split_off_first()?;
         Some((header as u8, words.split_off(..(header >> 8) as usize)?))
+    }
+}
+
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        (self.thread, &self.codes, &self.times, &self.words)
+            == (other.thread, &other.codes, &other.times, &other.words)
     }
 }
 

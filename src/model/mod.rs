@@ -11,8 +11,8 @@ mod managed;
 mod sink;
 pub(crate) mod wire;
 
-pub(crate) use batch::code;
 pub use batch::{Batch, Events};
+pub(crate) use batch::{Outline, code};
 pub use catalog::Catalog;
 pub use definitions::{
     Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Process, Stack,

@@ -66,7 +66,7 @@ pub enum Heapshot {
     AtExit,
 }
 
-/// Parsed recording options. `docs/options.md` says what each means.
+/// Parsed recording options. `docs/recording.md` says what each means.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs)]
 pub struct Options {

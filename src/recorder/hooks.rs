@@ -28,26 +28,24 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
     let (recorder, timing) = (guard.recorder, switches::timing());
     // SAFETY: the guard is ours alone, so nothing borrows the frames.
     let frames = unsafe { guard.frames_mut() };
-    let frame = Frame { key, stack_pointer, timing, is_sent: false };
-    if frames.is_full() {
-        return enter_slowly(guard, frame);
-    }
-    let is_done = timing == Timing::Off
-        || timing == Timing::Counter
-            && recorder.producer.write(2, |words| {
-                put(&words[0], word::TIMED_ENTER | key.0);
-                put(&words[1], clock::counter());
-            });
+    let is_done = !frames.is_full()
+        && (timing == Timing::Off
+            || timing == Timing::Counter
+                && recorder.producer.write(2, |words| {
+                    put(&words[0], word::TIMED_ENTER | key.0);
+                    put(&words[1], clock::counter());
+                }));
     if is_done {
-        frames.push(frame);
+        frames.push(Frame { key, stack_pointer, timing, is_sent: false });
     } else {
-        enter_slowly(guard, frame);
+        enter_slowly(guard, key, stack_pointer, timing);
     }
 }
 
+/// Takes the frame's parts, since a frame built on the stack for this call stalls the fast path.
 #[inline(never)]
-fn enter_slowly(guard: Guard, frame: Frame) {
-    guard.open(frame, 0);
+fn enter_slowly(guard: Guard, key: Key, stack_pointer: usize, timing: Timing) {
+    guard.open(Frame { key, stack_pointer, timing, is_sent: false }, 0);
 }
 
 /// Notes that a call ends. It is ignored unless its enter was seen; calls above it end unseen.

@@ -158,15 +158,7 @@ pub(super) fn watch_signals(options: &Options, drains_here: bool) {
         unsafe { libc::raise(signal) };
     }
     if options.flight.is_some() && drains_here {
-        let fatal = [
-            libc::SIGSEGV,
-            libc::SIGBUS,
-            libc::SIGILL,
-            libc::SIGFPE,
-            libc::SIGABRT,
-            libc::SIGTERM,
-            libc::SIGINT,
-        ];
+        let fatal = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTERM];
         fatal.into_iter().for_each(|signal| handle(signal, write_and_die, libc::SA_RESETHAND, false));
     }
     if let Some(signal) = options.snapshot_signal {

@@ -126,10 +126,17 @@ impl Timebase {
         Self { uses_counter, ticks, ns, rate: rate as i64 }
     }
 
+    /// The time of a thread's next event. A clock that steps back, even to before its zero, gives
+    /// calls no duration rather than a negative one.
     #[inline(always)]
-    pub(crate) fn to_ns(self, ticks: u64) -> u64 {
+    pub(crate) fn advance(self, time: u64, ticks: u64) -> u64 {
+        time.cast_signed().max(self.to_ns(ticks).cast_signed()).cast_unsigned()
+    }
+
+    #[inline(always)]
+    fn to_ns(self, ticks: u64) -> u64 {
         let elapsed = i128::from(ticks.wrapping_sub(self.ticks).cast_signed()) * i128::from(self.rate);
-        self.ns.cast_signed().wrapping_add((elapsed >> 32) as i64).max(0).cast_unsigned()
+        self.ns.wrapping_add((elapsed >> 32) as u64)
     }
 
     /// The present, on the same scale as converted readings.
@@ -141,5 +148,25 @@ impl Timebase {
         // A second fence, so that nothing after this call is read before the clock is.
         fenced_counter();
         self.to_ns(ticks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Timebase;
+
+    /// A counter of 4 GHz that read 1,000,000 at 5,000 ns.
+    const BASE: Timebase = Timebase { uses_counter: true, ticks: 1_000_000, ns: 5000, rate: 1 << 30 };
+
+    #[test]
+    fn a_gap_of_days_does_not_wrap() {
+        let days = 400 * 86_400 * 1_000_000_000;
+        assert_eq!(BASE.advance(5000, 1_000_000 + 4 * days), 5000 + days);
+    }
+
+    #[test]
+    fn a_step_back_holds_the_time_still() {
+        assert_eq!(BASE.advance(1000, 996_000), 4000);
+        assert_eq!([996_000, 0].map(|ticks| BASE.advance(6000, ticks)), [6000, 6000]);
     }
 }
