@@ -2,6 +2,7 @@
 
 mod aot;
 mod compare;
+mod docs;
 mod export;
 mod faults;
 mod heap;

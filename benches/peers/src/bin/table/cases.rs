@@ -1,0 +1,245 @@
+//! What is run, and how to tell what it recorded.
+
+pub const SPAN: &str = "Rust span";
+pub const TAIL: &str = "Rust span, 99.99th percentile";
+pub const THREADS: &str = "Rust span, busy threads";
+pub const LAYER: &str = "`tracing` span";
+pub const FIB_C: &str = "`fib.c 35`";
+pub const FIB_CS: &str = "`Fib.cs`";
+pub const COMPILER: &str = "C# compiler, calls";
+pub const REPORT: &str = "C# compiler, calls: the report";
+pub const COMPILER_ALLOC: &str = "C# compiler, as installed";
+pub const EMPTY: &str = "empty C# program";
+pub const CHURN_C: &str = "`churn.c`";
+pub const CHURN_SAMPLED: &str = "`churn.c 50000000`";
+pub const CHURN_CS: &str = "`Churn.cs`";
+pub const CHURN_RUST: &str = "Rust allocations";
+
+/// How a run is checked. Each command prints how many of the case's units were recorded.
+#[derive(Clone, Debug)]
+pub enum Check {
+    /// Only that it succeeds.
+    None,
+    /// The program prints its own time, events, bytes and peak memory.
+    Spans,
+    /// `file` holds the recording, with `events` for each unit, and `count` prints exactly the units.
+    Exactly { file: &'static str, events: u64, count: String },
+    /// The same, where the number differs a little from run to run.
+    About { file: &'static str, events: u64, count: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub workload: &'static str,
+    pub tracer: &'static str,
+    /// Words, split at spaces.
+    pub command: String,
+    pub units: u64,
+    pub check: Check,
+}
+
+/// The sum of the numbers in the first column that `command` prints.
+fn sum(command: &str) -> String {
+    format!("{command} | awk '{{ total += $1 }} END {{ printf \"%.0f\", total }}'")
+}
+
+/// The number under `key` of each JSON object that `start` begins.
+fn in_report(file: &str, start: &str, key: &str) -> String {
+    sum(&format!(
+        "ringtrace report --json --strict {file} | tr -d ' \\n' | grep -oP '{start}[^{{}}]*?\"{key}\":\\K[0-9]+'"
+    ))
+}
+
+fn our_calls(name: &str) -> String {
+    in_report("trace.rtrace", &format!("\"name\":\"{name}[^\"]*\",\"image\""), "calls")
+}
+
+fn stock_calls(file: &str, name: &str) -> String {
+    sum(&format!(
+        "mprof-report --reports=call --verbose {file} | grep -P '^ *[0-9]+ +[0-9]+ +[0-9]+ {name}' | awk '{{ print $3 }}'"
+    ))
+}
+
+fn stock_objects(class: &str) -> String {
+    sum(&format!(
+        "mprof-report --reports=alloc --verbose stock.mlpd | grep -P '^ *[0-9]+ +[0-9]+ +[0-9]+ {class}' | awk '{{ print $2 }}'"
+    ))
+}
+
+pub fn all() -> Vec<Case> {
+    let mut cases = Vec::new();
+    let mut add = |workload, tracer, command: &str, units, check| {
+        cases.push(Case { workload, tracer, command: command.into(), units, check });
+    };
+    let exactly = |file, events, count: String| Check::Exactly { file, events, count };
+    let about = |file, events, count: String| Check::About { file, events, count };
+
+    let spans = [
+        (SPAN, "two `rdtsc`", "floor", 64_000_000, 0),
+        (SPAN, "ringtrace", "calls", 64_000_000, 0),
+        (SPAN, "ringtrace, `counts`", "counts", 64_000_000, 0),
+        (SPAN, "ringtrace, off", "off", 640_000_000, 0),
+        (SPAN, "tracy-client", "tracy-client", 4_000_000, 0),
+        (SPAN, "fastrace", "fastrace", 4_000_000, 0),
+        (SPAN, "puffin", "puffin", 4_000_000, 0),
+        (SPAN, "measureme", "measureme", 4_000_000, 0),
+        (TAIL, "two `rdtsc`", "floor-tail", 10_000_000, 0),
+        (TAIL, "ringtrace, `on-full=drop`", "calls-tail", 10_000_000, 0),
+        (THREADS, "ringtrace, 1", "calls", 64_000_000, 1),
+        (THREADS, "ringtrace, 2", "calls", 64_000_000, 2),
+        (THREADS, "ringtrace, 8", "calls", 64_000_000, 8),
+        (THREADS, "ringtrace, 64", "calls", 64_000_000, 64),
+        (LAYER, "ringtrace", "layer", 4_000_000, 0),
+        (LAYER, "tracing-chrome", "tracing-chrome", 500_000, 0),
+    ];
+    for (workload, tracer, name, count, threads) in spans {
+        add(workload, tracer, &format!("spans {name} {count} {threads}"), count, Check::Spans);
+    }
+
+    let fib = 29_860_703;
+    let uftrace_calls = sum("uftrace report -d uftrace.data -f call | grep ' fib$'");
+    add(FIB_C, "plain", "./fib 35", fib, Check::None);
+    add(
+        FIB_C,
+        "ringtrace",
+        "ringtrace record -- ./fib 35",
+        fib,
+        exactly("trace.rtrace", 2, our_calls("fib")),
+    );
+    add(
+        FIB_C,
+        "uftrace",
+        "uftrace record --no-libcall ./fib 35",
+        fib,
+        exactly("uftrace.data", 2, uftrace_calls),
+    );
+
+    let (fib, stock) = (7_049_155, "mono --profile=log:nodefaults,calls,calldepth=10000,output=stock.mlpd");
+    add(FIB_CS, "plain", "mono Fib.exe", fib, Check::None);
+    add(
+        FIB_CS,
+        "ringtrace",
+        "ringtrace record -- mono Fib.exe",
+        fib,
+        exactly("trace.rtrace", 2, our_calls("FibWorkload:Fib")),
+    );
+    add(
+        FIB_CS,
+        "Mono `log`",
+        &format!("{stock} Fib.exe"),
+        fib,
+        exactly("stock.mlpd", 2, stock_calls("stock.mlpd", "FibWorkload:Fib")),
+    );
+
+    let (calls, compile) = (31_835_650, "/usr/lib/mono/4.5/mcs.exe -t:library Input.cs");
+    let ours = "mono --profile=ringtrace:log,nodefaults,calls,calldepth=10000,output=ours.mlpd";
+    add(COMPILER, "plain", &format!("mono -O=-aot {compile}"), calls, Check::None);
+    add(
+        COMPILER,
+        "ringtrace",
+        &format!("ringtrace record -- mono -O=-aot {compile}"),
+        calls,
+        about("trace.rtrace", 2, our_calls("")),
+    );
+    add(
+        COMPILER,
+        "ringtrace, `.mlpd`",
+        &format!("{ours} -O=-aot {compile}"),
+        calls,
+        about("ours.mlpd", 2, stock_calls("ours.mlpd", "")),
+    );
+    add(
+        COMPILER,
+        "Mono `log`",
+        &format!("{stock} -O=-aot {compile}"),
+        calls,
+        about("stock.mlpd", 2, stock_calls("stock.mlpd", "")),
+    );
+    add(REPORT, "`ringtrace report`", "ringtrace report trace.rtrace", 0, Check::None);
+    add(REPORT, "`mprof-report`", "mprof-report --reports=call stock.mlpd", 0, Check::None);
+
+    let stock = "mono --profile=log:nodefaults,gcalloc,output=stock.mlpd";
+    let our_objects = in_report("trace.rtrace", "\"allocations\":\\{", "count");
+    let objects = 1_500_000;
+    add(COMPILER_ALLOC, "plain", &format!("mono {compile}"), 0, Check::None);
+    add(
+        COMPILER_ALLOC,
+        "ringtrace, `alloc`",
+        &format!("ringtrace record --alloc -- mono {compile}"),
+        objects,
+        about("trace.rtrace", 1, our_objects.clone()),
+    );
+    add(
+        COMPILER_ALLOC,
+        "Mono `log`, `gcalloc`",
+        &format!("{stock} {compile}"),
+        objects,
+        about("stock.mlpd", 1, stock_objects("")),
+    );
+    add(
+        COMPILER_ALLOC,
+        "ringtrace, `aot`",
+        &format!("mono --profile=ringtrace:aot {compile}"),
+        0,
+        Check::None,
+    );
+    add(COMPILER_ALLOC, "Mono `aot`", &format!("mono --profile=aot {compile}"), 0, Check::None);
+
+    add(EMPTY, "plain", "mono Empty.exe", 0, Check::None);
+    add(EMPTY, "ringtrace, `log`", "mono --profile=ringtrace:log,output=ours.mlpd Empty.exe", 0, Check::None);
+    add(EMPTY, "Mono `log`", "mono --profile=log:output=stock.mlpd Empty.exe", 0, Check::None);
+
+    let our_nodes = in_report("trace.rtrace", "\"types\":\\[\\{\"name\":\"Node\"", "count");
+    add(CHURN_CS, "plain", "mono Churn.exe", 2_000_000, Check::None);
+    add(
+        CHURN_CS,
+        "ringtrace",
+        "ringtrace record --alloc -- mono Churn.exe",
+        2_000_000,
+        about("trace.rtrace", 1, our_nodes),
+    );
+    add(
+        CHURN_CS,
+        "Mono `log`",
+        &format!("{stock} Churn.exe"),
+        2_000_000,
+        exactly("stock.mlpd", 1, stock_objects("Node$")),
+    );
+
+    let heaptrack_calls =
+        "heaptrack_print heaptrack.zst | sed -n 's/^calls to allocation functions: \\([0-9]*\\).*/\\1/p'";
+    add(CHURN_C, "plain", "./churn", 5_000_000, Check::None);
+    add(
+        CHURN_C,
+        "ringtrace",
+        "ringtrace record --alloc -- ./churn",
+        5_000_000,
+        about("trace.rtrace", 2, our_objects),
+    );
+    add(
+        CHURN_C,
+        "heaptrack",
+        "heaptrack -o heaptrack ./churn",
+        5_000_000,
+        about("heaptrack.zst", 2, heaptrack_calls.into()),
+    );
+    add(CHURN_SAMPLED, "plain", "./churn 50000000", 50_000_000, Check::None);
+    add(
+        CHURN_SAMPLED,
+        "ringtrace, `alloc-sample=512K`",
+        "ringtrace record --alloc-sample 512K -- ./churn 50000000",
+        50_000_000,
+        Check::None,
+    );
+
+    add(CHURN_RUST, "plain", "churn plain 500000", 500_000, Check::None);
+    add(
+        CHURN_RUST,
+        "ringtrace",
+        "churn ringtrace 500000",
+        500_000,
+        about("trace.rtrace", 2, "cat printed".into()),
+    );
+    add(CHURN_RUST, "dhat", "churn dhat 500000", 500_000, about("dhat-heap.json", 2, "cat printed".into()));
+    cases
+}

@@ -1,0 +1,111 @@
+//! The project's speed targets, each as a ratio within this run.
+
+use crate::Table;
+use crate::cases::*;
+
+enum Goal {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+pub fn print(table: &Table) {
+    use Goal::{AtLeast, AtMost};
+    let ratio = |above: Option<f64>, below: Option<f64>| Some(above? / below?);
+    let pair = |workload, tracer| {
+        ratio(table.seconds(workload, tracer), table.row(workload, tracer).map(|row| row.units as f64))
+    };
+    let floors = |tracer| ratio(pair(SPAN, tracer), pair(SPAN, "two `rdtsc`"));
+    let less_added = |workload, peer, ours| ratio(table.added(workload, peer), table.added(workload, ours));
+    let threads = |tracer| ratio(pair(THREADS, "ringtrace, 1"), pair(THREADS, tracer));
+    let peers =
+        ["tracy-client", "fastrace", "puffin", "measureme"].into_iter().filter_map(|peer| pair(SPAN, peer));
+    let sampled = table.seconds(CHURN_SAMPLED, "ringtrace, `alloc-sample=512K`");
+    let aot_seconds = |tracer| table.seconds(COMPILER_ALLOC, tracer);
+
+    let targets = [
+        ("Rust span, to two `rdtsc`", floors("ringtrace"), AtMost(1.10)),
+        ("the same with `counts`", floors("ringtrace, `counts`"), AtMost(0.6)),
+        ("the same while off", floors("ringtrace, off"), AtMost(0.05)),
+        (
+            "the fastest peer's span, to ours",
+            ratio(peers.reduce(f64::min), pair(SPAN, "ringtrace")),
+            AtLeast(1.0),
+        ),
+        (
+            "99.99th percentile, to the floor's",
+            ratio(pair(TAIL, "ringtrace, `on-full=drop`"), pair(TAIL, "two `rdtsc`")),
+            AtMost(10.0),
+        ),
+        ("events a second of 2 threads, to 1", threads("ringtrace, 2"), AtLeast(0.9)),
+        ("of 8 threads", threads("ringtrace, 8"), AtLeast(0.9)),
+        ("of 64 threads", threads("ringtrace, 64"), AtLeast(0.9)),
+        (
+            "tracing-chrome's span, to the layer's",
+            ratio(pair(LAYER, "tracing-chrome"), pair(LAYER, "ringtrace")),
+            AtLeast(5.0),
+        ),
+        ("`fib.c`: uftrace's added time, to ours", less_added(FIB_C, "uftrace", "ringtrace"), AtLeast(3.0)),
+        (
+            "`Fib.cs`: `log`'s added time, to ours",
+            less_added(FIB_CS, "Mono `log`", "ringtrace"),
+            AtLeast(10.0),
+        ),
+        (
+            "compiler: `log`'s added time, to ours",
+            less_added(COMPILER, "Mono `log`", "ringtrace"),
+            AtLeast(10.0),
+        ),
+        ("the same, writing `.mlpd`", less_added(COMPILER, "Mono `log`", "ringtrace, `.mlpd`"), AtLeast(8.0)),
+        ("compiler: bytes an event", table.bytes_an_event(COMPILER, "ringtrace"), AtMost(1.0)),
+        (
+            "compiler: `log`'s file, to ours",
+            ratio(table.bytes(COMPILER, "Mono `log`"), table.bytes(COMPILER, "ringtrace")),
+            AtLeast(5.0),
+        ),
+        (
+            "`mprof-report`'s time, to ours",
+            ratio(table.seconds(REPORT, "`mprof-report`"), table.seconds(REPORT, "`ringtrace report`")),
+            AtLeast(1.0),
+        ),
+        (
+            "compiler: time under stock `aot`, to ours",
+            ratio(aot_seconds("Mono `aot`"), aot_seconds("ringtrace, `aot`")),
+            AtLeast(1.0),
+        ),
+        (
+            "empty program under `log`: added ms",
+            table.added(EMPTY, "ringtrace, `log`").map(|added| added * 1e3),
+            AtMost(30.0),
+        ),
+        (
+            "`Churn.cs`: `gcalloc`'s added time, to ours",
+            less_added(CHURN_CS, "Mono `log`", "ringtrace"),
+            AtLeast(30.0),
+        ),
+        (
+            "compiler: `gcalloc`'s added time, to ours",
+            less_added(COMPILER_ALLOC, "Mono `log`, `gcalloc`", "ringtrace, `alloc`"),
+            AtLeast(5.0),
+        ),
+        (
+            "`churn.c`: heaptrack's added time, to ours",
+            less_added(CHURN_C, "heaptrack", "ringtrace"),
+            AtLeast(3.0),
+        ),
+        (
+            "`churn.c` sampled, to the plain run",
+            ratio(sampled, table.seconds(CHURN_SAMPLED, "plain")),
+            AtMost(1.75),
+        ),
+        ("Rust: dhat's added time, to ours", less_added(CHURN_RUST, "dhat", "ringtrace"), AtLeast(20.0)),
+    ];
+    println!("| Measure | Found | Target | Met |\n|---|---:|---|---|");
+    for (measure, found, goal) in targets {
+        let Some(found) = found else { continue };
+        let (target, is_met) = match goal {
+            AtMost(limit) => (format!("at most {limit}"), found <= limit),
+            AtLeast(limit) => (format!("at least {limit}"), found >= limit),
+        };
+        println!("| {measure} | {found:.2} | {target} | {} |", if is_met { "yes" } else { "**no**" });
+    }
+}

@@ -1,0 +1,37 @@
+#!/bin/sh
+# Builds a release tarball, and prints its path. It works wherever it is unpacked.
+set -eu
+cd "$(dirname "$0")/.."
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
+cargo build --locked --release -p ringtrace-cli >&2
+program=$CARGO_TARGET_DIR/release/ringtrace
+version=$("$program" --version | cut -d' ' -f2)
+name=ringtrace-$version-$(uname -m)-linux
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+root=$scratch/$name
+libraries=$(XDG_CACHE_HOME=$scratch/cache "$program" lib-dir)
+
+install -D "$program" "$root/bin/ringtrace"
+install -D -m 644 "$libraries/libringtrace.so" "$root/lib/libringtrace.so"
+ln -s libringtrace.so "$root/lib/libmono-profiler-ringtrace.so"
+install -D -m 644 "$libraries/ringtrace.h" "$root/include/ringtrace.h"
+mkdir -p "$root/lib/pkgconfig" "$root/share/man/man1" "$root/share/doc/ringtrace" \
+    "$root/share/bash-completion/completions" "$root/share/zsh/site-functions" "$root/share/fish/vendor_completions.d"
+cat > "$root/lib/pkgconfig/ringtrace.pc" <<END
+prefix=\${pcfiledir}/../..
+
+Name: ringtrace
+Description: A lock-free tracing runtime
+Version: $version
+Cflags: -I\${prefix}/include
+Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lringtrace
+END
+"$program" manual > "$root/share/man/man1/ringtrace.1"
+"$program" completions bash > "$root/share/bash-completion/completions/ringtrace"
+"$program" completions zsh > "$root/share/zsh/site-functions/_ringtrace"
+"$program" completions fish > "$root/share/fish/vendor_completions.d/ringtrace.fish"
+cp -r README.md DESIGN.md LICENSE-MIT LICENSE-APACHE docs "$root/share/doc/ringtrace"
+
+tar -C "$scratch" --owner=0 --group=0 --mode=go+rX -czf "$CARGO_TARGET_DIR/$name.tar.gz" "$name"
+echo "$CARGO_TARGET_DIR/$name.tar.gz"
