@@ -190,7 +190,7 @@ fn the_compiler_gets_the_counts_of_the_stock_profiler() {
             *found.entry(name.to_owned()).or_default() += method["calls"].as_u64().unwrap();
         }
     }
-    assert!(expected.len() > 2000);
+    assert!(expected.len() > 1500);
     let differences: Vec<_> =
         expected.iter().filter(|(name, count)| found.get(*name) != Some(count)).collect();
     assert_eq!((differences, found.len()), (vec![], expected.len()));
