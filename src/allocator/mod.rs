@@ -7,6 +7,8 @@ mod record;
 mod sampled;
 mod sampler;
 
+pub(crate) use preloaded::HiddenFromLibrary;
+
 /// Re-exported at the crate's root.
 pub(crate) mod public {
     pub use super::counting::{AllocationCount, assert_allocations, count_allocations};

@@ -32,6 +32,24 @@ pub struct HeapHooks {
     pub kept: extern "C" fn(usize),
 }
 
+/// While it lives, the library takes this thread's `malloc` for the tracer's own.
+pub(crate) struct HiddenFromLibrary(Option<(&'static HeapHooks, bool)>);
+
+impl HiddenFromLibrary {
+    pub(crate) fn new() -> Self {
+        let hooks = if cfg!(any(ringtrace_library, feature = "off")) { None } else { library() };
+        Self(hooks.map(|hooks| (hooks, (hooks.set_inside)(true))))
+    }
+}
+
+impl Drop for HiddenFromLibrary {
+    fn drop(&mut self) {
+        if let Some((hooks, was_inside)) = self.0 {
+            (hooks.set_inside)(was_inside);
+        }
+    }
+}
+
 const UNKNOWN: *mut HeapHooks = ptr::dangling_mut();
 
 /// Relaxed: every thread would find the same constant, which the loader put in place.

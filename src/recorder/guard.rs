@@ -8,6 +8,7 @@ use std::{io, slice};
 use super::room::Room;
 use super::switches;
 use super::thread::{Activity, Recorder, SentStack};
+use crate::allocator::HiddenFromLibrary;
 use crate::model::WordSink;
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
@@ -50,6 +51,7 @@ pub fn untraced<T>(work: impl FnOnce() -> T) -> T {
             self.0.set_activity(self.1);
         }
     }
+    let _hidden = HiddenFromLibrary::new();
     let recorder = Recorder::current();
     let _restore = Restore(recorder, recorder.activity.get());
     recorder.set_activity(Activity::Untraced);
@@ -64,6 +66,7 @@ pub fn spawn_untraced<T: Send + 'static>(
     let run = || {
         // Never taken back, so that the thread's destructors are covered too.
         Recorder::current().set_activity(Activity::Untraced);
+        std::mem::forget(HiddenFromLibrary::new());
         work()
     };
     untraced(|| sys::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))

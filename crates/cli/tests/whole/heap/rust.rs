@@ -60,3 +60,26 @@ fn blocks_are_counted_once_whatever_the_inner_allocator() {
     let passing = list(&heap["sites"]).filter(|site| list(&site["stack"]).any(|frame| frame == function));
     assert_eq!(passing.map(|site| number(&site["count"])).sum::<u64>(), 200);
 }
+
+#[ringtrace::trace]
+#[inline(never)]
+fn make_boxes() {
+    (0..100).for_each(|number| drop(black_box(Box::new(number))));
+}
+
+#[test]
+fn what_the_crate_allocates_for_itself_is_not_the_programs() {
+    if std::env::var_os(CHILD).is_some() {
+        return make_boxes();
+    }
+    let scratch = Scratch::new();
+    let program = std::env::current_exe().unwrap();
+    let test = "heap::rust::what_the_crate_allocates_for_itself_is_not_the_programs";
+    let command = [program.to_str().unwrap(), "--exact", test];
+    let heap = record(&scratch, &["--calls", "--alloc"], &[(CHILD, "1")], &command);
+    let function = "whole::heap::rust::make_boxes";
+    let passing = list(&heap["sites"]).filter(|site| list(&site["stack"]).any(|frame| frame == function));
+    let passing: Vec<_> = passing.collect();
+    assert_eq!(passing.iter().map(|site| number(&site["count"])).sum::<u64>(), 100, "{passing:?}");
+    assert_eq!(crate::support::calls(&scratch.report("trace.rtrace"), function), 1);
+}
