@@ -1,6 +1,6 @@
 #!/bin/bash
 # Reports a billion call events, each call by a path of its own, and checks the counts and that
-# the report stays under 256 MiB. Takes about a minute. Needs gcc, jq and GNU time.
+# the report stays under 256 MiB. Takes minutes. Needs gcc, jq and GNU time.
 #   scripts/check-report.sh [RINGTRACE]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
