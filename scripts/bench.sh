@@ -6,7 +6,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
-scripts/need.sh mono-devel mono-utils libmono-profiler g++ uftrace heaptrack zstd
+scripts/need.sh mono-devel mono-utils libmono-profiler g++ uftrace heaptrack zstd jq
 cargo build --locked --release -p ringtrace-cli
 cargo build --locked --release --manifest-path benches/peers/Cargo.toml
 exec "$CARGO_TARGET_DIR/release/table" "$PWD/crates/cli/tests/programs/workloads" "$@"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Loads each export into its real consumer, and checks counts and durations.
-#   scripts/check-exports.sh [lint] [perfetto] [speedscope] [pprof] [parquet] [compiler] [memory]
+#   scripts/check-exports.sh [perfetto] [speedscope] [pprof] [parquet] [compiler] [memory]
 # The default is all of them.
 # Needs Python 3, npm, Java 17, Chromium, Mono, gcc, GNU time, and Go or micromamba. Installs the rest under target/.
 # EXPORT_TOOLS names another folder for those; PROFILE=dev checks a debug build.
@@ -16,12 +16,6 @@ timeout 1800 "$tools/venv/bin/pip" install --quiet --requirement scripts/exports
 timeout 600 npm install --prefix "$tools/node" --silent --no-audit --no-fund --ignore-scripts speedscope@1.25
 PATH=$tools/venv/bin:$PATH:$tools/go/bin
 command -v go >/dev/null || timeout 1800 micromamba create --yes --quiet -p "$tools/go" -c conda-forge go-nocgo
-
-case " ${*:-lint} " in *" lint "*)
-    ruff check --no-cache --line-length 110 scripts/exports
-    ruff format --no-cache --line-length 110 --check scripts/exports
-    mypy --strict --ignore-missing-imports --cache-dir "$tools/mypy" scripts/exports
-esac
 
 cargo build --quiet --profile "$profile" -p ringtrace-cli -p ringtrace-export --bins --examples
 [ "$profile" = dev ] && profile=debug

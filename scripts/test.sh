@@ -13,7 +13,8 @@ start=$(date +%s)
 
 step "packages"
 scripts/need.sh mono-devel mono-utils libmono-profiler mono-runtime-boehm g++ clang valgrind \
-    libjemalloc2 libmimalloc2.0 lcov libxml2-utils chromium
+    libjemalloc2 libmimalloc2.0 lcov libxml2-utils chromium sqlite3 binutils bsdutils gzip
+command -v python3 >/dev/null && python3 -c 'import ensurepip' 2>/dev/null || scripts/need.sh python3 python3-venv
 command -v npm >/dev/null || scripts/need.sh nodejs npm
 
 step "formatting"
@@ -28,12 +29,13 @@ cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 cargo clippy --locked --manifest-path benches/peers/Cargo.toml -- -D warnings
 RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps -p ringtrace --features tracing
 scripts/lint-web.sh
+scripts/lint-python.sh
 
 step "tests, loom models and doc tests"
 cargo test --locked --workspace --features tracing --no-fail-fast
 
 step "with tracing compiled out"
-cargo test --locked -p ringtrace --features off --test rust_off
+cargo test --locked --workspace --features tracing,off --test rust_off
 
 step "fuzz targets"
 cargo build --locked --manifest-path fuzz/Cargo.toml

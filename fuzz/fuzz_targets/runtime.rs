@@ -67,7 +67,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             0 => {
                 run.take().into_iter().for_each(Run::finish);
                 let options = OPTIONS[usize::from(amount) % OPTIONS.len()];
-                let session = Session::builder().options(options).sink(Paired::default()).start().expect("none runs");
+                let session =
+                    Session::builder().options(options).sink(Paired::default()).start().expect("none runs");
                 run = Some(Run { session, emitted: Some(0) });
                 (!options.contains("min-duration")).then_some(0)
             }
@@ -107,8 +108,11 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 None
             }
             11 => {
-                let event = Event::Alloc { address: 8, size: many, class: ClassId::NONE, stack: StackId::NONE };
-                internal::guard().expect("no hook runs").emit_with(&event, Extras { stack: StackSource::Shadow, ..Extras::NONE });
+                let event =
+                    Event::Alloc { address: 8, size: many, class: ClassId::NONE, stack: StackId::NONE };
+                internal::guard()
+                    .expect("no hook runs")
+                    .emit_with(&event, Extras { stack: StackSource::Shadow, ..Extras::NONE });
                 Some(1)
             }
             _ => {

@@ -52,7 +52,11 @@ impl Sink for Checked {
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.analysis.finish(catalog)?;
         let (report, mut text) = (self.analysis.report(catalog, &Scope::default()), Vec::new());
-        ringtrace_analysis::write_text(&mut text, &report, &TextOptions { color: false, ..Default::default() })?;
+        ringtrace_analysis::write_text(
+            &mut text,
+            &report,
+            &TextOptions { color: false, ..Default::default() },
+        )?;
         assert!(!text.contains(&0x1b), "a name reached the terminal as an escape");
         ringtrace_analysis::write_json(&mut io::sink(), &report, &[])
     }

@@ -89,10 +89,7 @@ fn run(tracer: &str, count: u64, threads: u64) -> Result<()> {
             let (layer, _flush) = tracing_chrome::ChromeLayerBuilder::new().file(FILE).build();
             tracing_spans(tracing_subscriber::registry().with(layer), count);
         }
-        "tracy-client" => {
-            let _client = tracy_client::Client::start();
-            (0..count).for_each(|_| drop(tracy_client::span!("span")));
-        }
+        "tracy-client" => (0..count).for_each(|_| drop(tracy_client::span!("span"))),
         "fastrace" => {
             fastrace::set_reporter(CountSpans, fastrace::collector::Config::default());
             for _ in 0..count / GROUP {
@@ -156,6 +153,8 @@ fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let number = |index: usize| args.get(index).map_or(Ok(0), |text| text.parse::<u64>());
     let (tracer, count) = (args.first().ok_or("usage: spans TRACER SPANS [THREADS]")?.as_str(), number(1)?);
+    // Its start sleeps to calibrate, which would swamp so short a run.
+    let _client = (tracer == "tracy-client").then(tracy_client::Client::start);
     let (start, first_tick) = (Instant::now(), clock());
     let mut tail_ticks = None;
     match tracer {

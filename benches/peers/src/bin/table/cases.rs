@@ -43,15 +43,13 @@ fn sum(command: &str) -> String {
     format!("{command} | awk '{{ total += $1 }} END {{ printf \"%.0f\", total }}'")
 }
 
-/// The number under `key` of each JSON object that `start` begins.
-fn in_report(file: &str, start: &str, key: &str) -> String {
-    sum(&format!(
-        "ringtrace report --json --strict {file} | tr -d ' \\n' | grep -oP '{start}[^{{}}]*?\"{key}\":\\K[0-9]+'"
-    ))
+fn in_report(query: &str) -> String {
+    let report = "ringtrace report --json --strict --only methods,allocations trace.rtrace";
+    sum(&format!("{report} > report.json; jq '{query}' report.json"))
 }
 
 fn our_calls(name: &str) -> String {
-    in_report("trace.rtrace", &format!("\"name\":\"{name}[^\"]*\",\"image\""), "calls")
+    in_report(&format!(".methods[] | select(.name | startswith(\"{name}\")) | .calls"))
 }
 
 fn stock_calls(file: &str, name: &str) -> String {
@@ -159,8 +157,8 @@ pub fn all() -> Vec<Case> {
     add(REPORT, "`mprof-report`", "mprof-report --reports=call stock.mlpd", 0, Check::None);
 
     let stock = "mono --profile=log:nodefaults,gcalloc,output=stock.mlpd";
-    let our_objects = in_report("trace.rtrace", "\"allocations\":\\{", "count");
-    let objects = 1_500_000;
+    let our_objects = in_report(".allocations.count");
+    let objects = 756_000;
     add(COMPILER_ALLOC, "plain", &format!("mono {compile}"), 0, Check::None);
     add(
         COMPILER_ALLOC,
@@ -189,14 +187,14 @@ pub fn all() -> Vec<Case> {
     add(EMPTY, "ringtrace, `log`", "mono --profile=ringtrace:log,output=ours.mlpd Empty.exe", 0, Check::None);
     add(EMPTY, "Mono `log`", "mono --profile=log:output=stock.mlpd Empty.exe", 0, Check::None);
 
-    let our_nodes = in_report("trace.rtrace", "\"types\":\\[\\{\"name\":\"Node\"", "count");
+    let our_nodes = in_report(".allocations.types[] | select(.name == \"Node\") | .count");
     add(CHURN_CS, "plain", "mono Churn.exe", 2_000_000, Check::None);
     add(
         CHURN_CS,
         "ringtrace",
         "ringtrace record --alloc -- mono Churn.exe",
         2_000_000,
-        about("trace.rtrace", 1, our_nodes),
+        exactly("trace.rtrace", 1, our_nodes),
     );
     add(
         CHURN_CS,
