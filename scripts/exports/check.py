@@ -82,7 +82,7 @@ CHECKS = {
 
 def main() -> None:
     binaries, tools, *names = sys.argv[1:]
-    if unknown := set(names) - {"lint", *CHECKS}:
+    if unknown := set(names) - set(CHECKS):
         raise SystemExit(f"no such check: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(binaries).resolve(), Path(tools).resolve(), Path(folder))
