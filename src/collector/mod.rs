@@ -15,14 +15,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::format::TraceFile;
+use crate::format::{Stream, TraceFile};
 use crate::model::Resolver;
 use crate::options::Options;
 use crate::session::{ambient, link, unmatched_error};
 use crate::shared::arena::{Arena, LAYOUT};
 use crate::sys::clock::Timebase;
 use crate::sys::process::{peer_pid, random};
-use crate::{Error, Process, Summary};
+use crate::{Catalog, Error, Process, ProcessId, Summary};
 
 /// What `record` got.
 #[derive(Debug, Default)]
@@ -60,6 +60,9 @@ struct Shared {
     is_over: AtomicBool,
     /// By the id of their memory.
     traced: Mutex<HashMap<i32, Traced>>,
+    /// The memory of processes that have ended. A forked child holds it until it ends too, and may
+    /// not have announced itself yet.
+    inherited: Mutex<Vec<Arc<Arena>>>,
     collected: Mutex<Collected>,
 }
 
@@ -106,7 +109,7 @@ impl Collector {
     ) -> Result<Collecting, Error> {
         let Self { listener, secret, options, .. } = self;
         let (file, address) = (TraceFile::new(file, path.display(), 0), listener.local_addr()?);
-        let (timebase, is_over, traced, collected) = Default::default();
+        let (timebase, is_over, traced, inherited, collected) = Default::default();
         let shared = Arc::new(Shared {
             options,
             secret,
@@ -116,6 +119,7 @@ impl Collector {
             timebase,
             is_over,
             traced,
+            inherited,
             collected,
         });
         let accepting = shared.clone();
@@ -166,6 +170,10 @@ fn greet(mut socket: UnixStream, shared: &Shared) {
                 traced.insert(memory, Traced { arena: arena.clone(), followers: sender });
                 drop(traced);
                 process::drain(shared, &arena, pid, socket, &followers);
+                if !shared.is_over.load(Ordering::Relaxed) {
+                    lock(&shared.inherited).push(arena);
+                }
+                shared.has_heirs();
                 lock(&shared.traced).remove(&memory);
             }
         }
@@ -189,12 +197,15 @@ impl Collecting {
     /// Gives processes that still run `grace` to end, and finishes the file.
     pub fn finish(self, grace: Duration) -> Collected {
         let (shared, start) = (&self.shared, Instant::now());
+        let mut is_cut_off = false;
         loop {
             let traced = lock(&shared.traced);
-            if traced.is_empty() || start.elapsed() >= grace {
-                shared.is_over.store(true, Ordering::Relaxed);
+            let (has_heirs, is_late) = (shared.has_heirs(), start.elapsed() >= grace);
+            if (is_late || traced.is_empty() && !has_heirs) && !shared.is_over.swap(true, Ordering::Relaxed) {
+                // A process that is being drained says so itself.
+                is_cut_off = has_heirs && traced.is_empty();
             }
-            if traced.is_empty() {
+            if traced.is_empty() && shared.is_over.load(Ordering::Relaxed) {
                 break;
             }
             traced.values().for_each(|traced| traced.arena.wake_drain());
@@ -205,7 +216,15 @@ impl Collecting {
         if UnixStream::connect_addr(&self.address).is_ok() {
             let _ = self.thread.join();
         }
-        if let Err(error) = shared.file.end() {
+        let say_cut_off = || {
+            let text =
+                "A forked child was still running when the program ended; what it did after that is missing.";
+            let mut catalog = Catalog::default();
+            catalog.add_problem(ProcessId::NONE, text);
+            lock(&shared.collected).problems.push(text.into());
+            Stream::new(shared.file.clone()).end(&catalog, false)
+        };
+        if let Err(error) = is_cut_off.then(say_cut_off).unwrap_or(Ok(())).and_then(|()| shared.file.end()) {
             shared.fail_output(&error);
         }
         let mut collected = std::mem::take(&mut *lock(&shared.collected));
@@ -215,6 +234,13 @@ impl Collecting {
 }
 
 impl Shared {
+    /// Whether a child of a process that has ended still runs. Lets go of the memory of the rest.
+    fn has_heirs(&self) -> bool {
+        let mut inherited = lock(&self.inherited);
+        inherited.retain(|arena| arena.mapping().users() > 1);
+        !inherited.is_empty()
+    }
+
     /// Says once that the output has failed, however many processes find it so.
     fn fail_output(&self, error: &dyn std::fmt::Display) {
         if !std::mem::replace(&mut lock(&self.collected).has_failed_output, true) {

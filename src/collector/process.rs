@@ -8,7 +8,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 
 use super::{Shared, lock};
-use crate::drain::{Drain, Drained, FanOut, Flight, Outputs, Setup, unmatched_patterns};
+use crate::drain::{Drain, Drained, FanOut, Flight, Late, Outputs, Setup, unmatched_patterns};
 use crate::format::TraceWriter;
 use crate::session::link;
 use crate::shared::arena::Arena;
@@ -19,10 +19,10 @@ use crate::{Batch, Catalog, Ending, Error, ProcessId, Sink};
 /// The copy of the trace that goes back to the program, for sinks of its own. Its failure only
 /// means that the program has gone.
 #[derive(Clone, Default)]
-struct Follower(Arc<Mutex<Option<TraceWriter>>>);
+struct Follower(Arc<Mutex<Option<Late<TraceWriter>>>>);
 
 impl Follower {
-    fn with(&self, work: impl FnOnce(&mut TraceWriter) -> io::Result<()>) -> io::Result<()> {
+    fn with(&self, work: impl FnOnce(&mut Late<TraceWriter>) -> io::Result<()>) -> io::Result<()> {
         lock(&self.0).take_if(|writer| work(writer).is_err());
         Ok(())
     }
@@ -103,12 +103,21 @@ fn run(
         drain.set_timebase(*shared.timebase.get_or_init(|| Timebase::calibrate(true)));
     }
 
+    // Forked children share the memory too, so its users may not change when the process lets go.
+    // Looking costs the process a lock, and is done only now and then.
+    let (mut users, mut looks) = (2, 1u64..);
+    let mut has_let_go = || {
+        let now = arena.mapping().users();
+        now <= 1
+            || (std::mem::replace(&mut users, now) != now || looks.next().is_some_and(|look| look % 16 == 0))
+                && watched.has_detached(arena.mapping().id())
+    };
     let ending = loop {
         if let Ok(mut socket) = followers.try_recv() {
             // The program waits for the answer, so the copy starts exactly there.
             drain.deliver(true);
             if writeln!(socket, "{}", link::ACCEPTED).is_ok() {
-                *lock(&follower.0) = Some(TraceWriter::new(socket));
+                *lock(&follower.0) = Some(Late::new(TraceWriter::new(socket)));
             }
         }
         if let Some(number) = header.unfollow.pending() {
@@ -126,7 +135,7 @@ fn run(
             let announced =
                 header.exit_status.load(Relaxed).checked_sub(1).map(|status| Ending::Exited(status as u8));
             break Some(watched.ending().or(announced).unwrap_or(Ending::Gone));
-        } else if arena.mapping().is_abandoned() && watched.has_memory() {
+        } else if has_let_go() && watched.has_memory() {
             break Some(Ending::Replaced);
         } else if shared.is_over.load(Relaxed) {
             break None;

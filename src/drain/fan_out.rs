@@ -19,7 +19,7 @@ impl FanOutHandle {
     /// The sink gets at least the events that are recorded after this.
     pub(crate) fn add(&self, sink: Box<dyn Sink>) {
         // If the recording is over, there is nothing to give it.
-        let _ = self.additions.send(sink);
+        let _ = self.additions.send(Box::new(super::Late::new(sink)));
     }
 
     /// The latest watermark that every sink has had; the greatest number once they are gone.

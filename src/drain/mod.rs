@@ -6,6 +6,7 @@
 mod decode;
 mod fan_out;
 mod flight;
+mod late;
 mod names;
 mod prune;
 mod round;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use fan_out::{FanOut, FanOutHandle};
 pub(crate) use flight::Flight;
+pub(crate) use late::Late;
 pub(crate) use prune::unmatched_patterns;
 
 use crate::model::Resolver;

@@ -47,6 +47,10 @@ pub(super) struct State {
     pub(super) helper: Option<Helper>,
     /// The files that the helper writes, as they were asked for.
     outputs: Vec<std::path::PathBuf>,
+    /// What a relative output of the environment's is relative to, wherever the program goes later.
+    folder: std::path::PathBuf,
+    /// Under `record`: the options and switches to go back to when the program's own recording ends.
+    recorders_settings: Option<(Options, bool, bool)>,
     /// Whether a `Session` owns the helper.
     pub(super) has_session: bool,
     /// The process that the state is for; a `vfork` child shares the memory but must not start.
@@ -166,6 +170,9 @@ pub(super) fn start(
         let was_running = state.phase == Phase::Running;
         let before = (state.options.clone(), state.calls, state.allocations);
         let started = state.start(options, sinks, is_session, images);
+        if started.is_ok() && is_session && state.link.is_some() {
+            state.recorders_settings = Some(before.clone());
+        }
         if started.is_err() && state.phase != Phase::Running {
             state.phase = Phase::Idle;
             state.switch_off();
@@ -201,6 +208,7 @@ pub(super) fn stop(ending: Ending) -> Option<Result<Summary, Error>> {
         }
         let helper = state.helper.take()?;
         state.outputs.clear();
+        state.options.output = None;
         let is_local = state.link.is_none();
         if is_local {
             state.phase = Phase::Stopping;
@@ -214,6 +222,8 @@ pub(super) fn stop(ending: Ending) -> Option<Result<Summary, Error>> {
             let mut state = lock();
             state.phase = Phase::Idle;
             state.descriptors.clear();
+        } else {
+            lock().return_to_recorders_settings();
         }
         Some(result)
     })
@@ -222,9 +232,17 @@ pub(super) fn stop(ending: Ending) -> Option<Result<Summary, Error>> {
 impl State {
     /// Switches events on, for the first of them to start the recording.
     pub(super) fn arm(&mut self, options: Options) {
+        self.folder = std::env::current_dir().unwrap_or_default();
         self.take_options(options);
         (self.phase, self.pid, self.armed_unix_ns) = (Phase::Armed, std::process::id(), clock::unix_ns());
         self.publish();
+    }
+
+    fn return_to_recorders_settings(&mut self) {
+        if let Some(settings) = self.recorders_settings.take().filter(|_| switches::is_recording()) {
+            (self.options, self.calls, self.allocations) = settings;
+            self.publish();
+        }
     }
 
     fn take_options(&mut self, mut options: Options) {
@@ -276,6 +294,10 @@ impl State {
         is_session: bool,
         images: (u64, Vec<Loaded>),
     ) -> Result<(), Error> {
+        let folder = std::env::current_dir().unwrap_or_default();
+        if self.phase == Phase::Idle || is_session {
+            self.folder.clone_from(&folder);
+        }
         if let Some(given) = given {
             let mut merged = given.clone();
             if self.phase != Phase::Idle {
@@ -300,7 +322,8 @@ impl State {
             } else {
                 self.armed_unix_ns
             });
-            let output = Output::open(&path, since, self.is_fork && !is_session)?;
+            let place = if folder == self.folder { path.clone() } else { self.folder.join(&path) };
+            let output = Output::open(&place, since, self.is_fork && !is_session)?;
             self.descriptors.push(output.for_child());
             self.outputs.push(path.clone());
             self.options.output = Some(path);

@@ -111,9 +111,9 @@ impl Mapping {
         self.id
     }
 
-    /// Whether no other process has a shared mapping attached.
-    pub(crate) fn is_abandoned(&self) -> bool {
-        self.id.and_then(|id| Self::status(id).ok()).is_some_and(|status| status.shm_nattch <= 1)
+    /// How many processes have a shared mapping attached, this one included.
+    pub(crate) fn users(&self) -> u64 {
+        self.id.and_then(|id| Self::status(id).ok()).map_or(u64::MAX, |status| status.shm_nattch as _)
     }
 
     /// Makes the pages that hold `range` accessible.

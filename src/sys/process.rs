@@ -88,6 +88,16 @@ impl Watched {
         stat_field(self.pid, 23).is_some_and(|size| size != "0")
     }
 
+    /// Whether it can be seen not to have this System V segment attached.
+    pub(crate) fn has_detached(&self, segment: Option<i32>) -> bool {
+        let (Some(segment), Ok(maps)) = (segment, fs::read(format!("/proc/{}/maps", self.pid))) else {
+            return false;
+        };
+        let (maps, segment) = (String::from_utf8_lossy(&maps), segment.to_string());
+        let is_ours = |line: &str| line.contains("/SYSV") && line.split_whitespace().nth(4) == Some(&segment);
+        !maps.is_empty() && !maps.lines().any(is_ours)
+    }
+
     /// How it died, if the system still knows.
     pub(crate) fn ending(&self) -> Option<Ending> {
         let of_zombie = || {

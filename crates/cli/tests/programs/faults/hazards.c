@@ -124,5 +124,19 @@ int main(int argc, char **argv) {
             return 1;
         repeat(1000);
     }
+    if (!strcmp(mode, "orphan") && !fork()) { /* a child that goes elsewhere, and makes its one call late */
+        if (chdir("elsewhere"))
+            return 1;
+        usleep(atol(argv[2]) * 1000);
+        in_child();
+        close(creat("done", 0600));
+    }
+    if (!strcmp(mode, "launcher")) { /* leaves a child behind, and becomes another program */
+        if (!fork()) {
+            usleep(1200000);
+            _exit(0);
+        }
+        execlp("sleep", "sleep", "1", (char *)NULL);
+    }
     return 0;
 }

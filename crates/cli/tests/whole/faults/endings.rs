@@ -60,6 +60,13 @@ fn the_report_says_how_it_ended_and_where() {
 }
 
 #[test]
+fn an_exec_is_seen_while_a_forked_child_lives() {
+    let hazards = Hazards::new();
+    run(&mut hazards.recorded(&[], &["launcher"])).ok();
+    assert_eq!(endings(&hazards.scratch), [Ending::Replaced]);
+}
+
+#[test]
 fn a_killed_grandchild_is_whole_too() {
     let scratch = Scratch::new();
     let flood = scratch.native("cc", "cases/flood.c", &["-finstrument-functions"]);

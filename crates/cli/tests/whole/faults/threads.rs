@@ -1,7 +1,7 @@
 //! Many threads, and forks and exits in the midst of them.
 
 use super::Hazards;
-use crate::support::{callers, calls, run};
+use crate::support::{callers, calls, run, wait_for};
 
 #[test]
 fn memory_follows_live_threads() {
@@ -46,4 +46,26 @@ fn forks_and_an_exit_while_other_threads_trace() {
         .ok()
         .json();
     assert_eq!((files.len(), callers(&report, "in_child")), (21, vec![("main", 20)]));
+}
+
+#[test]
+fn a_child_that_outlives_its_parent_is_waited_for_or_said_to_be_missing() {
+    let hazards = Hazards::new();
+    std::fs::create_dir(hazards.scratch.path("elsewhere")).unwrap();
+    let wait_for_child =
+        || wait_for("the child", || std::fs::remove_file(hazards.scratch.path("elsewhere/done")).ok());
+    run(&mut hazards.recorded(&[], &["orphan", "100"])).ok();
+    wait_for_child();
+    assert_eq!(
+        (callers(&hazards.report(), "in_child"), &hazards.report()["complete"]),
+        (vec![("main", 1)], &true.into())
+    );
+
+    run(&mut hazards.recorded(&[], &["orphan", "5000"])).ok().says("A forked child was still running");
+    wait_for_child();
+    assert_eq!(hazards.report()["complete"], false);
+
+    run(&mut hazards.preloaded("", &["orphan", "0"])).ok();
+    wait_for_child();
+    assert_eq!(hazards.scratch.path("elsewhere").read_dir().unwrap().count(), 0);
 }

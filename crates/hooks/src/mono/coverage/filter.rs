@@ -15,8 +15,15 @@ pub(super) struct ClassFilter {
 impl ClassFilter {
     /// Adds the lines of a file.
     pub(super) fn read(&mut self, path: &str) -> Result<(), String> {
-        let text =
-            read_text(path).map_err(|error| format!("cannot read the filter file `{path}`: {error}"))?;
+        let bytes =
+            read_bytes(path).map_err(|error| format!("cannot read the filter file `{path}`: {error}"))?;
+        self.add(path, &bytes)
+    }
+
+    /// Adds the lines in `bytes`, which are those of the file `path`.
+    pub(super) fn add(&mut self, path: &str, bytes: &[u8]) -> Result<(), String> {
+        let text = decode(bytes)
+            .ok_or_else(|| format!("cannot read the filter file `{path}`: it is not UTF-8 text"))?;
         for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             // Files that were joined have byte order marks further down, too.
             let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}' || c == '\x1a');
@@ -55,19 +62,23 @@ impl ClassFilter {
     }
 }
 
-/// UTF-8, or UTF-16 with its byte order mark, as Windows tools save it.
-fn read_text(path: &str) -> io::Result<String> {
+fn read_bytes(path: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_SIZE {
         return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_SIZE >> 20)));
     }
+    Ok(bytes)
+}
+
+/// UTF-8, or UTF-16 with its byte order mark, as Windows tools save it.
+fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
     };
     let text = match bytes[..] {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
+        _ => String::from_utf8(bytes.into()).ok(),
     };
-    text.filter(|text| !text.contains('\0')).ok_or_else(|| io::Error::other("it is not UTF-8 text"))
+    text.filter(|text| !text.contains('\0'))
 }
