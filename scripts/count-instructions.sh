@@ -19,7 +19,7 @@ check() {
 }
 
 check off 6
-check counts 56
+check counts 64
 if [ "$(cat /sys/devices/system/clocksource/clocksource0/current_clocksource)" = tsc ]; then
     check calls 36
 else
