@@ -184,8 +184,8 @@ pub fn all() -> Vec<Case> {
     add(COMPILER_ALLOC, "Mono `aot`", &format!("mono --profile=aot {compile}"), 0, Check::None);
 
     add(EMPTY, "plain", "mono Empty.exe", 0, Check::None);
-    add(EMPTY, "ringtrace, `log`", "mono --profile=ringtrace:log,output=ours.mlpd Empty.exe", 0, Check::None);
-    add(EMPTY, "Mono `log`", "mono --profile=log:output=stock.mlpd Empty.exe", 0, Check::None);
+    add(EMPTY, "ringtrace, `log`", "mono --profile=ringtrace:log Empty.exe", 0, Check::None);
+    add(EMPTY, "Mono `log`", "mono --profile=log Empty.exe", 0, Check::None);
 
     let our_nodes = in_report(".allocations.types[] | select(.name == \"Node\") | .count");
     add(CHURN_CS, "plain", "mono Churn.exe", 2_000_000, Check::None);
