@@ -14,7 +14,8 @@ fn a_mono_program_reaches_the_page_and_mono_s_own_tools() {
         scratch.ringtrace(["export", "trace.rtrace", "-o", output]).ok();
     }
 
-    let calls = run(scratch.command("mprof-report").args(["--reports=call", "deep.mlpd"])).ok().stdout;
+    let calls =
+        run(scratch.command("mprof-report").args(["--reports=call", "--verbose", "deep.mlpd"])).ok().stdout;
     assert!(calls.contains(" 501 P:Down (int)") && calls.contains(" 1000 P:Leaf ()"), "{calls}");
     let methods = run(scratch.command("aprofutil").args(["-m", "deep.aotprofile"])).ok().stdout;
     assert!(methods.contains(":Down") && methods.contains(":Leaf"), "{methods}");
