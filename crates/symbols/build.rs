@@ -3,5 +3,6 @@
 fn main() {
     let source = std::env::var("CARGO_MANIFEST_DIR").expect("cargo sets it");
     println!("cargo::metadata=source={source}");
-    println!("cargo::rerun-if-changed=build.rs");
+    // With the whole path, this runs again when the checkout has moved.
+    println!("cargo::rerun-if-changed={source}/build.rs");
 }
