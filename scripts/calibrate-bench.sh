@@ -23,11 +23,7 @@ budget=${BUDGET:-20s}
 same_budget=${SAME_BUDGET:-$budget}
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-if [[ -z ${RINGTRACE_BIN:-} ]]; then
-    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
-    RINGTRACE_BIN=${CARGO_TARGET_DIR:-$root/target}/release/ringtrace
-fi
-ringtrace=$(realpath "$RINGTRACE_BIN")
+ringtrace=$("$root/scripts/program.sh")
 
 folder=$(mktemp -d)
 busy_loop=

@@ -8,10 +8,7 @@ set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 large=${1:-500000000}
 limit_kib=$((256 * 1024))
-if [ -z "${RINGTRACE_PROGRAM:-}" ]; then
-    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
-fi
-ringtrace=${RINGTRACE_PROGRAM:-$root/target/release/ringtrace}
+ringtrace=$("$root/scripts/program.sh")
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -1,12 +1,9 @@
 #!/bin/sh
 # Traces the Lua interpreter and checks every function's call count against uftrace's.
-# Needs gcc, uftrace, jq, and cargo to fetch Lua's source. RINGTRACE_PROGRAM names another ringtrace.
+# Needs gcc, uftrace, jq, and cargo to fetch Lua's source.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
-if [ -z "${RINGTRACE_PROGRAM:-}" ]; then
-    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
-fi
-ringtrace=${RINGTRACE_PROGRAM:-$root/target/release/ringtrace}
+ringtrace=$("$root/scripts/program.sh")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

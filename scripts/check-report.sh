@@ -1,13 +1,9 @@
 #!/bin/bash
 # Reports a billion call events, each call by a path of its own, and checks the counts and that
 # the report stays under 256 MiB. Takes minutes. Needs gcc, jq and GNU time.
-#   scripts/check-report.sh [RINGTRACE]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-if [ $# -eq 0 ]; then
-    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
-fi
-ringtrace=${1:-$root/target/release/ringtrace}
+ringtrace=$("$root/scripts/program.sh")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

@@ -11,13 +11,12 @@ sanitizer=${SANITIZER:-none}
 [ $# -gt 0 ] || set -- $(cargo fuzz list)
 
 # Binary seeds are made from the trace that the tests keep.
-ringtrace=${RINGTRACE_PROGRAM:-cargo run --quiet -p ringtrace-cli --}
+ringtrace=$(scripts/program.sh)
 sample=tests/data/version-1.rtrace
-mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile fuzz/corpus/baseline
+mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile
 cp $sample fuzz/corpus/rtrace/
-$ringtrace export $sample --format mlpd -o fuzz/corpus/mlpd/sample
-$ringtrace export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample
-$ringtrace diff --save fuzz/corpus/baseline/sample $sample
+"$ringtrace" export $sample --format mlpd -o fuzz/corpus/mlpd/sample
+"$ringtrace" export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample
 
 for target in "$@"; do
     mkdir -p "fuzz/corpus/$target" "fuzz/seeds/$target"

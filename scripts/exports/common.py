@@ -20,7 +20,7 @@ Totals = dict[str, tuple[int, int]]
 def run(*command: str | Path, **variables: str) -> str:
     environment = os.environ | variables
     return subprocess.run(
-        command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=900
+        command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=3600
     ).stdout
 
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ringtrace::{Batch, Catalog, Event, Reader, Sink};
 
 use super::{meet, signal};
-use crate::support::{RINGTRACE, Running, Scratch, run, wait_for};
+use crate::support::{RINGTRACE, Running, Scratch, wait_for};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -95,6 +95,8 @@ impl Stress {
     fn audit(&self, trace: File, context: &str) -> u64 {
         let mut auditor = Auditor::default();
         let summary = Reader::new(trace).read_into(&mut auditor).unwrap();
+        // A program that is killed before its first call leaves nothing, which the trace says.
+        auditor.problems.retain(|problem| summary.events() > 0 || problem != "No process was recorded.");
         assert_eq!((summary.dropped_events(), &auditor.problems[..]), (0, &[][..]), "{context}");
         for (thread, entry) in self.ledger() {
             let account = auditor.accounts.remove(&thread).unwrap_or_default();
@@ -143,15 +145,17 @@ fn kills_at_random_moments_lose_nothing() {
 #[test]
 fn a_long_run_loses_nothing() {
     let (stress, calls) = (Stress::new(), setting("STRESS_EVENTS", 4_000_000) / 4);
-    run(stress.scratch.command("mkfifo").arg("pipe")).ok();
-    let running = stress.start(&["-o", "pipe"], setting("STRESS_SEED", 1), 2, calls);
-    // Opened beside the child, so that a hang of either ends with the child's timeout.
-    let events = std::thread::scope(|scope| {
-        let auditing =
-            scope.spawn(|| stress.audit(File::open(stress.scratch.path("pipe")).unwrap(), "the long run"));
-        running.wait_up_to(Duration::from_secs(180 + calls / 1_000_000)).ok();
-        auditing.join().unwrap()
-    });
-    println!("{events} events, none lost");
+    let patience = Duration::from_secs(180 + calls / 1_000_000);
+    stress.start(&[], setting("STRESS_SEED", 1), 2, calls).wait_up_to(patience).ok();
+    let trace = File::open(stress.scratch.path("trace.rtrace")).unwrap();
+    let bytes = trace.metadata().unwrap().len();
+    let events = stress.audit(trace, "the long run");
+    println!("{events} events in {bytes} bytes, none lost");
     assert_eq!(events, 4 * calls);
+
+    let flags = ["report", "--json", "--strict", "--only", "methods", "trace.rtrace"];
+    let report =
+        Running::start(stress.scratch.command(RINGTRACE).args(flags)).wait_up_to(patience).ok().json();
+    let reported: u64 = (0..8).map(|step| crate::support::calls(&report, &format!("step{step}"))).sum();
+    assert_eq!((reported, &report["events"]), (2 * calls, &events.into()));
 }
