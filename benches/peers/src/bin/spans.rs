@@ -6,6 +6,8 @@
 use std::error::Error;
 use std::hint::black_box;
 use std::io::BufRead;
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -73,6 +75,28 @@ impl fastrace::collector::Reporter for CountSpans {
     }
 }
 
+/// Starts Tracy on a free port, with `tracy-reader` in place of its viewer.
+fn start_tracy() -> Result<(tracy_client::Client, Child)> {
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("TRACY_PORT", &port) };
+    let client = tracy_client::Client::start();
+    let mut reader = Command::new("tracy-reader").arg(port).stdout(Stdio::piped()).spawn()?;
+    while !tracy_client::Client::is_connected() && reader.try_wait()?.is_none() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok((client, reader))
+}
+
+fn finish_tracy((client, reader): (tracy_client::Client, Child)) -> Result<()> {
+    client.frame_mark();
+    let printed = String::from_utf8(reader.wait_with_output()?.stdout)?;
+    let (events, bytes) = printed.trim().split_once(' ').ok_or("tracy-reader failed")?;
+    EVENTS.store(events.parse()?, Relaxed);
+    BYTES.store(bytes.parse()?, Relaxed);
+    Ok(())
+}
+
 fn run(tracer: &str, count: u64, threads: u64) -> Result<()> {
     match tracer {
         "floor" => (0..count).for_each(|_| floor()),
@@ -132,8 +156,7 @@ fn run(tracer: &str, count: u64, threads: u64) -> Result<()> {
 /// Reads back what a tracer wrote.
 fn recorded_events(tracer: &str) -> Result<Option<u64>> {
     Ok(match tracer {
-        // Tracy keeps its queue to itself until a viewer connects.
-        "floor" | "off" | "tracy-client" | "floor-tail" | "calls-tail" => None,
+        "floor" | "off" | "floor-tail" | "calls-tail" => None,
         "measureme" => {
             let decoder =
                 decodeme::EventDecoder::new(std::fs::read(FILE)?, None).map_err(|error| error.to_string())?;
@@ -154,7 +177,7 @@ fn main() -> Result<()> {
     let number = |index: usize| args.get(index).map_or(Ok(0), |text| text.parse::<u64>());
     let (tracer, count) = (args.first().ok_or("usage: spans TRACER SPANS [THREADS]")?.as_str(), number(1)?);
     // Its start sleeps to calibrate, which would swamp so short a run.
-    let _client = (tracer == "tracy-client").then(tracy_client::Client::start);
+    let tracy = (tracer == "tracy-client").then(start_tracy).transpose()?;
     let (start, first_tick) = (Instant::now(), clock());
     let mut tail_ticks = None;
     match tracer {
@@ -167,6 +190,7 @@ fn main() -> Result<()> {
         // As if every span had taken that long.
         elapsed = elapsed.mul_f64(ticks as f64 * count as f64 / (clock() - first_tick) as f64);
     }
+    tracy.map(finish_tracy).transpose()?;
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak_kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()).unwrap_or("0");

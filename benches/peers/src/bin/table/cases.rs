@@ -14,6 +14,11 @@ pub const CHURN_C: &str = "`churn.c`";
 pub const CHURN_SAMPLED: &str = "`churn.c 50000000`";
 pub const CHURN_CS: &str = "`Churn.cs`";
 pub const CHURN_RUST: &str = "Rust allocations";
+pub const MORE_EVENTS: &str = "scale: 10 million events";
+pub const MORE_THREADS: &str = "scale: 2,000 threads";
+pub const MORE_METHODS: &str = "scale: 20,000 methods";
+/// The runs of a workload that is scaled: each command, then the same with ten times as much.
+pub const SCALED: [[&str; 2]; 2] = [["`record`", "`record`, ten times"], ["`report`", "`report`, ten times"]];
 
 /// How a run is checked. Each command prints how many of the case's units were recorded.
 #[derive(Clone, Debug)]
@@ -239,5 +244,19 @@ pub fn all() -> Vec<Case> {
         about("trace.rtrace", 2, "cat printed".into()),
     );
     add(CHURN_RUST, "dhat", "churn dhat 500000", 500_000, about("dhat-heap.json", 2, "cat printed".into()));
+
+    let sizes = [
+        (MORE_EVENTS, [(1, 100, 5_000_000), (1, 100, 50_000_000)]),
+        (MORE_THREADS, [(2000, 100, 100), (20_000, 100, 100)]),
+        (MORE_METHODS, [(1, 20_000, 1_000_000), (1, 200_000, 10_000_000)]),
+    ];
+    for (workload, sizes) in sizes {
+        for (size, (threads, methods, calls)) in sizes.into_iter().enumerate() {
+            let (record, units) =
+                (format!("ringtrace record -- ./scale {threads} {methods} {calls}"), threads * calls);
+            add(workload, SCALED[0][size], &record, units, exactly("trace.rtrace", 2, our_calls("method")));
+            add(workload, SCALED[1][size], "ringtrace report trace.rtrace", units, Check::None);
+        }
+    }
     cases
 }

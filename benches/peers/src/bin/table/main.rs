@@ -43,6 +43,10 @@ impl Table {
         Some(self.seconds(workload, tracer)? - self.seconds(workload, "plain")?)
     }
 
+    fn peak_mib(&self, workload: &str, tracer: &str) -> Option<f64> {
+        median(self.row(workload, tracer)?.runs.iter().map(|run| run.peak_kib as f64 / 1024.0))
+    }
+
     fn bytes(&self, workload: &str, tracer: &str) -> Option<f64> {
         median(self.row(workload, tracer)?.runs.iter().map(|run| run.bytes as f64))
             .filter(|&bytes| bytes > 0.0)
@@ -71,7 +75,7 @@ impl Table {
                 show(added, 3),
                 show(cost.filter(|_| *units > 0).map(|cost| cost * 1e9 / *units as f64), 1),
                 show(self.bytes_an_event(workload, tracer), 2),
-                show(median(runs.iter().map(|run| run.peak_kib as f64 / 1024.0)), 0),
+                show(self.peak_mib(workload, tracer), 0),
                 show(lost.map(|lost| lost as f64), 0),
             );
         }

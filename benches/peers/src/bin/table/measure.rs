@@ -38,6 +38,7 @@ impl Bench {
             "w='{}'
             cc -O2 -fno-optimize-sibling-calls -finstrument-functions \"$w/fib.c\" -o fib
             cc -O2 -g -fno-optimize-sibling-calls \"$w/churn.c\" -o churn
+            cc -O2 -pthread \"$w/scale.c\" -I\"$LD_LIBRARY_PATH\" -L\"$LD_LIBRARY_PATH\" -lringtrace -o scale
             mcs \"$w/Fib.cs\" -out:Fib.exe
             mcs \"$w/Churn.cs\" -out:Churn.exe
             echo 'class P {{ static void Main() {{}} }}' > Empty.cs

@@ -21,6 +21,12 @@ pub fn print(table: &Table) {
         ["tracy-client", "fastrace", "puffin", "measureme"].into_iter().filter_map(|peer| pair(SPAN, peer));
     let sampled = table.seconds(CHURN_SAMPLED, "ringtrace, `alloc-sample=512K`");
     let aot_seconds = |tracer| table.seconds(COMPILER_ALLOC, tracer);
+    // The worse of recording and reporting.
+    let growth = |workload, figure: fn(&Table, &str, &str) -> Option<f64>| {
+        let each = SCALED
+            .map(|[small, large]| ratio(figure(table, workload, large), figure(table, workload, small)));
+        each.into_iter().flatten().reduce(f64::max)
+    };
 
     let targets = [
         ("Rust span, to two `rdtsc`", floors("ringtrace"), AtMost(1.10)),
@@ -98,6 +104,10 @@ pub fn print(table: &Table) {
             AtMost(1.75),
         ),
         ("Rust: dhat's added time, to ours", less_added(CHURN_RUST, "dhat", "ringtrace"), AtLeast(20.0)),
+        ("ten times the events: time", growth(MORE_EVENTS, Table::seconds), AtMost(11.0)),
+        ("ten times the events: memory", growth(MORE_EVENTS, Table::peak_mib), AtMost(1.1)),
+        ("ten times the threads: time", growth(MORE_THREADS, Table::seconds), AtMost(11.0)),
+        ("ten times the methods: time", growth(MORE_METHODS, Table::seconds), AtMost(11.0)),
     ];
     println!("| Measure | Found | Target | Met |\n|---|---:|---|---|");
     for (measure, found, goal) in targets {
