@@ -9,7 +9,7 @@ pub use crate::interner::{
     intern_image, intern_instance, intern_method, interned_class, interned_image, interned_method,
     sync_images,
 };
-pub use crate::model::{Definition, Field, ManagedEvent, Resolver, Symbol};
+pub use crate::model::{Definition, Field, ManagedEvent, Resolver, Step, Symbol};
 pub use crate::options::{
     Filter, Heapshot, OPTION_NAMES, Options, glob_matches, nearest, parse_duration, parse_size, quote_option,
     split_options, unknown_option,

@@ -7,6 +7,7 @@ use crate::Batch;
 pub struct Summary {
     pub(crate) events: u64,
     pub(crate) dropped_events: u64,
+    pub(crate) has_problems: bool,
 }
 
 impl Summary {
@@ -21,13 +22,20 @@ impl Summary {
         self.dropped_events
     }
 
+    /// Whether nothing is lost or missing: no event was dropped, and the trace is neither cut short
+    /// nor damaged. The catalog's [notes](crate::Catalog::notes) say what is.
+    pub fn is_complete(&self) -> bool {
+        self.dropped_events == 0 && !self.has_problems
+    }
+
     pub(crate) fn count(&mut self, batch: &Batch) {
         let (events, dropped_events) = batch.tally();
-        self.add(Self { events, dropped_events });
+        self.add(Self { events, dropped_events, has_problems: false });
     }
 
     pub(crate) fn add(&mut self, other: Self) {
         self.events += other.events;
         self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
+        self.has_problems |= other.has_problems;
     }
 }

@@ -235,6 +235,7 @@ fn a_cut_at_any_byte_is_noticed_and_whole_chunks_are_kept() {
     for end in 8..file.len() {
         let trace = read(&file[..end]).unwrap();
         assert_eq!(trace.outline(), outlines[chunks(&file).iter().filter(|chunk| chunk.end <= end).count()]);
+        assert!(!trace.summary.is_complete());
         assert!(
             matches!(trace.problems()[..], [problem] if problem.contains("cut short")),
             "{end}: {:?}",

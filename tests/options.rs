@@ -96,7 +96,7 @@ fn commands_are_parsed() {
     assert_eq!(parse_command(" off   calls\r\n", &[]), Ok(Command::Calls(false)));
     assert_eq!(
         parse_command("heapshoot", &["heapshot"]),
-        Err("unknown command `heapshoot`; the nearest is `heapshot`".into())
+        Err("unknown command `heapshoot`; the nearest is `heapshot`, and this program takes status, on, off, filter, flush, snapshot, heapshot".into())
     );
     assert!(parse_command("snapshot /etc/x", &[]).is_err() && parse_command("filter output=x", &[]).is_err());
 }

@@ -124,9 +124,7 @@ fn events_and_filters_change_while_running() {
         drop((unseen, open));
         session.set_filter("").unwrap();
         work();
-        assert!(
-            session.set_filter("alloc").unwrap_err().to_string().contains("only `include` and `exclude`")
-        );
+        assert!(session.set_filter("alloc").unwrap_err().to_string().contains("only `include=GLOB`"));
     });
     assert_eq!(trace.outline(), "open( outer() inner() inner() ) outer( inner() inner() )");
 }
@@ -161,7 +159,7 @@ fn drops_are_counted_and_leave_calls_paired_under_the_right_callers() {
         drop(before);
         let during = call!("during");
         drop(open_gate);
-        session.flush();
+        session.flush().unwrap();
         work();
         drop(during);
         let summary = session.finish().unwrap();
@@ -173,6 +171,43 @@ fn drops_are_counted_and_leave_calls_paired_under_the_right_callers() {
         assert_eq!((stacks.keys().map(String::as_str).collect::<Vec<_>>(), open), (expected.to_vec(), 0));
         assert!(trace.outline().ends_with("?) ~during( outer( inner() inner() ) )"));
     }
+}
+
+#[test]
+fn calls_that_end_in_a_last_gap_do_not_stay_open() {
+    for has_later_call in [false, true] {
+        let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::channel());
+        let builder = Session::builder().options("ring-size=16K,on-full=drop");
+        let session = builder.sink(Stall(Some(gate))).sink(keep.clone()).start().unwrap();
+        let (_stays, ends) = (call!("stays"), call!("ends"));
+        (0..10_000).for_each(|_| work());
+        drop(ends);
+        drop(open_gate);
+        session.flush().unwrap();
+        assert_eq!(keep.trace().stacks().1, 1);
+        if has_later_call {
+            drop(call!("later"));
+        }
+        assert!(!session.finish().unwrap().is_complete());
+        let (stacks, open) = keep.trace().stacks();
+        assert_eq!((stacks.contains_key("stays;later"), open), (has_later_call, 1));
+    }
+}
+
+#[test]
+fn a_switch_or_a_new_filter_is_said_once() {
+    let trace = record("calls", |session| {
+        work();
+        for _ in 0..3 {
+            [false, true].into_iter().for_each(|on| session.set_calls(on));
+            ["exclude=inner", ""].into_iter().for_each(|filter| session.set_filter(filter).unwrap());
+        }
+    });
+    let notes: Vec<_> = trace.catalog.notes().iter().map(|note| &note.text[..18]).collect();
+    assert_eq!(
+        (notes, trace.summary.is_complete()),
+        (vec!["Calls were switche", "The filter changed"], true)
+    );
 }
 
 #[test]
@@ -228,8 +263,9 @@ fn a_sink_that_fails_or_panics_stops_neither_the_program_nor_other_sinks() {
             (Session::builder().options("ring-size=16K").sink(Broken(panics)), Keep::default());
         let session = if is_alone { builder } else { builder.sink(keep.clone()) }.start().unwrap();
         (0..20_000).for_each(|_| work());
-        session.flush();
+        let early = session.flush().unwrap_err().to_string();
         let error = session.finish().unwrap_err().to_string();
+        assert_eq!(early, error);
         assert_eq!(error, if panics { "a sink panicked: on purpose" } else { "on purpose" });
         assert_eq!(keep.trace().events().count(), if is_alone { 0 } else { 120_000 });
     }
@@ -273,7 +309,7 @@ fn rings_are_recycled_and_take_events_from_the_last_destructors() {
             };
             thread::spawn(body).join().unwrap();
             if index % 100 == 0 {
-                session.flush();
+                session.flush().unwrap();
             }
         }
         growth = mapped_rings().unwrap().saturating_sub(before);
@@ -343,7 +379,7 @@ fn a_flight_snapshot_is_a_whole_trace_with_the_calls_that_were_open() {
         woken.recv().unwrap_err();
     });
     is_ready.recv().unwrap();
-    session.flush();
+    session.flush().unwrap();
     let main = call!("main");
     (0..200_000).for_each(|_| work());
     drop(call!("last"));
@@ -376,9 +412,23 @@ fn a_slow_call_takes_a_snapshot() {
     let slow = call!("slow");
     thread::sleep(Duration::from_millis(60));
     drop(slow);
-    session.flush();
     session.finish().unwrap();
     assert_eq!(read_file(folder.path().join("t.snapshot-1.rtrace")).outline(), "slow()");
+}
+
+#[test]
+fn a_backlog_does_not_push_the_slow_call_out_of_its_snapshot() {
+    let (_turn, folder, (open_gate, gate)) = (one_at_a_time(), tempfile::tempdir().unwrap(), mpsc::channel());
+    let builder = Session::builder().output(folder.path().join("t.rtrace")).sink(Stall(Some(gate)));
+    let session = builder.options("flight=16K,snapshot-over=50ms").start().unwrap();
+    let slow = call!("slow");
+    thread::sleep(Duration::from_millis(60));
+    drop(slow);
+    (0..50_000).for_each(|_| work());
+    drop(open_gate);
+    session.finish().unwrap();
+    assert!(read_file(folder.path().join("t.snapshot-1.rtrace")).outline().starts_with("slow()"));
+    assert!(!read_file(folder.path().join("t.rtrace")).outline().contains("slow"));
 }
 
 #[test]

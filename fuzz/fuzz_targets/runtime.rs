@@ -96,7 +96,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 None
             }
             8 => {
-                run.iter().for_each(|run| run.session.flush());
+                run.iter().for_each(|run| run.session.flush().expect("the sink found nothing wrong"));
                 Some(0)
             }
             9 => {

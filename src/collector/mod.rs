@@ -216,19 +216,33 @@ impl Collecting {
         if UnixStream::connect_addr(&self.address).is_ok() {
             let _ = self.thread.join();
         }
-        let say_cut_off = || {
+        let mut collected = lock(&shared.collected);
+        // What the file would not say by itself.
+        let mut catalog = Catalog::default();
+        if is_cut_off {
             let text =
                 "A forked child was still running when the program ended; what it did after that is missing.";
-            let mut catalog = Catalog::default();
             catalog.add_problem(ProcessId::NONE, text);
-            lock(&shared.collected).problems.push(text.into());
-            Stream::new(shared.file.clone()).end(&catalog, false)
-        };
-        if let Err(error) = is_cut_off.then(say_cut_off).unwrap_or(Ok(())).and_then(|()| shared.file.end()) {
+            collected.problems.push(text.into());
+        }
+        for error in &collected.errors {
+            catalog.add_problem(ProcessId::NONE, format!("The recording failed: {error}."));
+        }
+        if collected.processes.is_empty() {
+            catalog.add_problem(ProcessId::NONE, "No process was recorded.");
+        }
+        drop(collected);
+        let say_problems = || Stream::new(shared.file.clone()).end(&catalog, false);
+        if let Err(error) =
+            catalog.has_problems().then(say_problems).unwrap_or(Ok(())).and_then(|()| shared.file.end())
+        {
             shared.fail_output(&error);
         }
         let mut collected = std::mem::take(&mut *lock(&shared.collected));
-        collected.errors.extend(collected.unmatched.as_deref().and_then(unmatched_error));
+        let has_calls = collected.processes.iter().any(|process| process.calls);
+        collected
+            .errors
+            .extend(unmatched_error(collected.unmatched.as_deref().unwrap_or_default(), has_calls));
         collected
     }
 }

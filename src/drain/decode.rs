@@ -18,6 +18,8 @@ pub(super) struct ThreadState {
     pub(super) depth: u64,
     /// Calls that ended in a gap, and are still to be closed.
     pub(super) unseen_leaves: u64,
+    /// Calls of the current gap that were closed without waiting for its end.
+    closed_early: u64,
     pub(super) last_time: u64,
     /// The stack that its events refer to: for each frame, the stack that ends in it.
     stack: Vec<StackId>,
@@ -25,7 +27,12 @@ pub(super) struct ThreadState {
 
 impl ThreadState {
     pub(super) fn new(id: ThreadId, start_ns: u64) -> Self {
-        Self { id, depth: 0, unseen_leaves: 0, last_time: start_ns, stack: Vec::new() }
+        Self { id, depth: 0, unseen_leaves: 0, closed_early: 0, last_time: start_ns, stack: Vec::new() }
+    }
+
+    /// How many open calls have ended, given how many have in the current gap.
+    pub(super) fn left_to_close(&self, closed_in_gap: u64) -> u64 {
+        closed_in_gap.saturating_sub(self.closed_early).min(self.depth)
     }
 }
 
@@ -226,13 +233,22 @@ impl<'a> Decoder<'a> {
             }
             (word::GAP, [dropped, closed]) => {
                 self.report_drops(get(dropped));
-                self.thread.unseen_leaves = get(closed).min(self.thread.depth);
+                self.thread.unseen_leaves = self.thread.left_to_close(get(closed));
+                self.thread.closed_early = 0;
             }
             (word::THREAD, [thread, os_id]) => {
                 self.names.sampled_thread(get(thread) as u32, get(os_id) as u32)
             }
             _ => {}
         }
+    }
+
+    /// Has the next `fill` close the calls that have ended in a gap, since its thread may never write
+    /// again. False if there are none.
+    pub(super) fn close_early(&mut self, closed_in_gap: u64) -> bool {
+        self.thread.unseen_leaves = self.thread.left_to_close(closed_in_gap);
+        self.thread.closed_early += self.thread.unseen_leaves;
+        self.thread.unseen_leaves > 0
     }
 
     /// Says how many events were dropped, given the ring's total.

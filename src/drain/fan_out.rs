@@ -2,9 +2,9 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 
 use crate::{Batch, Catalog, Error, ProcessId, Sink};
 
@@ -13,9 +13,15 @@ use crate::{Batch, Catalog, Error, ProcessId, Sink};
 pub(crate) struct FanOutHandle {
     additions: Sender<Box<dyn Sink>>,
     watermark: Arc<AtomicU64>,
+    failure: Arc<OnceLock<String>>,
 }
 
 impl FanOutHandle {
+    /// Why the first sink to fail did.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
     /// The sink gets at least the events that are recorded after this.
     pub(crate) fn add(&self, sink: Box<dyn Sink>) {
         // If the recording is over, there is nothing to give it.
@@ -34,6 +40,8 @@ pub(crate) struct FanOut {
     additions: Receiver<Box<dyn Sink>>,
     watermark: Arc<AtomicU64>,
     error: Option<Error>,
+    /// Its text, for the handles.
+    failure: Arc<OnceLock<String>>,
     /// Whether to print a failure as it happens.
     is_loud: bool,
 }
@@ -41,8 +49,10 @@ pub(crate) struct FanOut {
 impl FanOut {
     pub(crate) fn new(sinks: Vec<Box<dyn Sink>>, is_loud: bool) -> (Self, FanOutHandle) {
         let ((sender, additions), watermark) = (mpsc::channel(), Arc::new(AtomicU64::new(0)));
-        let handle = FanOutHandle { additions: sender, watermark: watermark.clone() };
-        (Self { sinks, additions, watermark, error: None, is_loud }, handle)
+        let failure = Arc::new(OnceLock::new());
+        let handle =
+            FanOutHandle { additions: sender, watermark: watermark.clone(), failure: failure.clone() };
+        (Self { sinks, additions, watermark, error: None, failure, is_loud }, handle)
     }
 
     /// Does `work` with each sink, and drops those that fail or panic.
@@ -73,6 +83,7 @@ impl FanOut {
         if self.is_loud {
             crate::sys::warn(format_args!("{error}; the program goes on without that output"));
         }
+        self.failure.get_or_init(|| error.to_string());
         self.error.get_or_insert(error.into());
     }
 

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::format::{BATCH_EVENTS, Encoder, Kind, Stream, TraceFile, watermark_payload};
 use crate::session::output::numbered;
 use crate::{Batch, Catalog, Note, ProcessId, Sink};
 
 /// Slow calls cause a snapshot no more often than this.
-pub(super) const AUTOMATIC_INTERVAL: Duration = Duration::from_secs(1);
+const AUTOMATIC_INTERVAL: Duration = Duration::from_secs(1);
 /// What a chunk costs beyond its payload, in a file and in memory.
 const CHUNK_OVERHEAD: usize = 48;
 
@@ -34,14 +34,29 @@ pub(crate) struct Flight {
     ends_file: bool,
     /// Snapshots are named after this.
     output: PathBuf,
+    /// While a slow call waits for its snapshot, the bytes that have been kept since.
+    after_slow_call: Option<usize>,
+    last_slow_call: Option<Instant>,
 }
 
 impl Flight {
     pub(crate) fn new(limit: u64, file: TraceFile, ends_file: bool, output: &Path) -> Self {
         // The program may change its folder before a snapshot is due.
         let output = std::path::absolute(output).unwrap_or_else(|_| output.into());
-        let (chunks, encoder) = Default::default();
-        Self { limit: limit as usize, size: 0, chunks, encoder, overwritten: 0, file, ends_file, output }
+        let (size, chunks, encoder, overwritten, after_slow_call, last_slow_call) = Default::default();
+        let limit = limit as usize;
+        Self {
+            limit,
+            size,
+            chunks,
+            encoder,
+            overwritten,
+            file,
+            ends_file,
+            output,
+            after_slow_call,
+            last_slow_call,
+        }
     }
 
     /// Batches must be small against the limit, since they are let go of whole.
@@ -51,7 +66,27 @@ impl Flight {
 
     pub(super) fn keep_events(&mut self, batch: &Batch) {
         let ((events, dropped), payload) = (batch.tally(), self.encoder.encode(batch).into());
-        self.keep(Chunk { kind: Kind::Events, payload, events, dropped });
+        let chunk = Chunk { kind: Kind::Events, payload, events, dropped };
+        self.after_slow_call.iter_mut().for_each(|size| *size += chunk.payload.len() + CHUNK_OVERHEAD);
+        self.keep(chunk);
+    }
+
+    /// Says that the latest events hold a slow call. Its snapshot waits for the end of the round, so
+    /// that it shows what the other threads were doing.
+    pub(super) fn note_slow_call(&mut self) {
+        if self.last_slow_call.is_none_or(|last| last.elapsed() >= AUTOMATIC_INTERVAL) {
+            self.last_slow_call = Some(Instant::now());
+            self.after_slow_call.get_or_insert(0);
+        }
+    }
+
+    pub(super) fn has_slow_call(&self) -> bool {
+        self.after_slow_call.is_some()
+    }
+
+    /// Whether a backlog is pushing the slow call out, so that its snapshot cannot wait.
+    pub(super) fn is_losing_slow_call(&self) -> bool {
+        self.after_slow_call.is_some_and(|size| size > self.limit / 4)
     }
 
     pub(super) fn keep_watermark(&mut self, process: ProcessId, time_ns: u64) {
@@ -97,6 +132,15 @@ impl Flight {
             stream.write(&catalog, Kind::Events, self.encoder.encode(&empty))?;
         }
         stream.end(&catalog, ends_file)
+    }
+
+    /// A snapshot that nobody waits for, so its name or its failure is printed.
+    pub(super) fn announced_snapshot(&mut self, catalog: Catalog) {
+        self.after_slow_call = None;
+        match self.snapshot(catalog, None) {
+            Ok(path) => crate::sys::warn(format_args!("wrote the snapshot {}", path.display())),
+            Err(error) => crate::sys::warn(error),
+        }
     }
 
     /// Writes what it has to `path`, or to a new file beside the output.

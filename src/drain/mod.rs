@@ -14,7 +14,7 @@ mod round;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use fan_out::{FanOut, FanOutHandle};
 pub(crate) use flight::Flight;
@@ -92,7 +92,6 @@ pub(crate) struct Drain<'a> {
     sleep: Duration,
     /// The events and the catalog's revision at the last watermark.
     marked: (Summary, usize),
-    last_automatic_snapshot: Option<Instant>,
 }
 
 impl<'a> Drain<'a> {
@@ -109,7 +108,6 @@ impl<'a> Drain<'a> {
             outputs,
             sleep: BUSY_SLEEP,
             marked: Default::default(),
-            last_automatic_snapshot: None,
         }
     }
 
@@ -137,16 +135,9 @@ impl<'a> Drain<'a> {
         if let Some(number) = flush {
             header.flush.answer(number);
         }
-        let is_due =
-            || self.last_automatic_snapshot.is_none_or(|last| last.elapsed() >= flight::AUTOMATIC_INTERVAL);
-        let is_automatic = std::mem::take(&mut self.pruner.saw_slow_call) && is_due();
-        if snapshot.is_some() || is_automatic {
-            self.last_automatic_snapshot = is_automatic.then(Instant::now).or(self.last_automatic_snapshot);
-            match self.snapshot(None) {
-                Ok(path) => crate::sys::warn(format_args!("wrote the snapshot {}", path.display())),
-                Err(error) => crate::sys::warn(error),
-            }
-            snapshot.inspect(|&number| header.snapshot.answer(number));
+        self.snapshot_if_due(snapshot.is_some());
+        if let Some(number) = snapshot {
+            header.snapshot.answer(number);
         }
         if let Some(number) = named {
             let path = Some(text::load_string(&header.message)).filter(|path| !path.is_empty());
@@ -180,7 +171,7 @@ impl<'a> Drain<'a> {
             self.arena.header().watermark.store(settled, Relaxed);
         }
         self.rings.was_active = fullness > 0.0;
-        let Summary { events, dropped_events } = self.outputs.summary;
+        let Summary { events, dropped_events, .. } = self.outputs.summary;
         // Read after a request is answered, which orders them.
         self.arena
             .header()
@@ -189,6 +180,13 @@ impl<'a> Drain<'a> {
             .zip([events, dropped_events])
             .for_each(|(total, value)| total.store(value, Relaxed));
         fullness
+    }
+
+    fn snapshot_if_due(&mut self, is_asked: bool) {
+        if let Some(flight) = self.outputs.flight.as_mut().filter(|flight| is_asked || flight.has_slow_call())
+        {
+            flight.announced_snapshot(self.names.as_ended(Ending::Finished, self.timebase.now()));
+        }
     }
 
     fn snapshot(&mut self, path: Option<PathBuf>) -> io::Result<PathBuf> {
@@ -201,11 +199,7 @@ impl<'a> Drain<'a> {
 
     /// A copy of the catalog as it would be if the recording ended now.
     pub(crate) fn catalog_as_ended(&self, ending: Ending) -> Catalog {
-        let (mut catalog, end_ns) = (self.names.catalog.clone(), self.timebase.now());
-        catalog.update_process(self.names.process, |process| {
-            (process.ending, process.end_ns) = (ending, end_ns)
-        });
-        catalog
+        self.names.as_ended(ending, self.timebase.now())
     }
 
     /// Delivers what is left, and finishes the sinks. `last_words` may add notes.
@@ -217,6 +211,7 @@ impl<'a> Drain<'a> {
         self.arena.directory().set_accepting(false);
         self.round();
         self.name_live_threads();
+        self.snapshot_if_due(false);
         let (catalog, process, end_ns) = (&mut self.names.catalog, self.names.process, self.timebase.now());
         self.pruner.release(end_ns, true, &mut |batch| self.outputs.events(catalog, batch));
         catalog.update_process(process, |process| (process.ending, process.end_ns) = (ending, end_ns));
@@ -229,11 +224,12 @@ impl<'a> Drain<'a> {
         }
         last_words(catalog, process);
         self.outputs.watermark(catalog, process, end_ns);
-        let Outputs { mut sinks, flight, summary } = self.outputs;
+        let Outputs { mut sinks, flight, mut summary } = self.outputs;
         sinks.each(|sink| sink.finish(catalog));
         if let Some(Err(error)) = flight.map(|mut flight| flight.finish(catalog)) {
             sinks.fail(error);
         }
+        summary.has_problems = catalog.has_problems();
         Drained { summary, catalog: self.names.catalog, error: sinks.into_error() }
     }
 }

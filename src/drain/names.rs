@@ -8,7 +8,8 @@ use crate::options::Options;
 use crate::shared::word::{self, Key};
 use crate::sys::process;
 use crate::{
-    Catalog, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread, ThreadId,
+    Catalog, Ending, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread,
+    ThreadId,
 };
 
 const CACHE_BITS: u32 = 13;
@@ -109,6 +110,13 @@ impl Names {
                 }
             }
         }
+    }
+
+    /// A copy of the catalog as it would be if the recording ended then.
+    pub(super) fn as_ended(&self, ending: Ending, end_ns: u64) -> Catalog {
+        let mut catalog = self.catalog.clone();
+        catalog.update_process(self.process, |process| (process.ending, process.end_ns) = (ending, end_ns));
+        catalog
     }
 
     fn add_image(&mut self, id: ImageId) {

@@ -11,7 +11,7 @@ use crate::shared::entry::Entry;
 use crate::shared::slots::{End, Sighting};
 use crate::shared::text;
 use crate::sys::{self, process};
-use crate::{Batch, Event, ThreadId};
+use crate::{Batch, Ending, Event, ThreadId};
 
 /// A new thread's name is looked at again after this long, since it is often set from outside.
 const NAMING_DELAY_NS: u64 = 50_000_000;
@@ -158,8 +158,11 @@ impl<'a> Drain<'a> {
         let dropped = slot.dropped.load(Relaxed);
         let has_drops = dropped > claim.reported_drops && slot.indices.head() == head;
         let owner = slot.thread.load(Relaxed);
+        let closed_in_gap = slot.closed_in_gap(head);
+        let has_leaves =
+            |thread: &ThreadState| thread.unseen_leaves + thread.left_to_close(closed_in_gap) > 0;
         let is_closing =
-            || sighting.end.is_some() && threads.get(&owner).is_some_and(|thread| thread.unseen_leaves > 0);
+            || (sighting.end.is_some() || closed_in_gap > 0) && threads.get(&owner).is_some_and(has_leaves);
         if head == start && !has_drops && !is_closing() {
             return 0.0;
         }
@@ -176,11 +179,12 @@ impl<'a> Drain<'a> {
         loop {
             let mut decoder =
                 Decoder::new(&mut self.names, thread, batch, self.timebase, &mut claim.reported_drops);
-            let is_last;
-            (position, is_last) = decoder.fill(ring, position, head, batch_events);
-            if is_last && has_drops {
+            let is_at_head;
+            (position, is_at_head) = decoder.fill(ring, position, head, batch_events);
+            if is_at_head && has_drops {
                 decoder.report_drops(dropped);
             }
+            let is_last = is_at_head && !decoder.close_early(closed_in_gap);
             decoder.finish();
             batch.is_urgent = slot.indices.head().saturating_sub(position) > ring.capacity() / 4;
             slot.indices.release(position);
@@ -192,6 +196,14 @@ impl<'a> Drain<'a> {
             self.arena.header().progress.fetch_add(1, Relaxed);
             let catalog = &self.names.catalog;
             self.pruner.pass(catalog, batch, thread.depth, &mut |batch| self.outputs.events(catalog, batch));
+            if let Some(flight) = &mut self.outputs.flight {
+                if std::mem::take(&mut self.pruner.saw_slow_call) {
+                    flight.note_slow_call();
+                }
+                if flight.is_losing_slow_call() {
+                    flight.announced_snapshot(self.names.as_ended(Ending::Finished, self.timebase.now()));
+                }
+            }
             if is_last {
                 return (head - start) as f32 / ring.capacity() as f32;
             }

@@ -227,12 +227,6 @@ fn put_records(mut words: &[u64], out: &mut Vec<u8>) {
     }
 }
 
-/// What unpacking found out about a chunk's codes.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Shape {
-    pub(super) highest_code: u32,
-}
-
 /// Turns payloads back into batches, whose ids are still those of the file.
 #[derive(Default)]
 pub(super) struct Decoder {
@@ -241,12 +235,15 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    /// `planes` is what follows `head`. Gives `None` unless the two agree in every respect.
-    pub(super) fn decode(&mut self, head: &Head, mut planes: &[u8], batch: &mut Batch) -> Option<Shape> {
+    /// `planes` is what follows `head`. Gives the highest code, if the two agree in every respect.
+    pub(super) fn decode(&mut self, head: &Head, mut planes: &[u8], batch: &mut Batch) -> Option<u32> {
         self.planes.all().into_iter().try_for_each(|plane| self.unpacker.take(&mut planes, plane))?;
         let Planes { codes, steps, long_codes, long_steps, records } = &self.planes;
         (steps.len() as u64 == head.count && codes.len() == steps.len() * 2).then_some(())?;
+        // The old times are overwritten, which saves filling their place with zeros.
+        let old_times = std::mem::take(&mut batch.times);
         batch.reset(ThreadId(head.thread));
+        batch.times = old_times;
 
         batch.codes.extend(codes.as_chunks().0.iter().map(|&short| u32::from(u16::from_le_bytes(short))));
         if !long_codes.is_empty() {
@@ -255,9 +252,9 @@ impl Decoder {
                 *code = take_varint(&mut long_codes).filter(|&code| code < 1 << 31)? as u32;
             }
         }
-        let (mut bits, mut record_count, mut reserved) = (0, 0u32, 0u32);
+        let (mut highest, mut record_count, mut reserved) = (0, 0u32, 0u32);
         for &code in &batch.codes {
-            bits = code.cast_signed().max(bits);
+            highest = code.cast_signed().max(highest);
             record_count += u32::from(code == code::RECORD);
             reserved += u32::from(code > code::RECORD && code < code::CALL);
         }
@@ -266,21 +263,25 @@ impl Decoder {
         let depth_after = head.depth.checked_sub(outline.closed)? + outline.opened;
         (reserved == 0 && depth_after == head.depth_after).then_some(())?;
 
-        let (mut time, mut long_steps) = (head.first_time, &long_steps[..]);
-        batch.times.extend(steps.iter().map(|&short| {
-            if short == LONG_STEP {
-                // A step that is missing or absurd lands past `last_time`, and stays there.
-                time = time.saturating_add(take_varint(&mut long_steps).unwrap_or(u64::MAX)).min(1 << 63);
-            } else {
-                time += u64::from(short);
-            }
-            time
-        }));
-        (time == head.last_time).then_some(())?;
+        (join_times(head.first_time, steps, long_steps, &mut batch.times)? == head.last_time).then_some(())?;
 
         take_records(records, record_count, &mut batch.words)?;
-        Some(Shape { highest_code: bits.cast_unsigned() })
+        Some(highest.cast_unsigned())
     }
+}
+
+/// Gives the last time, unless a long step is missing or absurd.
+fn join_times(mut time: u64, steps: &[u8], mut long_steps: &[u8], times: &mut Vec<u64>) -> Option<u64> {
+    times.resize(steps.len(), 0);
+    for (place, &short) in times.iter_mut().zip(steps) {
+        if short == LONG_STEP {
+            time = time.checked_add(take_varint(&mut long_steps)?).filter(|&time| time < 1 << 63)?;
+        } else {
+            time += u64::from(short);
+        }
+        *place = time;
+    }
+    Some(time)
 }
 
 fn take_records(mut bytes: &[u8], count: u32, words: &mut Vec<u64>) -> Option<()> {

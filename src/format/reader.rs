@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
-use super::events::{Head, Shape};
+use super::events::Head;
 use super::unpack::{Consumer, Item, Unpack};
 use super::window::Window;
 use super::{BATCH_EVENTS, limits};
@@ -24,8 +24,8 @@ const MAX_PROBLEMS: usize = 20;
 
 /// Streams an `.rtrace` into a [`Sink`], in memory that follows its names and not its events.
 ///
-/// A trace that is cut short or damaged is read as far as it is sound. That is no error: the
-/// catalog's [notes](Catalog::notes) say what is missing.
+/// A trace that is cut short or damaged is read as far as it is sound. That is no error:
+/// [`Summary::is_complete`] is then false, and the catalog's [notes](Catalog::notes) say what is missing.
 pub struct Reader<R> {
     input: R,
     resolver: Option<Box<dyn Resolver>>,
@@ -114,7 +114,7 @@ impl<R: Read + Send> Reader<R> {
             feed.catalog
                 .add_problem(ProcessId::NONE, format!("The trace has {more} more problems like these."));
         }
-        Ok(feed.summary)
+        Ok(Summary { has_problems: feed.catalog.has_problems(), ..feed.summary })
     }
 }
 
@@ -176,8 +176,8 @@ impl Consumer for Feed<'_> {
                     }
                 }
             }
-            Item::Events { stream, offset, head, shape, mut batch } => {
-                self.events(stream, offset, &head, shape, &mut batch)?;
+            Item::Events { stream, offset, head, highest_code, mut batch } => {
+                self.events(stream, offset, &head, highest_code, &mut batch)?;
                 self.spare = Some(batch);
             }
             Item::Watermark { stream, process, time_ns } => {
@@ -228,7 +228,7 @@ impl Feed<'_> {
         stream: u32,
         offset: u64,
         head: &Head,
-        shape: Shape,
+        highest_code: u32,
         batch: &mut Batch,
     ) -> Result<(), Error> {
         let revision = self.catalog.revision();
@@ -248,7 +248,7 @@ impl Feed<'_> {
             || Error::new(ErrorKind::Format, format!("too much is missing before offset {offset} to go on"));
 
         batch.thread = ThreadId(linker.local_or_blank(catalog, Table::Thread, head.thread));
-        if shape.highest_code >= code::CALL && !linker.keeps_methods_up_to(code::method(shape.highest_code)) {
+        if highest_code >= code::CALL && !linker.keeps_methods_up_to(code::method(highest_code)) {
             for code in batch.codes.iter_mut().filter(|code| **code >= code::CALL) {
                 *code = code::call(
                     linker.local_or_blank(catalog, Table::Method, code::method(*code)),

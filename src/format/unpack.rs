@@ -4,7 +4,7 @@
 use std::io::Read;
 
 use super::chunks::{Frame, Kind};
-use super::events::{Decoder, Head, Shape};
+use super::events::{Decoder, Head};
 use super::limits;
 use super::planes::Unpacker;
 use super::scanner::{Found, Scanner};
@@ -25,7 +25,7 @@ pub(super) enum Item {
         stream: u32,
         offset: u64,
         head: Head,
-        shape: Shape,
+        highest_code: u32,
         batch: Batch,
     },
     Watermark {
@@ -187,8 +187,8 @@ impl Unpack {
         planes: &[u8],
     ) -> Option<Item> {
         let mut batch = consumer.spare_batch();
-        let shape = self.decoder.decode(&head, planes, &mut batch)?;
-        Some(Item::Events { stream, offset, head, shape, batch })
+        let highest_code = self.decoder.decode(&head, planes, &mut batch)?;
+        Some(Item::Events { stream, offset, head, highest_code, batch })
     }
 
     fn definitions(&mut self, mut payload: &[u8], end: u64) -> Result<Option<Vec<(u32, Definition)>>, Error> {

@@ -176,6 +176,44 @@ pub struct Events<'a> {
     words: &'a [u64],
 }
 
+/// The events that make up nearly all of a trace. Unlike an [`Event`], it fits in registers.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// An enter, or else a resume.
+    Call {
+        /// Of what.
+        method: MethodId,
+        /// Whether it is an enter.
+        is_new: bool,
+    },
+    /// A leave.
+    Leave(Exit),
+    /// An allocation or a free.
+    Block,
+}
+
+impl Events<'_> {
+    /// Takes the next event if it is a [`Step`], and otherwise leaves it for `next`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn next_step(&mut self) -> Option<(u64, Step)> {
+        let mut columns = self.columns.clone();
+        let (&code, &time) = columns.next()?;
+        let step = if code >= code::CALL {
+            Step::Call { method: MethodId(code::method(code)), is_new: code & 1 == 0 }
+        } else if code < code::RECORD {
+            Step::Leave(Exit::from_bits(code))
+        } else {
+            let mut words = self.words;
+            Batch::next_record(&mut words).filter(|(kind, _)| Event::BLOCKS.contains(kind))?;
+            self.words = words;
+            Step::Block
+        };
+        self.columns = columns;
+        Some((time, step))
+    }
+}
+
 impl<'a> Iterator for Events<'a> {
     type Item = (u64, Event<'a>);
 

@@ -107,6 +107,10 @@ impl Catalog {
         &self.notes
     }
 
+    pub(crate) fn has_problems(&self) -> bool {
+        self.notes.iter().any(|note| note.is_problem)
+    }
+
     #[doc(hidden)]
     pub fn add_note(&mut self, note: Note) {
         self.changes.push((Table::Note, self.notes.len() as u32));

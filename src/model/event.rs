@@ -155,6 +155,8 @@ impl ArgumentRole {
 impl<'a> Event<'a> {
     /// The kind of `Dropped`.
     pub(crate) const DROPPED: u8 = 1;
+    /// Those of `Alloc` and `Free`.
+    pub(crate) const BLOCKS: [u8; 2] = [2, 3];
 
     /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
     #[inline(always)]

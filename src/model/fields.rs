@@ -97,7 +97,8 @@ impl<'a> Field<'a> for &'a str {
 }
 
 /// Declares an enum of events, each with its number in the file format, and their encoding.
-/// Variants under `also` are encoded elsewhere. Fields may be added at the end only.
+/// Variants under `also` are encoded elsewhere. Fields may be added at the end only, and never
+/// to a public variant, which programs may match without `..`: there, news needs a new kind.
 macro_rules! records {
     (
         $(#[$enum_meta:meta])* $name:ident;

@@ -11,7 +11,7 @@ mod managed;
 mod sink;
 pub(crate) mod wire;
 
-pub use batch::{Batch, Events};
+pub use batch::{Batch, Events, Step};
 pub(crate) use batch::{Outline, code};
 pub use catalog::Catalog;
 pub use definitions::{

@@ -174,6 +174,10 @@ impl Options {
                 "options `snapshot-signal` and `snapshot-over` need `flight=SIZE`",
             ),
             (
+                self.output.as_deref() == Some("-".as_ref()),
+                "option `output`: standard output is the program's; name a file or a pipe, or `./-`",
+            ),
+            (
                 self.locals && self.args.is_empty(),
                 "option `locals` needs `args=GLOB` to say of which methods",
             ),
@@ -285,7 +289,8 @@ fn parse_on_full(text: &str) -> Result<OnFull, String> {
         "block" => Ok(OnFull::Block),
         "drop" => Ok(OnFull::Drop),
         _ => Err(format!(
-            "`{text}` is neither `block` nor `drop`; the nearest is `{}`",
+            "`{text}` is neither `block`, which waits and loses nothing, nor `drop`, which never waits; \
+             the nearest is `{}`",
             nearest(text, &["block", "drop"])
         )),
     }

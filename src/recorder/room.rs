@@ -103,6 +103,7 @@ impl Recorder {
             Room::Full => {
                 self.drop_events(matches!(exit, Exit::Return | Exit::Exception).into());
                 self.gap().close_call();
+                self.slot.get().inspect(|slot| slot.note_closed_in_gap(self.gap().closed));
             }
             Room::Unwanted => {}
         }

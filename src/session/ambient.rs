@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::helper::{Helper, ask};
 use super::state::{self, OPTIONS, Phase, with_state};
-use super::{link, process_hooks};
+use super::{lifecycle, link, process_hooks};
 use crate::model::Resolver;
 use crate::options::Options;
 use crate::recorder::{switches, untraced};
 use crate::sys;
-use crate::{Ending, Error, Sink, Summary};
+use crate::{Ending, Error, ErrorKind, Sink, Summary};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "RINGTRACE";
@@ -29,9 +29,7 @@ pub(super) fn new_resolver() -> Option<Box<dyn Resolver>> {
 
 /// The options in the environment, if there are any.
 pub fn options_from_environment() -> Result<Option<Options>, Error> {
-    // SAFETY: `getauxval` has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let Some(text) = std::env::var_os(VARIABLE).filter(|_| !is_privileged) else { return Ok(None) };
+    let Some(text) = sys::process::trusted_variable(VARIABLE) else { return Ok(None) };
     let text = text.to_str().ok_or_else(|| Error::option(format!("{VARIABLE} is not UTF-8")))?;
     Options::parse(text).map(Some).map_err(|error| Error::option(format!("in {VARIABLE}: {error}")))
 }
@@ -71,7 +69,7 @@ pub fn is_under_record() -> bool {
 
 /// Starts recording now, or adds events and sinks to the recording that runs.
 pub fn start(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
-    state::start(Some(&options), sinks, false)
+    lifecycle::start(Some(&options), sinks, false)
 }
 
 /// Has `hook` run whenever a recording starts, in forked children too.
@@ -98,7 +96,20 @@ pub fn flush() {
     untraced(|| drop(sinks));
 }
 
+/// A flush that says if an output has failed, or nothing drains the rings any more.
+pub(super) fn checked_flush() -> Result<(), Error> {
+    flush();
+    with_state(|state| {
+        let sinks = state.helper.as_ref().and_then(Helper::sinks);
+        if let Some(why) = sinks.as_ref().and_then(|sinks| sinks.failure()) {
+            return Err(Error::new(ErrorKind::Io, why));
+        }
+        let is_drained = state::current_arena().is_some_and(|arena| arena.directory().is_accepting());
+        is_drained.then_some(()).ok_or_else(|| Error::state("the recording has stopped"))
+    })
+}
+
 /// Ends the recording and finishes its sinks. `None` if there is nothing of this process's own to end.
 pub fn finish() -> Option<Result<Summary, Error>> {
-    state::stop(Ending::Finished)
+    lifecycle::stop(Ending::Finished)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::{ambient, control, server, state};
+use super::{ambient, control, lifecycle, server};
 use crate::options::Options;
 use crate::{Ending, Error, ErrorKind, OnFull, Sink, Summary};
 
@@ -51,8 +51,9 @@ impl Session {
     }
 
     /// Returns once all that was recorded before the call has reached the file and the sinks.
-    pub fn flush(&self) {
-        ambient::flush();
+    /// It is an error if one of them has failed.
+    pub fn flush(&self) -> Result<(), Error> {
+        if self.pid == Some(std::process::id()) { ambient::checked_flush() } else { Ok(()) }
     }
 
     /// Writes what the flight recorder holds to `path`, as an ordinary trace. Other threads go on.
@@ -70,7 +71,7 @@ impl Session {
 
     fn stop(&mut self) -> Result<Summary, Error> {
         let is_ours = self.pid.take() == Some(std::process::id());
-        is_ours.then(|| state::stop(Ending::Finished)).flatten().unwrap_or(Ok(Summary::default()))
+        is_ours.then(|| lifecycle::stop(Ending::Finished)).flatten().unwrap_or(Ok(Summary::default()))
     }
 }
 
@@ -139,7 +140,7 @@ impl SessionBuilder {
         {
             return Err(Error::option(format!("option `{name}` {why}")));
         }
-        state::start(Some(&options), self.sinks, true)?;
+        lifecycle::start(Some(&options), self.sinks, true)?;
         Ok(Session { pid: Some(std::process::id()) })
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::helper::ask;
+use super::lifecycle;
 use super::state::{self, OPTIONS, Phase, State, with_state};
 use crate::options::Filter;
 use crate::recorder::{switches, untraced};
@@ -12,7 +13,7 @@ use crate::shared::text;
 use crate::{Error, ErrorKind, Note, ThreadId};
 
 fn change(edit: impl FnOnce(&mut State)) {
-    state::start_if_armed();
+    lifecycle::start_if_armed();
     with_state(|state| {
         if state.phase == Phase::Running && switches::is_recording() {
             edit(state);
@@ -24,6 +25,11 @@ fn change(edit: impl FnOnce(&mut State)) {
 /// Switches the recording of calls on or off. Calls that are open stay paired.
 pub fn set_calls(on: bool) {
     change(|state| {
+        if state.calls != on {
+            state.note_once(
+                "Calls were switched off for a part of the run, whose time counts as their callers'.",
+            );
+        }
         state.calls = on;
         state.options.calls |= on && !state.options.counts;
     });
@@ -33,8 +39,9 @@ pub fn set_calls(on: bool) {
 pub fn set_allocations(on: bool) {
     change(|state| {
         if state.allocations && !on {
-            let text = "Allocations were switched off for a time, so blocks freed then still count as live.";
-            push_note(false, text.into());
+            state.note_once(
+                "Allocations were switched off for a time, so blocks freed then still count as live.",
+            );
         }
         state.allocations = on;
         state.options.alloc |= on && state.options.alloc_sample.is_none();
@@ -45,7 +52,23 @@ pub fn set_allocations(on: bool) {
 pub fn set_filter(filter: Filter) {
     // The drain filters too, and must not judge earlier calls by the new patterns.
     super::ambient::flush();
-    change(|state| state.options.filter = filter);
+    change(|state| {
+        if state.options.filter != filter {
+            state.note_once(
+                "The filter changed during the run, so some methods have only a part of their calls.",
+            );
+        }
+        state.options.filter = filter;
+    });
+}
+
+impl State {
+    fn note_once(&mut self, text: &'static str) {
+        if !self.noted.contains(&text) {
+            self.noted.push(text);
+            push_note(false, text.into());
+        }
+    }
 }
 
 /// Whether the filter lets a method through.

@@ -79,7 +79,8 @@ impl Helper {
             };
             let mut unmatched = None;
             let drained = drain.finish(ending, |catalog, process| {
-                unmatched = unmatched_error(&unmatched_patterns(&filter, catalog));
+                unmatched =
+                    unmatched_error(&unmatched_patterns(&filter, catalog), catalog.process(process).calls);
                 if let Some(error) = &unmatched {
                     catalog.add_note(Note {
                         process,
@@ -142,11 +143,11 @@ impl Helper {
 
     pub(super) fn finish(self, ending: Ending) -> Result<Summary, Error> {
         let Some(thread) = self.thread else {
-            let Summary { events, dropped_events } = totals(self.arena);
-            let before = self.counted_before;
+            let (now, before) = (totals(self.arena), self.counted_before);
             return Ok(Summary {
-                events: events - before.events,
-                dropped_events: dropped_events - before.dropped_events,
+                events: now.events - before.events,
+                dropped_events: now.dropped_events - before.dropped_events,
+                ..now
             });
         };
         match self.ending {
@@ -166,11 +167,17 @@ impl Helper {
 }
 
 /// The error for filters that matched nothing, if there are any.
-pub(crate) fn unmatched_error(patterns: &[String]) -> Option<Error> {
+pub(crate) fn unmatched_error(patterns: &[String], has_calls: bool) -> Option<Error> {
     let list = patterns.join("` and `");
-    let why = format!(
-        "`{list}` matched no method or image that ran; a pattern must match the whole name, as `*Parse*` does"
-    );
+    let why = if has_calls {
+        format!(
+            "`{list}` matched no method or image that ran; a pattern must match the whole name, as `*Parse*` does"
+        )
+    } else {
+        format!(
+            "`{list}` had no effect: filters choose calls, and none were asked for; `report --include` chooses allocations and samples"
+        )
+    };
     (!patterns.is_empty()).then(|| Error::option(why))
 }
 
@@ -189,8 +196,8 @@ pub(super) fn ask(arena: &Arena, request: &Request) -> bool {
 
 /// What the drain has delivered, once it has caught up.
 pub(super) fn totals(arena: &Arena) -> Summary {
-    ask(arena, &arena.header().flush);
+    let has_problems = !ask(arena, &arena.header().flush);
     // The answer orders them.
     let [events, dropped_events] = arena.header().totals.each_ref().map(|total| total.load(Relaxed));
-    Summary { events, dropped_events }
+    Summary { events, dropped_events, has_problems }
 }

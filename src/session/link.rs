@@ -36,10 +36,8 @@ pub(crate) struct Link {
 pub(super) fn to_recorder() -> Option<&'static Link> {
     static LINK: OnceLock<Option<Link>> = OnceLock::new();
     let read = || {
-        // SAFETY: `getauxval` has no preconditions.
-        let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-        let text = std::env::var(VARIABLE).ok().filter(|_| !is_privileged)?;
-        let (name, secret) = text.split_once(':')?;
+        let text = sys::process::trusted_variable(VARIABLE)?;
+        let (name, secret) = text.to_str()?.split_once(':')?;
         Some(Link { address: SocketAddr::from_abstract_name(name).ok()?, secret: secret.into() })
     };
     LINK.get_or_init(read).as_ref()

@@ -4,6 +4,7 @@ pub mod ambient;
 mod api;
 mod control;
 mod helper;
+mod lifecycle;
 pub(crate) mod link;
 pub(crate) mod output;
 mod process_hooks;

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, Once, RwLockWriteGuard};
 use std::time::Duration;
 
+use super::lifecycle;
 use super::state::{self, State};
 use crate::options::Options;
 use crate::recorder::{self, switches, untraced};
@@ -65,7 +66,7 @@ fn at_exit(status: Option<u8>) {
     if recorder::is_inside_tracer() && !state::lock_comes_free() {
         return;
     }
-    let stopped = std::panic::catch_unwind(|| state::stop(status.map_or(Ending::Gone, Ending::Exited)));
+    let stopped = std::panic::catch_unwind(|| lifecycle::stop(status.map_or(Ending::Gone, Ending::Exited)));
     // A sink's failure was printed when it happened.
     if let Ok(Some(Err(error))) = stopped
         && error.kind() != ErrorKind::Io
@@ -110,7 +111,7 @@ pub(super) fn watch_forks() {
         drop((state, interner));
         // Samples cannot start a recording, as other events do.
         if wants_samples {
-            state::start_if_armed();
+            lifecycle::start_if_armed();
         }
     }
     static ONCE: Once = Once::new();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::state::{self, State, with_state};
 use super::{ambient, control, helper};
 use crate::Error;
-use crate::options::{Options, nearest};
+use crate::options::{Options, nearest, split_options};
 use crate::recorder::{spawn_untraced, switches, untraced};
 use crate::sys::{self, GuardedFile};
 
@@ -151,9 +151,10 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
         _ if BUILT_IN.contains(&name) => Err(format!("`{name}` takes no argument")),
         _ => {
             let shown: String = name.chars().take(40).flat_map(char::escape_debug).collect();
+            let known = [&BUILT_IN, others].concat();
+            let (nearest, all) = (nearest(name, &known), known.join(", "));
             Err(format!(
-                "unknown command `{shown}`; the nearest is `{}`",
-                nearest(name, &[&BUILT_IN, others].concat())
+                "unknown command `{shown}`; the nearest is `{nearest}`, and this program takes {all}"
             ))
         }
     }
@@ -161,12 +162,16 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
 
 /// Parses an option list that may hold only `include` and `exclude`.
 pub(super) fn parse_filter(text: &str) -> Result<crate::options::Filter, Error> {
-    let mut options = Options::parse(text)?;
-    let filter = std::mem::take(&mut options.filter);
-    if options != Options::default() {
-        return Err(Error::option(format!("a filter takes only `include` and `exclude`, not `{options}`")));
+    let mut options = Options::default();
+    for (name, value) in split_options(text)? {
+        if !["include", "exclude"].contains(&name.as_str()) {
+            return Err(Error::option(format!(
+                "a filter takes only `include=GLOB` and `exclude=GLOB`, not `{name:.80}`"
+            )));
+        }
+        options.set(&name, value.as_deref())?;
     }
-    Ok(filter)
+    Ok(options.filter)
 }
 
 fn split(line: &str) -> (&str, &str) {
@@ -210,7 +215,7 @@ fn obey(command: Command) -> Result<Option<String>, String> {
         Command::Calls(on) => control::set_calls(on),
         Command::Allocations(on) => control::set_allocations(on),
         Command::Filter(filter) => control::set_filter(filter),
-        Command::Flush => ambient::flush(),
+        Command::Flush => ambient::checked_flush().map_err(|error| error.to_string())?,
     }
     Ok(Some("ok".into()))
 }

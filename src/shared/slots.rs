@@ -15,6 +15,9 @@ const ENDING: u32 = 3;
 const CLOSED: u32 = 4;
 const FREE: u32 = 5;
 
+const GAP_COUNT_BITS: u32 = 22;
+const GAP_COUNT: u64 = (1 << GAP_COUNT_BITS) - 1;
+
 /// What the drain may do with a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -48,11 +51,25 @@ pub(crate) struct Slot {
     pub(crate) os_id: AtomicU32,
     /// Events that found no room, since the claim.
     pub(crate) dropped: AtomicU64,
+    /// The head at which the owner last dropped a leave, above the number of recorded calls that have
+    /// ended since. One word, so that it says by itself which gap it is about.
+    gap: AtomicU64,
     /// The owner's name, padded with zeros.
     pub(crate) name: [AtomicU64; 8],
 }
 
 impl Slot {
+    /// Says how many recorded calls have ended while the ring was full, in case nothing more follows.
+    pub(crate) fn note_closed_in_gap(&self, closed: u64) {
+        self.gap.store(self.indices.head() << GAP_COUNT_BITS | closed.min(GAP_COUNT), Ordering::Relaxed);
+    }
+
+    /// How many recorded calls are known to have ended in a gap that begins at `position`.
+    pub(crate) fn closed_in_gap(&self, position: u64) -> u64 {
+        let gap = self.gap.load(Ordering::Relaxed);
+        if gap & !GAP_COUNT == position << GAP_COUNT_BITS { gap & GAP_COUNT } else { 0 }
+    }
+
     /// Shows the slot to the drain.
     pub(crate) fn open(&self) {
         // Pairs with the load in `phase`: the owner's fields are filled in.

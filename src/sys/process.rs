@@ -1,5 +1,6 @@
 //! Facts about this process, and watching another.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -24,6 +25,13 @@ pub(crate) fn describe() -> Process {
         start_unix_ns: clock::unix_ns(),
         ..Process::default()
     }
+}
+
+/// An environment variable, unless the program has more privileges than whoever set it.
+pub(crate) fn trusted_variable(name: &str) -> Option<OsString> {
+    // SAFETY: `getauxval` has no preconditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|_| !is_privileged)
 }
 
 /// Field `number` of `/proc/PID/stat`, counting from 1 as its manual does.

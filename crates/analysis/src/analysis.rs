@@ -6,7 +6,7 @@ use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};
-use crate::calls::{Calls, MAX_PATHS, Stack};
+use crate::calls::{Calls, PathBudget, Stack};
 use crate::heap::{HeapOptions, HeapSink};
 use crate::managed::Managed;
 use crate::overview::{self, ThreadTotals};
@@ -14,18 +14,21 @@ use crate::samples::SampleCounts;
 use crate::{Number, Report, Scope, add};
 
 /// What an [`Analysis`] keeps.
+#[derive(Clone)]
 pub struct Config {
     /// How many of the slowest calls.
     pub slowest: usize,
     /// How many paths of the call tree.
-    pub max_paths: usize,
+    pub paths: PathBudget,
     /// What to work out about allocations.
     pub heap: HeapOptions,
+    /// Whether a long trace may get a further thread.
+    pub may_use_thread: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { slowest: 10, max_paths: MAX_PATHS, heap: HeapOptions::default() }
+        Self { slowest: 10, paths: PathBudget::default(), heap: HeapOptions::default(), may_use_thread: true }
     }
 }
 
@@ -53,7 +56,7 @@ impl Analysis {
     pub fn new(config: Config) -> Self {
         Self {
             threads: FxHashMap::default(),
-            calls: Calls::new(config.slowest, config.max_paths),
+            calls: Calls::new(&config),
             samples: SampleCounts::default(),
             marks: Marks::default(),
             counters: Counters::default(),

@@ -39,6 +39,7 @@ impl Serialize for Document<'_> {
         map.serialize_entry("complete", &report.is_complete())?;
         map.serialize_entry("problems", &report.problems)?;
         map.serialize_entry("notes", &report.notes)?;
+        map.serialize_entry("selection", &report.selection)?;
         map.serialize_entry("events", &report.events)?;
         map.serialize_entry("dropped_events", &report.dropped_events)?;
         map.serialize_entry("duration_ns", &report.duration_ns)?;
@@ -56,7 +57,7 @@ impl Serialize for Document<'_> {
                     map.serialize_entry("slowest_calls", &report.slowest)?;
                     map.serialize_entry("outliers", &report.outliers)?;
                 }
-                Section::Async => map.serialize_entry("futures", &report.futures)?,
+                Section::Futures => map.serialize_entry("futures", &report.futures)?,
                 Section::Samples => map.serialize_entry("samples", &samples(&report.samples))?,
                 Section::Gc => map.serialize_entry("gc", &report.gc)?,
                 Section::Exceptions => {

@@ -22,6 +22,7 @@ pub mod text;
 mod tree;
 
 pub use analysis::{Analysis, Both, Config};
+pub use calls::PathBudget;
 pub use json::write_json;
 pub use managed::data::*;
 pub use overview::{dropped_problem, notes_of, process_of};

@@ -71,7 +71,10 @@ pub fn notes_of(catalog: &Catalog, scope: &Scope, is_problem: bool) -> Vec<Strin
 /// The problem of a trace that dropped events.
 pub fn dropped_problem(dropped: u64) -> Option<String> {
     (dropped > 0).then(|| {
-        format!("The recorder dropped {}, so counts and times are too low.", counted(dropped, "event"))
+        format!(
+            "The recorder dropped {}, so counts are too low and times may be wrong.",
+            counted(dropped, "event")
+        )
     })
 }
 
@@ -128,7 +131,8 @@ pub(crate) fn summarize(
             options: process.options.clone(),
             start_ns,
             duration_ns,
-            ending: describe(process.ending),
+            ending: ending_name(process.ending),
+            ending_in_words: describe(process.ending),
             exit_status: if let Ending::Exited(status) = process.ending { Some(status) } else { None },
             signal: if let Ending::Killed(signal) = process.ending { Some(signal) } else { None },
             ..processes[id.index()]
@@ -145,6 +149,17 @@ pub(crate) fn summarize(
     let asked_for_calls = catalog.processes().any(|(id, process)| process.calls && scope.has_process(id));
     if asked_for_calls && report.methods.is_empty() && !report.selection.is_empty() {
         report.notes.push("The selectors leave no calls.".into());
+    }
+}
+
+fn ending_name(ending: Ending) -> &'static str {
+    match ending {
+        Ending::Finished => "finished",
+        Ending::Exited(_) => "exited",
+        Ending::Killed(_) => "killed",
+        Ending::Replaced => "replaced",
+        Ending::Gone => "gone",
+        _ => "unknown",
     }
 }
 

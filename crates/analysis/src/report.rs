@@ -66,8 +66,11 @@ pub struct ProcessStats {
     pub options: String,
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// In words, such as `killed by signal 11 (SIGSEGV)`.
-    pub ending: String,
+    /// `exited`, `killed`, `replaced`, `finished`, `gone` or `unknown`.
+    pub ending: &'static str,
+    /// Such as `killed by signal 11 (SIGSEGV)`.
+    #[serde(skip)]
+    pub ending_in_words: String,
     pub exit_status: Option<u8>,
     pub signal: Option<u8>,
     pub threads: u64,

@@ -23,7 +23,7 @@ sections! {
     Methods "methods",
     Tree "tree",
     Slowest "slowest",
-    Async "async",
+    Futures "futures",
     Samples "samples",
     Allocations "allocations",
     Gc "gc",

@@ -92,20 +92,15 @@ pub struct Finding {
     pub new: u64,
     pub status: Status,
     /// The confidence interval of the change, as fractions of `base`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<[f64; 2]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<u64>,
     /// What a site allocates.
-    #[serde(rename = "type", skip_serializing_if = "str::is_empty")]
+    #[serde(rename = "type")]
     pub class: Text,
     /// A site's callers, innermost first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub via: Vec<Text>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub callers: Vec<Caller>,
     /// The costliest of the methods that only one side has, and whose time this one bears.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub includes: Option<Text>,
     #[serde(skip)]
     pub role: Role,

@@ -105,7 +105,7 @@ fn each_kind_of_row_has_its_columns() {
         "kind=call time_unix_ns=1000010 method=outer depth=0 duration_ns=990 self_ns=955 ending=open resumed=false",
     ];
     let common =
-        "run=nightly release=1.2 host=web-1 process=shop pid=42 thread_id=43 thread_name=io image=libshop";
+        "run=nightly release=1.2 host=web-1 process=shop pid=42 thread_os_id=43 thread_name=io image=libshop";
     assert_eq!(rows(&reader), expected.map(|cells| row(&format!("{common} {cells}"))));
     assert_eq!(
         [metadata(&reader, "ringtrace.schema"), metadata(&reader, "ringtrace.complete")],

@@ -4,31 +4,30 @@ mod paths;
 mod slowest;
 mod stack;
 mod summary;
+mod tally;
 
-use ringtrace::{Catalog, Event, Events, Exit, MethodId, ProcessId};
+use ringtrace::internal::Step;
+use ringtrace::{Catalog, Events, Exit, MethodId, ProcessId};
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::paths::MAX_PATHS;
-use self::paths::Paths;
+pub use self::paths::PathBudget;
+use self::paths::{FIRST_CHILD, NEXT_SIBLING, Paths};
 use self::slowest::{Callee, Slowest};
 pub(crate) use self::stack::Stack;
 use self::stack::{CALLEE_SLACK, Frame};
-use crate::durations::Durations;
+use self::tally::Tally;
 use crate::managed::Pauses;
 use crate::names::Names;
-use crate::{add, slot};
+use crate::{Config, add, slot};
 
 /// No collector stops and restarts the world in less time than this.
 const SHORTEST_PAUSE_NS: u64 = 10_000;
 /// Without watermarks, quiet stretches are settled once a process has this many.
 const MAX_QUIET: usize = 1 << 19;
-/// Durations go to their methods this many at a time, so that the cache misses overlap.
-const DURATIONS_AT_ONCE: usize = 512;
 
 /// What the nodes of the call tree do not hold.
 #[derive(Debug, Default)]
 struct MethodTotals {
-    durations: Durations,
     resumes: u64,
     exceptions: u64,
 }
@@ -47,21 +46,20 @@ pub(crate) struct Calls {
     methods: Vec<MethodTotals>,
     paths: Paths,
     slowest: Slowest,
-    /// Methods and durations that `methods` does not have yet.
-    ended: Vec<(u32, u64)>,
+    durations: Tally,
     /// For each process, until the pauses that other threads may yet report are known.
     quiet: Vec<Vec<Quiet>>,
     stopped_ns: FxHashMap<u32, u64>,
 }
 
 impl Calls {
-    pub fn new(slowest: usize, max_paths: usize) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self {
             names: Names::default(),
             methods: Vec::new(),
-            paths: Paths::new(max_paths),
-            slowest: Slowest::new(slowest),
-            ended: Vec::new(),
+            paths: Paths::new(config.paths.clone()),
+            slowest: Slowest::new(config.slowest),
+            durations: Tally::new(config.may_use_thread),
             quiet: Vec::new(),
             stopped_ns: FxHashMap::default(),
         }
@@ -69,8 +67,9 @@ impl Calls {
 
     #[inline(always)]
     fn advance(&mut self, stack: &mut Stack, time: u64) -> u64 {
-        let time = (time & stack.time_mask).max(stack.latest);
-        if time - stack.latest >= SHORTEST_PAUSE_NS {
+        let mut time = time & stack.time_mask;
+        if time.wrapping_sub(stack.latest) >= SHORTEST_PAUSE_NS {
+            time = time.max(stack.latest);
             self.note_quiet(stack, time);
         }
         stack.latest = time;
@@ -79,7 +78,7 @@ impl Calls {
 
     #[cold]
     fn note_quiet(&mut self, stack: &Stack, end: u64) {
-        if !stack.is_idle() {
+        if !stack.is_idle() && end > stack.latest {
             let quiet = Quiet { start: stack.latest, end, node: stack.node() };
             slot(&mut self.quiet, stack.process.index()).push(quiet);
         }
@@ -115,50 +114,55 @@ impl Calls {
     }
 
     /// Takes events up to the first that needs more than the stack or counting, and gives how many
-    /// of them count as recorded. It looks into no other event, which keeps all in registers.
+    /// of them count as recorded.
     #[inline(never)]
     pub fn take_run(&mut self, catalog: &Catalog, stack: &mut Stack, events: &mut Events<'_>) -> u64 {
         let (mut rest, mut counted) = (events.clone(), 0);
-        loop {
-            let before = rest.clone();
-            let (time, method, is_new) = match rest.next() {
-                Some((time, Event::Enter(method))) => (time, method, true),
-                Some((time, Event::Resume(method))) => (time, method, false),
-                Some((time, Event::Leave(exit))) => {
-                    counted += u64::from(matches!(exit, Exit::Return | Exit::Exception));
+        while let Some((time, step)) = rest.next_step() {
+            counted += u64::from(match step {
+                Step::Call { method, is_new } => {
+                    self.enter(catalog, stack, time, method, is_new);
+                    is_new
+                }
+                Step::Leave(exit) => {
                     self.leave(stack, time, Some(exit));
-                    continue;
+                    matches!(exit, Exit::Return | Exit::Exception)
                 }
-                Some((_, Event::Alloc { .. } | Event::Free { .. })) => {
-                    counted += 1;
-                    continue;
-                }
-                _ => {
-                    *events = before;
-                    return counted;
-                }
-            };
-            counted += u64::from(is_new);
-            self.enter(catalog, stack, time, method, is_new);
+                Step::Block => true,
+            });
         }
+        *events = rest;
+        counted
     }
 
     #[inline(always)]
     fn enter(&mut self, catalog: &Catalog, stack: &mut Stack, time: u64, id: MethodId, is_new: bool) {
         let start = self.advance(stack, time);
         let method = self.names.known(id).unwrap_or_else(|| self.learn(catalog, id));
-        let &Frame { node: parent, latest_child, .. } = stack.top();
-        let is_outermost = || !stack.open.contains(&stack.frames, method);
-        let node = self.paths.child(parent, latest_child, method, is_outermost);
+        let mut node = stack.top().guess;
+        let path = match self.paths.nodes.get_mut(node as usize) {
+            Some(path) if path.method == method => path,
+            _ => {
+                node = self.find_path(stack, method);
+                &mut self.paths.nodes[node as usize]
+            }
+        };
+        let guess = path.guesses[FIRST_CHILD];
         if is_new {
-            self.paths.nodes[node as usize].calls += 1;
+            path.calls += 1;
             stack.calls += 1;
         } else {
             self.methods[method as usize].resumes += 1;
         }
         let callees_from = stack.callees.len();
         let merge_at = callees_from + CALLEE_SLACK;
-        stack.frames.push(Frame { start, callees_from, merge_at, node, latest_child: 0, method });
+        stack.frames.push(Frame { start, callees_from, merge_at, node, latest_child: 0, guess, method });
+    }
+
+    #[cold]
+    fn find_path(&mut self, stack: &mut Stack, method: u32) -> u32 {
+        let &Frame { node, latest_child, .. } = stack.top();
+        self.paths.child(node, latest_child, method, || !stack.open.contains(&stack.frames, method))
     }
 
     /// Ends the innermost call; `exit` is `None` if only the end of the trace does.
@@ -168,16 +172,14 @@ impl Calls {
         let [.., caller, frame] = &mut stack.frames[..] else { return };
         let Frame { start, callees_from, node, method, .. } = *frame;
         let (duration, merge_at) = (time - start, caller.merge_at);
-        caller.latest_child = node;
+        let path = &mut self.paths.nodes[node as usize];
+        add(&mut path.total_ns, duration);
+        (caller.latest_child, caller.guess) = (node, path.guesses[NEXT_SIBLING]);
         let depth = stack.frames.len() - 1;
         stack.frames.truncate(depth);
         stack.open.unchanged = stack.open.unchanged.min(depth);
 
-        add(&mut self.paths.nodes[node as usize].total_ns, duration);
-        self.ended.push((method, duration));
-        if self.ended.len() == DURATIONS_AT_ONCE {
-            self.settle_durations();
-        }
+        self.durations.add(method, duration);
         if exit == Some(Exit::Exception) {
             self.methods[method as usize].exceptions += 1;
         }
@@ -193,14 +195,6 @@ impl Calls {
             let kept = self.slowest.merge_callees(&mut stack.callees, caller.callees_from);
             caller.merge_at = stack.callees.len() + kept + CALLEE_SLACK;
         }
-    }
-
-    #[inline(never)]
-    fn settle_durations(&mut self) {
-        for &(method, duration) in &self.ended {
-            self.methods[method as usize].durations.add(duration);
-        }
-        self.ended.clear();
     }
 
     /// Ends the calls that are open when the trace does.

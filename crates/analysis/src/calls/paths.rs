@@ -1,9 +1,33 @@
 //! The call tree while it grows: a node for each distinct call path, up to a limit.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rustc_hash::FxHashMap;
 
-/// Past this many paths the tree stops growing, which bounds the memory of any trace.
-pub(crate) const MAX_PATHS: usize = 3_000_000;
+use crate::slot;
+
+/// How many more paths may be kept, which bounds the memory of any trace. Its clones share the number.
+#[derive(Clone, Debug)]
+pub struct PathBudget(Arc<AtomicUsize>);
+
+impl Default for PathBudget {
+    fn default() -> Self {
+        Self::new(3_000_000)
+    }
+}
+
+impl PathBudget {
+    /// For so many paths.
+    pub fn new(paths: usize) -> Self {
+        Self(Arc::new(AtomicUsize::new(paths)))
+    }
+
+    fn take_one(&self) -> bool {
+        // Only a count, so it is relaxed.
+        self.0.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_ok()
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Path {
@@ -13,9 +37,12 @@ pub(super) struct Path {
     pub total_ns: u64,
     /// Programs repeat themselves, so the child that was called first, and the sibling that was
     /// called after this one, are likely to be so again. That saves most look-ups.
-    pub first_child: u32,
-    pub next_sibling: u32,
+    pub guesses: [u32; 2],
 }
+
+/// Places in `Path::guesses`.
+pub(super) const FIRST_CHILD: usize = 0;
+pub(super) const NEXT_SIBLING: usize = 1;
 
 /// Calls that are not in the tree still count for their caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,20 +62,24 @@ pub(super) struct Paths {
     /// Open addressing over the tree's nodes, with 0 for a free place. A map would hold every key
     /// a second time.
     table: Vec<u32>,
-    limit: usize,
+    /// For each node, what its guesses were before. In the C# compiler the first
+    /// guess is wrong for one call in ten, and both for one in forty.
+    second_guesses: Vec<[u32; 2]>,
+    budget: PathBudget,
 }
 
 /// Stands for the method of the root, and for the parent of a node outside the tree.
 pub(super) const NONE: u32 = u32::MAX;
 
 impl Paths {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(budget: PathBudget) -> Self {
         Self {
             nodes: vec![Path { parent: NONE, method: NONE, ..Path::default() }],
             is_outermost: vec![true],
             edges: FxHashMap::default(),
             table: vec![0; 256],
-            limit,
+            second_guesses: Vec::new(),
+            budget,
         }
     }
 
@@ -57,8 +88,9 @@ impl Paths {
         self.is_outermost.len()
     }
 
-    /// The node for a call of `method` from `parent`, whose latest callee was `previous`, or 0.
-    #[inline(always)]
+    /// The node for a call of `method` from `parent`, whose latest callee was `previous`, or 0. It
+    /// becomes the guess for the next time.
+    #[inline]
     pub fn child(
         &mut self,
         parent: u32,
@@ -66,22 +98,17 @@ impl Paths {
         method: u32,
         is_outermost: impl FnOnce() -> bool,
     ) -> u32 {
-        let guess = *self.guess(parent, previous);
-        let node = &self.nodes[guess as usize];
-        if node.method == method && node.parent == parent {
-            return guess;
+        let (owner, side) =
+            if previous == 0 { (parent as usize, FIRST_CHILD) } else { (previous as usize, NEXT_SIBLING) };
+        let second = self.second_guesses.get(owner).map_or(0, |guesses| guesses[side]);
+        let is_right = self.nodes[second as usize].method == method;
+        let found = if is_right { second } else { self.find(parent, method, is_outermost) };
+        // Outside the tree a node has many parents, so there a guess could not be told by its method.
+        if owner.max(found as usize) < self.tree_len() {
+            let first = std::mem::replace(&mut self.nodes[owner].guesses[side], found);
+            slot(&mut self.second_guesses, owner)[side] = first;
         }
-        let found = self.find(parent, method, is_outermost);
-        *self.guess(parent, previous) = found;
         found
-    }
-
-    #[inline(always)]
-    fn guess(&mut self, parent: u32, previous: u32) -> &mut u32 {
-        match previous {
-            0 => &mut self.nodes[parent as usize].first_child,
-            _ => &mut self.nodes[previous as usize].next_sibling,
-        }
     }
 
     /// The place in the table that holds this path, or else the free one where it belongs.
@@ -106,14 +133,13 @@ impl Paths {
         (mixed >> (64 - self.table.len().trailing_zeros())) as usize
     }
 
-    #[inline(never)]
     fn find(&mut self, parent: u32, method: u32, is_outermost: impl FnOnce() -> bool) -> u32 {
         if (parent as usize) < self.tree_len() {
             let place = self.place(parent, method);
             if self.table[place] != 0 {
                 return self.table[place];
             }
-            if self.tree_len() <= self.limit {
+            if self.budget.take_one() {
                 return self.insert(place, Path { parent, method, ..Path::default() }, is_outermost());
             }
         }
@@ -150,6 +176,6 @@ impl Paths {
 
     /// Frees what only growing needs.
     pub fn stop_growing(&mut self) {
-        self.table = Vec::new();
+        (self.table, self.second_guesses) = Default::default();
     }
 }

@@ -72,6 +72,7 @@ pub(super) struct Slowest {
     /// By method number.
     worst: Vec<Option<Box<Kept>>>,
     serial: u64,
+    threshold: u64,
     /// By method number, where it was last put while merging.
     places: Vec<usize>,
 }
@@ -79,13 +80,14 @@ pub(super) struct Slowest {
 impl Slowest {
     pub fn new(limit: usize) -> Self {
         let (overall, with_values) = (Ranking::new(limit), Ranking::new(limit));
-        Self { overall, with_values, worst: Vec::new(), serial: 0, places: Vec::new() }
+        let threshold = overall.threshold.min(SHORTEST_OUTLIER_NS - 1);
+        Self { overall, with_values, worst: Vec::new(), serial: 0, threshold, places: Vec::new() }
     }
 
     /// A call without values is of no interest unless it took longer.
     #[inline(always)]
     pub fn threshold(&self) -> u64 {
-        self.overall.threshold.min(SHORTEST_OUTLIER_NS - 1)
+        self.threshold
     }
 
     pub fn limit(&self) -> usize {
@@ -121,6 +123,7 @@ impl Slowest {
         };
         if for_overall {
             self.overall.insert(call.clone());
+            self.threshold = self.overall.threshold.min(SHORTEST_OUTLIER_NS - 1);
         }
         if for_values {
             self.with_values.insert(call.clone());

@@ -20,7 +20,9 @@ pub(super) struct Frame {
     pub callees_from: usize,
     pub merge_at: usize,
     pub node: u32,
+    /// The nodes of its latest callee and of the one that is likely next; 0 for none.
     pub latest_child: u32,
+    pub guess: u32,
     pub method: u32,
 }
 

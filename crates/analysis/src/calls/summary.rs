@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Calls;
 use super::paths::{Edge, NONE};
 use super::slowest::Kept;
+use crate::durations::Durations;
 use crate::managed::Pauses;
 use crate::names::{name_and_image, sort_and_renumber};
 use crate::text::count;
@@ -28,12 +29,12 @@ impl Calls {
         report: &mut Report,
     ) -> Vec<u32> {
         self.paths.stop_growing();
-        self.settle_durations();
+        let durations = self.durations.finish(self.methods.len());
         let describe = |call| self.describe(catalog, scope, pauses, call);
         report.slowest = self.slowest.ranked().into_iter().map(describe).collect();
-        report.outliers = self.outliers().into_iter().map(describe).collect();
+        report.outliers = self.outliers(&durations).into_iter().map(describe).collect();
 
-        report.methods = self.method_stats(catalog);
+        report.methods = self.method_stats(catalog, &durations);
         let places = sort_and_renumber(&mut report.methods, |a, b| {
             (b.self_ns, b.calls, &a.name, &a.image).cmp(&(a.self_ns, a.calls, &b.name, &b.image))
         });
@@ -56,7 +57,7 @@ impl Calls {
         places
     }
 
-    fn method_stats(&self, catalog: &Catalog) -> Vec<MethodStats> {
+    fn method_stats(&self, catalog: &Catalog, durations: &[Durations]) -> Vec<MethodStats> {
         let describe = |(number, totals): (usize, &super::MethodTotals)| {
             let method = catalog.method(self.names.id(number as u32));
             MethodStats {
@@ -66,9 +67,9 @@ impl Calls {
                 line: method.line,
                 resumes: totals.resumes,
                 exceptions: totals.exceptions,
-                max_ns: totals.durations.max(),
-                median_ns: totals.durations.percentile(50),
-                p99_ns: totals.durations.percentile(99),
+                max_ns: durations[number].max(),
+                median_ns: durations[number].percentile(50),
+                p99_ns: durations[number].percentile(99),
                 ..MethodStats::default()
             }
         };
@@ -137,9 +138,9 @@ impl Calls {
         Tree::new(nodes)
     }
 
-    fn outliers(&self) -> Vec<&Kept> {
+    fn outliers(&self, durations: &[Durations]) -> Vec<&Kept> {
         let stands_out = |call: &&Kept| {
-            let durations = &self.methods[call.method as usize].durations;
+            let durations = &durations[call.method as usize];
             durations.count() >= OUTLIER_CALLS && call.duration / OUTLIER_FACTOR >= durations.percentile(50)
         };
         let mut calls: Vec<_> = self.slowest.worst_calls().filter(stands_out).collect();

@@ -16,7 +16,7 @@ pub struct Heap {
     /// The most bytes that any one process held at once.
     pub peak_bytes: u64,
     /// When that was, since the trace began.
-    pub peak_ns: u64,
+    pub peak_at_ns: u64,
     /// Blocks live at the end, or at `live_at_ns`.
     pub live_count: u64,
     /// Their bytes.
@@ -110,8 +110,10 @@ pub struct Group {
 pub struct Site {
     /// From the caller of the allocator outwards.
     pub stack: SiteStack,
-    /// The file and line in the innermost frame that allocated most; empty if not known.
-    pub location: String,
+    /// The file of the place in the innermost frame that allocated most; empty if not known.
+    pub file: String,
+    /// Its line, or 0.
+    pub line: u32,
     /// Its figures.
     #[serde(flatten)]
     pub usage: Usage,
@@ -122,8 +124,10 @@ pub struct Site {
 /// The allocations of one thread.
 #[derive(Clone, Debug, Serialize)]
 pub struct ThreadUsage {
+    /// As in the report's threads.
+    pub id: usize,
     /// The system's id for it.
-    pub id: u64,
+    pub os_id: u64,
     /// Its name; may be empty.
     pub name: String,
     /// Its process.
@@ -134,11 +138,11 @@ pub struct ThreadUsage {
     pub bytes: u64,
 }
 
-/// The allocations of at most `up_to` bytes and more than half that.
+/// The allocations of at most `max_bytes` bytes and more than half that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct SizeClass {
     /// A power of two.
-    pub up_to: u64,
+    pub max_bytes: u64,
     /// Allocations made.
     pub count: u64,
     /// Bytes asked for.
@@ -159,7 +163,8 @@ pub struct Point {
 pub struct ProcessHeap {
     /// The system's id for it.
     pub pid: u32,
-    /// Its program.
+    /// Its program, for the text. JSON has the command under `processes`.
+    #[serde(skip)]
     pub program: String,
     /// Its figures, with its own peak.
     #[serde(flatten)]

@@ -95,7 +95,7 @@ pub(super) fn summarize(
         let program = process.command.first().cloned().unwrap_or_default();
         let timeline = ledger.timeline.points();
         if peak_process == Some(id) {
-            (heap.peak_ns, heap.timeline) = (ledger.peak_ns, timeline.clone());
+            (heap.peak_at_ns, heap.timeline) = (ledger.peak_ns, timeline.clone());
         }
         heap.processes.push(ProcessHeap { pid: process.pid, program, usage: own.usage(), timeline });
         add_caveats(&mut heap, catalog, id, tracked);
@@ -109,7 +109,8 @@ pub(super) fn summarize(
     let tree = tree.finish();
     heap.sites.extend(sites.into_iter().map(|(node, site)| Site {
         stack: SiteStack { tree: tree.clone(), node },
-        location: location(catalog, site.heaviest.0),
+        file: catalog.method(site.heaviest.0).file.clone(),
+        line: catalog.method(site.heaviest.0).line,
         usage: site.sum.usage(),
         types: groups(site.types),
     }));
@@ -127,19 +128,12 @@ fn groups(sums: BTreeMap<&str, Sum>) -> Vec<Group> {
     groups
 }
 
-fn location(catalog: &Catalog, method: MethodId) -> String {
-    let method = catalog.method(method);
-    if method.file.is_empty() || method.line == 0 {
-        return method.file.clone();
-    }
-    format!("{}:{}", method.file, method.line)
-}
-
 fn add_totals(heap: &mut Heap, catalog: &Catalog, totals: &Totals) {
     heap.threads.extend(totals.threads.iter().map(|(&id, amount)| {
         let thread = catalog.thread(id);
         ThreadUsage {
-            id: thread.os_id,
+            id: id.index(),
+            os_id: thread.os_id,
             name: thread.name.clone(),
             pid: catalog.process(thread.process).pid,
             count: rounded(amount.count),
@@ -149,7 +143,7 @@ fn add_totals(heap: &mut Heap, catalog: &Catalog, totals: &Totals) {
     heap.threads.sort_by_key(|thread| Reverse(thread.bytes));
     let sizes = (0..).zip(&totals.sizes).filter(|(_, amount)| amount.count > 0.0);
     heap.sizes.extend(sizes.map(|(bits, amount)| SizeClass {
-        up_to: 1u64.checked_shl(bits).unwrap_or(u64::MAX),
+        max_bytes: 1u64.checked_shl(bits).unwrap_or(u64::MAX),
         count: rounded(amount.count),
         bytes: rounded(amount.bytes),
     }));

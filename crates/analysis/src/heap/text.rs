@@ -65,7 +65,7 @@ impl Text<'_> {
         page.line(format!(
             "Peak {} at {}; {} in {}{} live {}{}.",
             self.bytes(heap.peak_bytes),
-            moment(heap.peak_ns),
+            moment(heap.peak_at_ns),
             self.bytes(heap.live_bytes),
             self.mark,
             counted(heap.live_count, noun),
@@ -188,7 +188,7 @@ impl Text<'_> {
         let mut table = Table::new(&[">up to", ">bytes", ">count", ">share"]);
         for class in &self.heap.sizes {
             let share = percent(class.count, self.heap.count);
-            table.row([bytes(class.up_to), self.bytes(class.bytes), self.count(class.count), share]);
+            table.row([bytes(class.max_bytes), self.bytes(class.bytes), self.count(class.count), share]);
         }
         page.table(&table)
     }
@@ -196,9 +196,10 @@ impl Text<'_> {
 
 fn site_name(site: &Site) -> String {
     let name = site.stack.frames().next().map_or("[no stack]", |frame| &frame.name);
-    match site.location.rsplit('/').next() {
-        Some("") | None => name.into(),
-        Some(place) => format!("{name}  {place}"),
+    match (site.file.rsplit('/').next(), site.line) {
+        (Some("") | None, _) => name.into(),
+        (Some(file), 0) => format!("{name}  {file}"),
+        (Some(file), line) => format!("{name}  {file}:{line}"),
     }
 }
 

@@ -74,7 +74,7 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
             Section::Methods => methods::methods(page, report),
             Section::Tree => tree::calls(page, report),
             Section::Slowest => slowest::slowest(page, report),
-            Section::Async => program::futures(page, report),
+            Section::Futures => program::futures(page, report),
             Section::Samples => program::samples(page, report),
             Section::Allocations => crate::heap::write_text(page, &report.allocations),
             Section::Gc => runtime::gc(page, report),

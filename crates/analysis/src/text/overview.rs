@@ -22,7 +22,9 @@ pub(super) fn summary(page: &mut Page, report: &Report) -> io::Result<()> {
     facts.push(counted(report.threads.len() as u64, "thread"));
     match report.processes.as_slice() {
         [] => {}
-        [only] if only.signal.is_some() || only.exit_status.is_some() => facts.push(only.ending.clone()),
+        [only] if only.signal.is_some() || only.exit_status.is_some() => {
+            facts.push(only.ending_in_words.clone())
+        }
         [_] => {}
         several => facts.push(counted(several.len() as u64, "process")),
     }
@@ -117,7 +119,7 @@ pub(super) fn processes(page: &mut Page, report: &Report) -> io::Result<()> {
             count(process.threads),
             command(process),
         ]);
-        table.detail(&process.ending);
+        table.detail(&process.ending_in_words);
     }
     page.table(&table)?;
     page.left_out(report.processes.len(), "processes")

@@ -100,7 +100,7 @@ fn a_killed_process_shows_its_open_stack_and_what_it_lost() {
     let open: Vec<_> =
         report.threads[0].open_stack.iter().map(|&it| report.methods[it].name.as_str()).collect();
     assert_eq!((open, method(&report, "crash").total_ns), (vec!["crash", "main"], 15));
-    assert_eq!(report.processes[0].ending, "killed by signal 11 (SIGSEGV)");
+    assert_eq!(report.processes[0].ending_in_words, "killed by signal 11 (SIGSEGV)");
     assert_eq!((report.is_complete(), report.dropped_events, report.events), (false, 1 << 33, 4));
 }
 

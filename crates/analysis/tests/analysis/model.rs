@@ -124,7 +124,7 @@ proptest! {
     ) {
         let (trace, calls) = build(&steps);
         let (sums, paths) = expect(&calls, &selection);
-        let report = trace.analyse(selection, Config { max_paths, ..Config::default() });
+        let report = trace.analyse(selection, Config { paths: ringtrace_analysis::PathBudget::new(max_paths), ..Config::default() });
 
         let name = |method: usize| report.methods[method].name.clone();
         let found: BTreeMap<_, _> = report.methods.iter().map(|it| {

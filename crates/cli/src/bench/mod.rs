@@ -16,7 +16,11 @@ use crate::diff::gate;
 use crate::record::RecordingArgs;
 use runner::Runner;
 
+/// Recording options that keep only a part of a run, and are refused.
+const PARTIAL: [&str; 4] = ["min_duration", "flight", "snapshot_signal", "snapshot_over"];
+
 #[derive(clap::Args)]
+#[command(mut_args = |arg| if PARTIAL.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
 #[command(after_help = "\
 Exits with 0, also when it cannot tell; with 1 on a regression; or with 2 if a command fails.
 

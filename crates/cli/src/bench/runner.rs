@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 use super::child::{self, Ended};
 use crate::diff::load;
+use crate::input;
+use crate::record::RECORDING_FAILED;
 
 const FLAGS: [&str; 2] = ["--base", "--new"];
 /// A program that calls `Session::from_env` records even when it is not under `record`.
@@ -74,7 +76,7 @@ impl<'a> Runner<'a> {
     pub fn read_both(&self) -> anyhow::Result<[Profile; 2]> {
         let read = |side: usize| {
             let path = self.trace_path(side);
-            let (profile, _) = load::trace(&path)
+            let (profile, _) = load::trace(&path, &input::Options::default())
                 .with_context(|| format!("cannot use the run of {}", self.describe(side)))?;
             fs::remove_file(path)?;
             anyhow::Ok(profile)
@@ -87,12 +89,16 @@ impl<'a> Runner<'a> {
     }
 
     fn run(&self, side: usize, command: &mut Command) -> anyhow::Result<Duration> {
+        let is_recorded = command.get_program() == self.own_program;
         let errors = tempfile::tempfile_in(self.folder.path())?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors.try_clone()?);
         let ended = child::run(command, self.timeout)
             .with_context(|| format!("cannot run {}", self.describe(side)))?;
         let how = match ended {
             Ended::Exited(status, time) if status.success() => return Ok(time),
+            Ended::Exited(status, _) if is_recorded && status.code() == Some(RECORDING_FAILED.into()) => {
+                "could not be recorded".into()
+            }
             Ended::Exited(status, _) => format!("failed ({status})"),
             Ended::TimedOut => {
                 format!("was stopped after {:?}; raise --timeout if it needs longer", self.timeout)

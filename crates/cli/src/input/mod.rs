@@ -13,7 +13,7 @@ use ringtrace_analysis::text::counted;
 use ringtrace_analysis::{Analysis, Config, Report, Scope, Selection, Selector, dropped_problem, notes_of};
 
 pub use self::screen::{terminal_width, wants_color};
-use self::selectors::Selectors;
+pub use self::selectors::Selectors;
 use self::source::{Progress, Source};
 use crate::{BAD_INPUT, terminal};
 
@@ -45,7 +45,18 @@ impl Trace {
     }
 }
 
+impl From<Selectors> for Options {
+    fn from(selectors: Selectors) -> Self {
+        Self { strict: false, selectors }
+    }
+}
+
 impl Options {
+    /// Whether any selector is given.
+    pub fn selects(&self) -> bool {
+        self.selectors != Selectors::default()
+    }
+
     /// Gives the selected part of `paths` to `sink` as one trace, and warns of what is lost.
     pub fn read(&self, paths: &[PathBuf], sink: &mut dyn Sink) -> Result<Trace> {
         let selection = self.selectors.selection()?;

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use ringtrace::internal::{Filter, parse_duration};
 use ringtrace_analysis::Selection;
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Selectors")]
-pub(super) struct Selectors {
+pub struct Selectors {
     /// Leave out what is before this time since the trace began, such as 1.5s
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     from: Option<Duration>,

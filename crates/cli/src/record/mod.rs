@@ -18,7 +18,7 @@ pub use options::RecordingArgs;
 use crate::terminal;
 
 /// The status when the program succeeded and the recording did not.
-const RECORDING_FAILED: u8 = 125;
+pub const RECORDING_FAILED: u8 = 125;
 /// How long processes that outlive the program are waited for.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -46,8 +46,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let options = args.recording.to_options()?;
-    let asked = args.output.or(options.output.clone()).unwrap_or_else(|| DEFAULT_OUTPUT.into());
+    let mut options = args.recording.to_options()?;
+    options.output = args.output.or(options.output);
+    options.check()?;
+    let asked = options.output.clone().unwrap_or_else(|| DEFAULT_OUTPUT.into());
     let path = with_pid(&asked, std::process::id());
     let existed = path.symlink_metadata().is_ok();
     let collector = Collector::bind(options.clone())?;
@@ -105,11 +107,19 @@ fn explain(collected: &Collected, options: &Options, command: &[OsString], path:
         terminal::error(format_args!("nothing was recorded: {}", why_empty(options, command, collected)));
         return false;
     }
+    if collected.processes.iter().all(|process| process.runtime.is_empty()) {
+        let for_mono = [("--args", !options.args.is_empty()), ("--heapshot", options.heapshot.is_some())];
+        for (flag, _) in for_mono.iter().filter(|(_, is_set)| *is_set) {
+            terminal::warning(format_args!("{flag} is for Mono programs, and none ran"));
+        }
+    }
     if !quiet {
         let path = path.display();
-        terminal::note(format_args!(
-            "wrote {events} events to {path}; read them with `ringtrace report {path}`"
-        ));
+        let done = match options.flight {
+            Some(_) => format!("recorded {events} events, and wrote the latest to {path}"),
+            None => format!("wrote {events} events to {path}"),
+        };
+        terminal::note(format_args!("{done}; read them with `ringtrace report {path}`"));
     }
     true
 }

@@ -17,7 +17,7 @@ pub struct RecordingArgs {
     /// One allocation for each SIZE bytes, on average
     #[arg(long, value_name = "SIZE")]
     alloc_sample: Option<String>,
-    /// Stack samples, 1000 a second unless told
+    /// Stack samples, 1000 a second unless told. Put `--` before the program
     #[arg(long, value_name = "HZ", num_args = 0..=1)]
     sample: Option<Option<String>>,
     /// Mono heap snapshots: at each major collection, or `3gc`, `500ms`, `ondemand`, `exit`
@@ -57,7 +57,7 @@ pub struct RecordingArgs {
     #[arg(long, value_name = "N")]
     port: Option<String>,
     /// Options as one list, spelled as for RINGTRACE
-    #[arg(long, value_name = "LIST", hide = true)]
+    #[arg(long, value_name = "LIST")]
     options: Option<String>,
 }
 
@@ -66,6 +66,7 @@ impl RecordingArgs {
     pub fn to_options(&self) -> anyhow::Result<Options> {
         // Inside another recording, the variable is that one's.
         let inherited = if ambient::is_under_record() { None } else { ambient::options_from_environment()? };
+        let has_variable = inherited.is_some();
         let mut options = inherited.unwrap_or_default();
         options.apply(self.options.as_deref().unwrap_or_default())?;
         let flags =
@@ -92,7 +93,9 @@ impl RecordingArgs {
         for (name, values) in valued {
             values.iter().try_for_each(|value| options.set(name, Some(value)))?;
         }
-        options.check()?;
+        let with_variable =
+            if has_variable { format!(" (with those in {})", ambient::VARIABLE) } else { String::new() };
+        options.check().map_err(|error| anyhow::anyhow!("{error}{with_variable}"))?;
         Ok(options)
     }
 }

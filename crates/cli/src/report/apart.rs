@@ -8,20 +8,25 @@ use ringtrace_analysis::{Analysis, Config, Report};
 
 use crate::input::Trace;
 
-pub(super) struct Apart<F> {
-    config: F,
+pub(super) struct Apart {
+    /// Its budget of paths is for all processes together.
+    config: Config,
     analyses: BTreeMap<ProcessId, Analysis>,
     /// The part of a batch of no thread that goes to one process.
     part: Batch,
 }
 
-impl<F: Fn() -> Config + Send> Apart<F> {
-    pub fn new(config: F) -> Self {
-        Self { config, analyses: BTreeMap::new(), part: Batch::default() }
+impl Apart {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config: Config { may_use_thread: false, ..config },
+            analyses: BTreeMap::new(),
+            part: Batch::default(),
+        }
     }
 
     fn analysis(&mut self, process: ProcessId) -> &mut Analysis {
-        self.analyses.entry(process).or_insert_with(|| Analysis::new((self.config)()))
+        self.analyses.entry(process).or_insert_with(|| Analysis::new(self.config.clone()))
     }
 
     /// One for each selected process, also if it has no events.
@@ -31,7 +36,7 @@ impl<F: Fn() -> Config + Send> Apart<F> {
     }
 }
 
-impl<F: Fn() -> Config + Send> Sink for Apart<F> {
+impl Sink for Apart {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         let process = catalog.thread(batch.thread()).process;
         if process != ProcessId::NONE {

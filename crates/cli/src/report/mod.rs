@@ -85,6 +85,7 @@ enum SortKey {
     Calls,
     Median,
     P99,
+    #[value(alias = "max")]
     Worst,
 }
 
@@ -143,7 +144,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (printed, trace) = if args.apart {
-        let mut apart = Apart::new(|| args.config());
+        let mut apart = Apart::new(args.config());
         let trace = args.input.read(&args.files, &mut apart)?;
         (args.print(apart.reports(&trace)), trace)
     } else {

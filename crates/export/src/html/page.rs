@@ -102,7 +102,7 @@ impl Builder<'_> {
         let processes = self.texts.keep(&self.report.processes, MAX_ROWS, "processes").into_iter();
         let described = processes.map(|process| {
             let command = self.texts.shortened(&process.command.join(" "));
-            json!({"pid": process.pid, "command": command, "ending": process.ending})
+            json!({"pid": process.pid, "command": command, "ending": process.ending_in_words})
         });
         described.collect()
     }

@@ -26,7 +26,7 @@ const SCHEMA: &str = "message ringtrace {
     required binary host (STRING);
     required binary process (STRING);
     required int64 pid;
-    optional int64 thread_id;
+    optional int64 thread_os_id;
     optional binary thread_name (STRING);
     optional int64 time_unix_ns;
     optional binary method (STRING);

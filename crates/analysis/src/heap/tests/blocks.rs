@@ -86,7 +86,7 @@ fn live_figures_can_be_of_a_chosen_time() {
     trace.send(0, &[(3_000_000, free(8)), (4_000_000, alloc(8, 700, stack))]);
     let heap = trace.heap();
     assert_eq!((heap.live_bytes, heap.peak_bytes, heap.short_lived_count), (10, 700, 1));
-    let sizes: Vec<_> = heap.sizes.iter().map(|class| (class.up_to, class.count)).collect();
+    let sizes: Vec<_> = heap.sizes.iter().map(|class| (class.max_bytes, class.count)).collect();
     assert_eq!(sizes, [(8, 1), (16, 1), (1024, 1)]);
 }
 

@@ -25,6 +25,19 @@ fn a_saved_baseline_is_stable_and_stands_in_for_a_trace() {
 }
 
 #[test]
+fn selectors_narrow_both_traces() {
+    let scratch = regress("counts");
+    ringtrace(&scratch, "diff base.rtrace new.rtrace --exclude step").ok();
+    let result = ringtrace(&scratch, "diff --json base.rtrace new.rtrace --include step").exits(1).json();
+    assert_eq!(cause(&result), ("step", "calls", 100_000, 105_000));
+    ringtrace(&scratch, "diff --save baseline.json base.rtrace --depth 2")
+        .exits(2)
+        .says("takes no selectors");
+    ringtrace(&scratch, "diff --save baseline.json base.rtrace").ok();
+    ringtrace(&scratch, "diff baseline.json new.rtrace --depth 2").exits(2).says("selectors need a trace");
+}
+
+#[test]
 fn the_settings_file_is_found_and_obeyed() {
     let scratch = regress("counts");
     fs::create_dir_all(scratch.path(".git")).unwrap();

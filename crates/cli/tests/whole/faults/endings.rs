@@ -36,7 +36,8 @@ fn a_flood_is_whole_after_any_signal() {
             (calls(&report, "work"), &report["events"], &report["complete"]),
             (200_000, &400_001.into(), &true.into())
         );
-        assert_eq!(endings(&scratch), [Ending::Killed(signal as u8)]);
+        let process = &report["processes"][0];
+        assert_eq!((&process["ending"], &process["signal"]), (&"killed".into(), &signal.into()));
     }
 }
 

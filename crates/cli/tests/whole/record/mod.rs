@@ -48,8 +48,16 @@ fn mistakes_name_their_cause_and_keep_the_last_trace() {
     run(hazards.recorded(&[], &args).env("RINGTRACE", "aloc")).exits(2).says("the nearest is `alloc`");
     run(&mut hazards.recorded(&["-o", "no/such/folder"], &args)).exits(2).says("cannot write no/such/folder");
     scratch.ringtrace(["record", "--", "./no-such-program"]).exits(2).says("cannot run ./no-such-program");
+    run(&mut hazards.recorded(&["-o", "-"], &args)).exits(2).says("standard output is the program's");
+    run(hazards.recorded(&["--calls"], &args).env("RINGTRACE", "counts")).exits(2).says("those in RINGTRACE");
     assert_eq!(calls(&hazards.report(), "work"), 1000);
 
+    run(&mut hazards.recorded(&["--args", "work"], &args)).ok().says("--args is for Mono programs");
+    scratch
+        .ringtrace(["record", "--alloc", "--include", "main", "--", "ls"])
+        .exits(125)
+        .says("filters choose calls");
+    scratch.ringtrace(["report", "--depth", "2", "trace.rtrace"]).exits(2).says("this trace has none");
     run(&mut hazards.recorded(&["--include", "wrok"], &args))
         .exits(125)
         .says("`include=wrok` matched no method");
@@ -57,6 +65,7 @@ fn mistakes_name_their_cause_and_keep_the_last_trace() {
         .exits(125)
         .says("the filters leave out every call");
     scratch.ringtrace(["record", "--", "true"]).exits(125).says("-finstrument-functions");
+    scratch.ringtrace(["report", "--strict", "trace.rtrace"]).exits(2).says("No process was recorded");
     scratch.ringtrace(["record", "--", "false"]).exits(1);
     run(&mut hazards.preloaded("aloc", &args)).ok().says("the nearest is `alloc`");
     run(&mut hazards.preloaded("output=no/such/folder", &args)).ok().says("cannot write no/such/folder");

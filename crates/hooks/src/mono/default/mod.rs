@@ -75,8 +75,11 @@ pub(super) fn init(options: &str) -> Result<(), String> {
         mentions_flags: false,
         ..TextOptions::default()
     };
-    let printer =
-        Printer { analysis: Analysis::new(Config::default()), text, output: Some(Output::open(&file)?) };
+    let printer = Printer {
+        analysis: Analysis::new(Config { may_use_thread: false, ..Config::default() }),
+        text,
+        output: Some(Output::open(&file)?),
+    };
     recording::start(events, recorded, vec![Box::new(printer)])
 }
 
