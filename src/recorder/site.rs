@@ -236,6 +236,7 @@ impl Span {
     }
 
     /// Gives the call a number, such as a request id. No span inside it may be open.
+    #[doc(hidden)]
     #[inline]
     pub fn value(&self, value: i64) {
         if self.is_recorded()

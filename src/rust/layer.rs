@@ -11,6 +11,7 @@ use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
 use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
 
 use super::macros::emit;
 use crate::Event;
@@ -19,8 +20,8 @@ use crate::internal::{Site, Span, calls_on, now_ns, untraced};
 /// A [`Layer`] that records `tracing` spans, each named `target::name`.
 ///
 /// A span counts as one call however often it is entered, and is charged for the time that it is
-/// entered, on whichever thread. Its first integer field becomes its value. One that was entered
-/// more than once, as a future's is, also reports its latency when it closes.
+/// entered, on whichever thread. The first integer field that it is made with becomes its value. One
+/// that was entered more than once, as a future's is, also reports its latency when it closes.
 ///
 /// ```
 /// use tracing_subscriber::layer::SubscriberExt;
@@ -130,7 +131,8 @@ impl Visit for FirstInteger {
     fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
 }
 
-impl<S: Subscriber> Layer<S> for TracingLayer {
+// A registry says when a span closes. Under another subscriber the shards could grow for ever.
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
         if cfg!(feature = "off") {
             return;

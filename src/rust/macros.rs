@@ -16,10 +16,17 @@ use crate::{Counter, CounterId, Event};
 /// let _outer = ringtrace::span!("request", request_id);
 /// let _inner = ringtrace::span!("parse");
 /// ```
+///
+/// A name that is computed at run time is refused, since a place in the source has only one:
+///
+/// ```compile_fail,E0015
+/// fn name() -> &'static str { "parse" }
+/// let _span = ringtrace::span!(name());
+/// ```
 #[macro_export]
 macro_rules! span {
     ($name:expr $(,)?) => {
-        $crate::__site!($name).enter()
+        $crate::__site!(const { $name }).enter()
     };
     ($name:expr, $value:expr $(,)?) => {{
         let span = $crate::span!($name);
@@ -38,7 +45,7 @@ macro_rules! span {
 #[macro_export]
 macro_rules! mark {
     ($name:expr $(,)?) => {
-        $crate::internal::mark($crate::__site!($name))
+        $crate::internal::mark($crate::__site!(const { $name }))
     };
 }
 
