@@ -81,7 +81,8 @@ impl Names {
             process: ProcessId::NONE,
             linker: Linker::default(),
             resolver,
-            cache: Box::new(CallCache([(0, 0); 1 << CACHE_BITS])),
+            // SAFETY: it holds only integers. `Box::new` would build it on the program's stack first.
+            cache: unsafe { Box::new_zeroed().assume_init() },
             methods: WordMap::default(),
             classes: WordMap::default(),
             functions: WordMap::default(),
