@@ -2,7 +2,9 @@
  *
  * Link with -lringtrace; `ringtrace lib-dir` prints the folder that holds the library and this file.
  * Any thread may call any function, but not from a signal handler. Strings are UTF-8, and are
- * copied. No function changes errno.
+ * copied. No function changes errno or is a cancellation point.
+ *
+ * A program that was built with this file runs with every later version of the library.
  */
 #ifndef RINGTRACE_H
 #define RINGTRACE_H
@@ -12,6 +14,13 @@
 
 #ifdef __cplusplus
 extern "C" {
+#endif
+
+/* Tells gcc that a block is not read, so that it does not warn of one that is not yet filled. */
+#if defined(__GNUC__) && __GNUC__ >= 11 && !defined(__clang__)
+#define RINGTRACE_ADDRESS_ONLY_ __attribute__((__access__(__none__, 1)))
+#else
+#define RINGTRACE_ADDRESS_ONLY_
 #endif
 
 /* 0 for success. Later versions may add errors. */
@@ -34,15 +43,16 @@ const char *ringtrace_last_error(void);
  * recording without this call, which then adds its options to it. */
 ringtrace_status ringtrace_start(const char *options);
 
-/* Ends the recording and completes its file. Another may be started. A normal exit does the same. */
+/* Ends the recording and completes its file. Another may be started. A normal exit does the same.
+ * It has ended even if this fails: because a write did, or a filter matched nothing (ARGUMENT). */
 ringtrace_status ringtrace_stop(void);
 
 enum { RINGTRACE_EVENT_CALLS = 1 << 0, RINGTRACE_EVENT_ALLOCATIONS = 1 << 1 };
 
-/* Chooses which events are recorded from now on. */
+/* Switches each of these kinds of event on or off. Other kinds, such as samples, go on. */
 ringtrace_status ringtrace_set_events(uint32_t mask);
 
-/* Which events are being recorded; 0 if there is no recording. */
+/* Which of them are being recorded; 0 if there is no recording. Later versions may add bits. */
 uint32_t ringtrace_events(void);
 
 /* Replaces the filters: "include=app.*,exclude=*.tick". "" lets every method through. */
@@ -70,12 +80,13 @@ ringtrace_status ringtrace_define_class(ringtrace_image image, const char *name,
 ringtrace_status ringtrace_define_method(ringtrace_image image, ringtrace_class owner, const char *name,
                                          const char *file, uint32_t line, ringtrace_method *result);
 
-/* Makes the handles of an image, its classes and its methods stale. Their events keep their names. */
+/* Makes the handles of an image, its classes and its methods stale. Their events keep their names.
+ * Leave its open calls first; otherwise they end only with their callers. */
 ringtrace_status ringtrace_unload_image(ringtrace_image image);
 
 /* ---- Events ----
  *
- * These succeed and record nothing while their kind of event is off. */
+ * While their kind of event is off, these check their arguments and record nothing. */
 
 /* A call begins on this thread. */
 ringtrace_status ringtrace_enter(ringtrace_method method);
@@ -85,10 +96,12 @@ ringtrace_status ringtrace_enter(ringtrace_method method);
 ringtrace_status ringtrace_leave(ringtrace_method method);
 
 /* Call this after allocating. `type` may be NULL. The stack is that of the thread's open calls. */
-ringtrace_status ringtrace_alloc(const void *address, size_t size, ringtrace_class type);
+ringtrace_status ringtrace_alloc(const void *address, size_t size, ringtrace_class type) RINGTRACE_ADDRESS_ONLY_;
 
 /* Call this before freeing. As with free(), NULL is ignored. */
-ringtrace_status ringtrace_free(const void *address);
+ringtrace_status ringtrace_free(const void *address) RINGTRACE_ADDRESS_ONLY_;
+
+#undef RINGTRACE_ADDRESS_ONLY_
 
 #ifdef __cplusplus
 }
