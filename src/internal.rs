@@ -7,7 +7,7 @@ pub use crate::format::{TraceWriter, is_rtrace};
 pub use crate::interner::{
     define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
     intern_image, intern_instance, intern_method, interned_class, interned_image, interned_method,
-    sync_images,
+    is_in_defined_image, sync_changed_images, sync_images,
 };
 pub use crate::model::{Definition, Field, ManagedEvent, Resolver, Symbol};
 pub use crate::options::{

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::hash::Hash;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use dashmap::DashMap;
@@ -15,6 +15,7 @@ use crate::recorder::untraced;
 use crate::shared::entry::Entry;
 use crate::sys::KeepErrno;
 use crate::sys::images::{self, Loaded};
+use crate::sys::ranges::Ranges;
 use crate::{
     Class, ClassId, Counter, CounterId, Image, ImageId, Instance, InstanceId, Method, MethodId, session,
 };
@@ -232,9 +233,29 @@ pub fn forget_method(key: u64) {
 /// Defines the native images that were loaded since the last call, and forgets those that are gone.
 /// It does not start an armed recording, which calls it when it does start.
 pub fn sync_images() {
-    if session::current_arena().is_some() && images::generation() != synced() {
+    if session::current_arena().is_some() && images::generation() > synced() {
         define_images(untraced(images::loaded));
     }
+}
+
+/// The same, for a caller that has seen the loader change something, and so knows that it works.
+pub fn sync_changed_images() {
+    images::avoid_loader(false);
+    sync_images();
+}
+
+/// In a forked child: the parent's images serve until one is seen to come or go.
+pub(crate) fn inherit_images() {
+    images::avoid_loader(synced() != 0);
+}
+
+/// The native images in the table. Written under the lock of `Maps::native`.
+static RANGES: Ranges<4096> =
+    Ranges { entries: [const { AtomicU64::new(0) }; _], count: AtomicUsize::new(0) };
+
+/// Whether `address` is in a native image that is defined. Safe in a signal handler.
+pub fn is_in_defined_image(address: usize) -> bool {
+    RANGES.contains(address as u64)
 }
 
 /// The loader's generation that the table reflects. Written under the lock of `Maps::native`.
@@ -263,6 +284,7 @@ pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {
                 known.push((image, id));
             }
         }
+        RANGES.replace(known.iter().map(|(image, _)| image.range()));
         // Pairs with the load in `synced`.
         SYNCED.store(generation, Ordering::Release);
     });

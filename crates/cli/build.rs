@@ -114,6 +114,8 @@ fn run_cargo(project: &Path, out: &Path) -> Result<PathBuf> {
         .arg(&target_dir)
         // Threads and exit handlers of the library outlive a `dlclose`.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete", "-Clink-arg=-Wl,-soname,libringtrace.so"])
+        // See `own_destructors.rs` of the hooks.
+        .arg("-Clink-arg=-Wl,--wrap=__cxa_thread_atexit_impl")
         .current_dir(project)
         .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)

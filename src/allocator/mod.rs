@@ -20,5 +20,5 @@ pub(crate) mod internal {
     pub use super::preloaded::HeapHooks;
     pub use super::record::{record_alloc, record_free, record_free_undone, remember_if_sampling};
     pub use super::sampler::ByteSampler;
-    pub use crate::unwind::{Registers, forget_unwind_rules, unwind_from};
+    pub use crate::unwind::{Registers, notice_unloads, unwind_from};
 }

@@ -7,9 +7,12 @@ use std::alloc::{self, Layout};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use super::sampled::SampledBlocks;
-use crate::internal::{Extras, Guard, Key, StackSource, alloc_sample, guard, on_thread_exit, sync_images};
+use crate::internal::{
+    Extras, Guard, Key, StackSource, alloc_sample, guard, on_thread_exit, sync_changed_images,
+};
 use crate::sys::KeepErrno;
 use crate::unwind::{Registers, Unwinder, image_range};
 use crate::{ClassId, Event, StackId};
@@ -20,7 +23,10 @@ const FENCED: Extras<'_> = Extras { fenced: true, ..Extras::NONE };
 const STACKS_WORD: usize = 0;
 
 /// 2 MiB of address space. Past some 100,000 live samples, a few other frees are recorded too.
-static SAMPLED: SampledBlocks<{ 1 << 15 }> = SampledBlocks::new();
+static SAMPLED: SampledBlocks<{ 1 << 15 }> = SampledBlocks {
+    counts: [const { AtomicU8::new(0) }; _],
+    buckets: [const { [const { AtomicUsize::new(0) }; _] }; _],
+};
 
 struct Stacks {
     unwinder: Unwinder,
@@ -61,7 +67,7 @@ impl Stacks {
     fn capture(&mut self, start: Registers) -> StackSource<'_> {
         let kept = self.unwinder.unwind(start);
         if self.unwinder.take_new_code() {
-            sync_images();
+            sync_changed_images();
         }
         let mut frames = self.unwinder.frames_from(0).rev();
         frames.next();

@@ -18,14 +18,9 @@ impl ByteSampler {
     /// One that seeds itself at first use. All its bits are zero.
     pub const NEW: Self = Self { distance: 0, random: 0 };
 
-    /// Its state, for a place that holds plain words.
-    pub fn to_words(self) -> [u64; 2] {
-        [self.distance, self.random]
-    }
-
-    /// The reverse of [`to_words`](Self::to_words).
-    pub fn from_words([distance, random]: [u64; 2]) -> Self {
-        Self { distance, random }
+    /// One whose choices are the same in every run. A seed of 0 gives [`NEW`](Self::NEW).
+    pub fn with_seed(seed: u64) -> Self {
+        Self { distance: 0, random: seed }
     }
 
     /// Whether to record an allocation, for one in every `mean` bytes. A mean of 0 takes all.
@@ -102,7 +97,7 @@ mod tests {
         for (mean, sizes) in
             [(4096, [0, 16, 80, 1000, 2999]), (512, [8, 512, 8, 1 << 20, 24]), (2, [0, 1, 2, 3, 9])]
         {
-            let mut sampler = ByteSampler::from_words([0, 7]);
+            let mut sampler = ByteSampler::with_seed(7);
             let mut taken = [0; 5];
             for _ in 0..ROUNDS {
                 for (taken, size) in taken.iter_mut().zip(sizes) {
@@ -117,7 +112,7 @@ mod tests {
 
     #[test]
     fn the_first_allocation_of_a_thread_is_not_favoured() {
-        let taken = (1..=100_000).filter(|&seed| ByteSampler::from_words([0, seed]).take(100, 4096)).count();
+        let taken = (1..=100_000).filter(|&seed| ByteSampler::with_seed(seed).take(100, 4096)).count();
         assert_binomial(taken as u32, 100_000, chance(100, 4096));
     }
 }

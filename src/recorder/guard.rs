@@ -51,6 +51,7 @@ pub fn untraced<T>(work: impl FnOnce() -> T) -> T {
             self.0.set_activity(self.1);
         }
     }
+    let _uncancellable = sys::Uncancellable::new();
     let _hidden = HiddenFromLibrary::new();
     let recorder = Recorder::current();
     let _restore = Restore(recorder, recorder.activity.get());
@@ -161,7 +162,7 @@ impl Guard {
 
     /// Words for front ends to keep their own state of this thread in; zero at first.
     #[inline]
-    pub fn scratch(&self) -> &[Cell<usize>; 4] {
+    pub(crate) fn scratch(&self) -> &[Cell<usize>; 4] {
         self.recorder.watch_exit();
         &self.recorder.scratch
     }
@@ -214,7 +215,7 @@ impl Guard {
 
     #[inline(always)]
     fn send_shadow_stack(&self) -> Room {
-        // SAFETY: the borrow ends before `frames` is called.
+        // SAFETY: sending the stack does not otherwise use the frames.
         let frames = unsafe { self.frames_mut() };
         let depth = frames.len();
         let fresh = frames
@@ -223,7 +224,7 @@ impl Guard {
             .take_while(|frame| !frame.is_sent)
             .map(|frame| frame.is_sent = true)
             .count();
-        self.send_stack(true, depth - fresh, depth, |index| self.frames()[index].key)
+        self.send_stack(true, depth - fresh, depth, |index| frames[index].key)
     }
 
     /// Brings the drain's copy of this thread's stack up to date, sending only what changed.

@@ -69,7 +69,7 @@ pub fn hook_leave(key: Key, exit: Exit) {
 }
 
 #[inline(never)]
-fn leave_slowly(guard: Guard, key: Key, exit: Exit) {
+fn leave_slowly(mut guard: Guard, key: Key, exit: Exit) {
     if let Some(depth) = guard.frames().iter().rposition(|frame| frame.key == key) {
         guard.close_above(depth + 1, Exit::Unseen);
         guard.close_above(depth, exit);
@@ -86,15 +86,22 @@ fn count_interruption() {
 }
 
 impl Guard {
-    /// The shadow stack, outermost first. Let go of it before `close_above` or `resume`.
+    /// The shadow stack, outermost first. Nothing can be recorded while it is in use:
+    ///
+    /// ```compile_fail,E0502
+    /// let mut guard = ringtrace::internal::guard().unwrap();
+    /// let frames = guard.frames();
+    /// guard.close_above(0, ringtrace::Exit::Unseen);
+    /// frames.last();
+    /// ```
     #[inline]
-    pub fn frames(&self) -> &[Frame] {
-        // SAFETY: the frames change only through this guard.
+    pub fn frames(&mut self) -> &[Frame] {
+        // SAFETY: the frames change only through this guard, which the result keeps borrowed.
         unsafe { &*self.recorder.frames.get() }
     }
 
     /// # Safety
-    /// No result of `frames` is in use.
+    /// No other result of it is in use. One of `frames` cannot be, since that borrows the guard uniquely.
     #[inline(always)]
     #[allow(clippy::mut_from_ref)]
     pub(super) unsafe fn frames_mut(&self) -> &mut MappedVec<Frame> {
@@ -105,11 +112,12 @@ impl Guard {
     /// Ends every call but the outermost `depth`.
     #[inline]
     pub fn close_above(&self, depth: usize, exit: Exit) {
-        while self.frames().len() > depth {
-            // SAFETY: see `frames`.
-            if let Some(frame) = unsafe { self.frames_mut() }.pop() {
-                self.recorder.leave(frame.timing, exit);
-            }
+        // SAFETY: recording a leave does not use the frames.
+        let frames = unsafe { self.frames_mut() };
+        while frames.len() > depth
+            && let Some(frame) = frames.pop()
+        {
+            self.recorder.leave(frame.timing, exit);
         }
     }
 
@@ -121,7 +129,7 @@ impl Guard {
     #[inline(always)]
     fn open(&self, frame: Frame, flags: u64) {
         self.recorder.watch_exit();
-        // SAFETY: see `frames`.
+        // SAFETY: the borrow ends with the push.
         let is_kept = unsafe { self.frames_mut() }.push(frame);
         match (frame.timing, is_kept) {
             (Timing::Off, _) => {}

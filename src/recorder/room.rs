@@ -135,6 +135,7 @@ impl Recorder {
     #[inline(never)]
     pub(super) fn make_room(&self, count: usize) -> Room {
         let _errno = KeepErrno::new();
+        let _uncancellable = sys::Uncancellable::new();
         loop {
             let (arena, slot, ring) = match self.current_ring() {
                 Ok(found) => found,

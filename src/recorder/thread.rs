@@ -207,7 +207,10 @@ pub(crate) fn leave_parents_ring() {
 }
 
 /// For a signal handler that jumps out of a hook, which will then never finish.
-pub fn abandon_hook() {
+///
+/// # Safety
+/// The hook's guard is never used again.
+pub unsafe fn abandon_hook() {
     let recorder = Recorder::current();
     if recorder.activity.get() == Activity::Hook {
         recorder.drop_events(1);
@@ -218,7 +221,7 @@ pub fn abandon_hook() {
 
 /// Has the next event tell the drain to end every call that it knows, and resume the shadow stack's.
 fn restate_stack() {
-    let Some(guard) = super::guard() else { return };
+    let Some(mut guard) = super::guard() else { return };
     guard.recorder.sent_stack.take();
     // SAFETY: the guard excludes other uses on this thread.
     let gap = unsafe { &mut *guard.recorder.gap.get() };

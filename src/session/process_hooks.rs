@@ -101,6 +101,7 @@ pub(super) fn watch_forks() {
         let _errno = KeepErrno::new();
         recorder::leave_parents_ring();
         recorder::forget_spare_rings();
+        interner::inherit_images();
         let Some((mut state, interner, newest)) = HELD.with_borrow_mut(|held| held.take()) else {
             state::set_arena(None);
             return switches::switch_off();

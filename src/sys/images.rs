@@ -1,12 +1,23 @@
 //! The native images that the loader has mapped.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::Image;
 
 const NOTE_BUILD_ID: u32 = 3;
+
+/// Relaxed: a thread that needs it cleared clears it itself.
+static IS_LOADER_AVOIDED: AtomicBool = AtomicBool::new(false);
+
+/// While this is set, the generation is 0 and there are no images. A forked child inherits the
+/// loader's lock as it was, so if another thread held it, asking would never return.
+pub(crate) fn avoid_loader(is_avoided: bool) {
+    IS_LOADER_AVOIDED.store(is_avoided, Relaxed);
+}
 
 /// An image as the loader knows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +31,10 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
     pub(crate) fn describe(&self) -> Image {
         let is_main = self.path.is_empty();
         let given =
@@ -44,6 +59,9 @@ fn for_each(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the pointer that it was given below.
         c_int::from(!unsafe { (*visit.cast::<Visit<'_>>())(&*info) })
+    }
+    if IS_LOADER_AVOIDED.load(Relaxed) {
+        return;
     }
     let mut visit: Visit<'_> = &mut visit;
     // SAFETY: `visit` outlives the call.

@@ -8,6 +8,7 @@ mod file;
 pub(crate) mod images;
 mod memory;
 pub(crate) mod process;
+pub(crate) mod ranges;
 mod thread;
 
 pub(crate) use file::ChildCopy;
@@ -15,5 +16,6 @@ pub use file::{GuardedFile, warn};
 pub use memory::MappedVec;
 pub(crate) use memory::{Mapping, address_space_allowance};
 pub(crate) use thread::{
-    KeepErrno, futex_wait, futex_wake, is_thread_dead, thread_id, thread_name, with_signals_blocked,
+    KeepErrno, Uncancellable, futex_wait, futex_wake, is_thread_dead, thread_id, thread_name,
+    with_signals_blocked,
 };

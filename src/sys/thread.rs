@@ -22,6 +22,36 @@ impl Drop for KeepErrno {
     }
 }
 
+/// While it lives, a system call of the tracer's does not act on the program's `pthread_cancel`.
+/// Only the shared library needs it: Rust's threads cannot be cancelled.
+pub(crate) struct Uncancellable(Option<i32>);
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: i32, previous: *mut i32) -> i32;
+}
+
+impl Uncancellable {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        const DISABLED: i32 = 1;
+        Self(cfg!(ringtrace_library).then(|| Self::exchange(DISABLED)))
+    }
+
+    fn exchange(state: i32) -> i32 {
+        let mut previous = state;
+        // SAFETY: it sets a flag of this thread, and `previous` is a valid place for the old one.
+        unsafe { pthread_setcancelstate(state, &mut previous) };
+        previous
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.map(Self::exchange);
+    }
+}
+
 /// Sleeps while `word` holds `expected`, for at most `timeout`. It works across processes.
 pub(crate) fn futex_wait(word: &AtomicU32, expected: u32, timeout: Duration) {
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };

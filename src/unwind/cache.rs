@@ -1,78 +1,70 @@
 //! The rules found so far, shared by all threads and their signal handlers.
 //!
-//! An entry is one word that holds both an address and its rule. It publishes nothing else, so
-//! every access is relaxed, and a lost race only costs another look at the tables.
+//! An entry is one word that holds both an address and its rule. It publishes nothing else, so its
+//! accesses are relaxed, and a lost race only costs another look at the tables.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::sync::{AtomicU64, Ordering};
 
-use super::loader::{self, Context};
-use super::rule::Rule;
-use super::tables::find_rule;
-
-/// With a 32-bit tag, this covers the 47 bits of a user address.
-const INDEX_BITS: u32 = 15;
-
-static ENTRIES: [[AtomicU64; 2]; 1 << INDEX_BITS] =
-    [const { [const { AtomicU64::new(0) }; 2] }; 1 << INDEX_BITS];
-
-/// Counts the times that rules were forgotten. A program orders an unload before any use of what
-/// it loads next, so this needs no ordering of its own.
-static EPOCH: AtomicU64 = AtomicU64::new(0);
-
-#[inline]
-fn place(address: usize) -> (&'static [AtomicU64; 2], u64) {
-    let tag = address >> INDEX_BITS;
-    (&ENTRIES[(address ^ tag) % ENTRIES.len()], tag as u64)
+/// With 2^15 sets and a 32-bit tag, it covers the 47 bits of a user address.
+pub(crate) struct Cache<const SETS: usize> {
+    pub(crate) sets: [[AtomicU64; 2]; SETS],
+    /// Chooses which entry of a full set goes. Relaxed: any choice will do.
+    pub(crate) evictions: AtomicU64,
+    /// Counts the times that rules were forgotten.
+    pub(crate) epoch: AtomicU64,
+    /// The loader's count of unloads when they last were.
+    pub(crate) unloads: AtomicU64,
 }
 
-#[inline]
-pub(super) fn cached(address: usize) -> Option<Rule> {
-    let (ways, tag) = place(address);
-    let entry = ways.iter().map(|way| way.load(Relaxed)).find(|entry| entry >> 32 == tag)?;
-    Some(Rule(entry & u64::from(u32::MAX)))
-}
-
-#[cold]
-#[inline(never)]
-pub(super) fn learn(address: usize, context: Context) -> Rule {
-    // Not kept: a library may be loaded here later.
-    let Some(image) = loader::find_image(address, context) else { return Rule::END };
-    let rule = find_rule(&image, address).unwrap_or(Rule::END);
-    let rule = if image.is_permanent() { rule.permanent() } else { rule };
-    let ([first, second], tag) = place(address);
-    if (tag | rule.0) >> 32 == 0 {
-        second.store(first.load(Relaxed), Relaxed);
-        first.store(tag << 32 | rule.0, Relaxed);
+impl<const SETS: usize> Cache<SETS> {
+    #[inline]
+    fn place(&self, address: usize) -> (&[AtomicU64; 2], u64) {
+        let tag = address / SETS;
+        (&self.sets[(address ^ tag) % SETS], tag as u64)
     }
-    rule
-}
 
-#[inline]
-pub(super) fn epoch() -> u64 {
-    EPOCH.load(Relaxed)
-}
+    #[inline]
+    pub(crate) fn get(&self, address: usize) -> Option<u64> {
+        let (ways, tag) = self.place(address);
+        let entry = ways.iter().map(|way| way.load(Ordering::Relaxed)).find(|entry| entry >> 32 == tag)?;
+        Some(entry & u64::from(u32::MAX))
+    }
 
-/// Forgets what is known about code that can be unloaded. Call it after `dlclose`.
-pub fn forget_unwind_rules() {
-    for entry in ENTRIES.as_flattened() {
-        let word = entry.load(Relaxed);
-        if word != 0 && !Rule(word).is_permanent() {
-            entry.store(0, Relaxed);
+    /// Keeps `rule` if it fits. No entry is ever moved: a copy could outlive its forgetting.
+    pub(crate) fn insert(&self, address: usize, rule: u64) {
+        let (ways, tag) = self.place(address);
+        if (tag | rule) >> 32 == 0 {
+            let free = ways.iter().find(|way| way.load(Ordering::Relaxed) == 0);
+            let evict = || &ways[self.evictions.fetch_add(1, Ordering::Relaxed) as usize % ways.len()];
+            free.unwrap_or_else(evict).store(tag << 32 | rule, Ordering::Relaxed);
         }
     }
-    EPOCH.fetch_add(1, Relaxed);
-}
 
-/// Forgets rules if anything was unloaded since the last call, and says whether. It takes the
-/// loader's lock.
-pub(super) fn notice_unloads() -> bool {
-    static SEEN: AtomicU64 = AtomicU64::new(0);
-    let unloads = loader::unload_count();
-    let is_news = SEEN.load(Relaxed) != unloads;
-    if is_news {
-        forget_unwind_rules();
-        SEEN.store(unloads, Relaxed);
+    /// Rules that were read in an earlier epoch may be those of code that is gone.
+    #[inline]
+    pub(crate) fn epoch(&self) -> u64 {
+        // Pairs with `forget`: what it cleared is not read after this.
+        self.epoch.load(Ordering::Acquire)
     }
-    is_news
+
+    /// Clears the entries that `stays` refuses, and begins an epoch.
+    pub(crate) fn forget(&self, stays: impl Fn(u64) -> bool) {
+        for way in self.sets.as_flattened() {
+            let entry = way.load(Ordering::Relaxed);
+            if entry != 0 && !stays(entry & u64::from(u32::MAX)) {
+                way.store(0, Ordering::Relaxed);
+            }
+        }
+        // Pairs with `epoch`.
+        self.epoch.fetch_add(1, Ordering::Release);
+    }
+
+    /// Forgets, unless some thread has done so for this count of unloads.
+    pub(crate) fn notice(&self, unloads: u64, stays: impl Fn(u64) -> bool) {
+        // Pairs with the store below: a thread that is spared the work sees the epoch that it began.
+        if self.unloads.load(Ordering::Acquire) != unloads {
+            self.forget(stays);
+            self.unloads.store(unloads, Ordering::Release);
+        }
+    }
 }

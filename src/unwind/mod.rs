@@ -1,10 +1,11 @@
 //! Native stacks without frame pointers.
 //!
-//! A row of `.eh_frame` is boiled down to one word (`rule`, `tables`) and kept (`cache`), so a step
+//! A row of `.eh_frame` is boiled down to one word (`rule`, `tables`) and kept (`known`, `cache`), so a step
 //! is a lookup and two loads. [`Unwinder`] avoids most steps too, by reusing the previous stack.
 //! Only x86-64 is understood; elsewhere stacks are empty.
 
 mod cache;
+mod known;
 mod loader;
 mod memory;
 mod reuse;
@@ -13,7 +14,7 @@ mod tables;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 
-pub use cache::forget_unwind_rules;
+pub use known::notice_unloads;
 pub(crate) use loader::image_range;
 use memory::Memory;
 pub(crate) use reuse::Unwinder;
@@ -63,7 +64,7 @@ pub fn unwind_from(start: Registers, frames: &mut [usize]) -> usize {
     while let (Some(frame), Some(slot)) = (next, frames.get_mut(count)) {
         *slot = frame.ip;
         count += 1;
-        let rule = cache::cached(frame.ip).unwrap_or_else(|| cache::learn(frame.ip, loader::Context::Signal));
+        let rule = known::cached(frame.ip).unwrap_or_else(|| known::learn(frame.ip, loader::Context::Signal));
         next = rule.step(frame, &mut memory).map(|step| step.caller);
     }
     count

@@ -5,10 +5,11 @@
 //! the rest is known. Checking them takes independent loads, where stepping takes dependent ones.
 
 use super::Registers;
-use super::cache;
+use super::known::{self, RULES};
 use super::loader::Context;
 use super::memory::{self, Memory};
 use super::rule::{Rule, Step};
+use crate::interner::is_in_defined_image;
 
 /// A deeper stack loses its outermost frames.
 const MAX_FRAMES: usize = 1 << 16;
@@ -79,15 +80,19 @@ impl Unwinder {
         let unchanged = self.walk(start);
         // The shared library sees `dlclose` itself.
         let must_ask = !cfg!(ringtrace_library) && self.frames.last().is_some_and(|it| it.is_unloadable);
-        if must_ask && cache::notice_unloads() {
-            return self.walk(start);
+        if must_ask {
+            known::notice_unloads();
+            // Another thread may have been the one to notice.
+            if RULES.epoch() != self.epoch {
+                return self.walk(start);
+            }
         }
         unchanged
     }
 
     #[inline]
     fn walk(&mut self, start: Registers) -> usize {
-        let epoch = cache::epoch();
+        let epoch = RULES.epoch();
         if std::mem::replace(&mut self.epoch, epoch) != epoch || std::mem::take(&mut self.is_cut) {
             self.frames.clear();
         }
@@ -110,7 +115,7 @@ impl Unwinder {
                 self.is_cut = true;
                 break 0;
             }
-            let rule = cache::cached(registers.ip).unwrap_or_else(|| self.learn(registers.ip));
+            let rule = known::cached(registers.ip).unwrap_or_else(|| self.learn(registers.ip));
             let step = rule.step(registers, &mut self.memory);
             self.fresh.push(Fresh { registers, rule, step: step.unwrap_or_default() });
             match step {
@@ -124,8 +129,10 @@ impl Unwinder {
 
     #[cold]
     fn learn(&mut self, address: usize) -> Rule {
-        let rule = cache::learn(address, Context::Ordinary);
-        self.has_new_code |= !rule.is_permanent() && rule != Rule::END;
+        let rule = known::learn(address, Context::Ordinary);
+        // Only the shared library keeps the definitions up to date with every unload.
+        let is_defined = || cfg!(ringtrace_library) && is_in_defined_image(address);
+        self.has_new_code |= !rule.is_permanent() && rule != Rule::END && !is_defined();
         rule
     }
 

@@ -109,7 +109,7 @@ fn agrees_with_the_system_while_reusing_most_frames() {
 fn nothing_is_reused_after_an_unload() {
     let mut checker = Checker::new();
     for _ in 0..2 {
-        forget_unwind_rules();
+        known::RULES.forget(|_| true);
         checker.check();
     }
     assert_eq!(checker.reused, 0);

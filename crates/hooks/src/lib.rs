@@ -6,6 +6,7 @@ mod capi;
 mod malloc;
 mod mono;
 mod native;
+mod own_destructors;
 mod own_heap;
 
 use ringtrace::internal::{ambient, untraced};
@@ -16,10 +17,12 @@ static AT_LOAD: extern "C" fn() = at_load;
 
 /// Does nothing unless the environment asks for a recording.
 extern "C" fn at_load() {
-    untraced(|| {
+    let start = || {
         ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
         ambient::arm();
         malloc::start();
         native::start();
-    });
+        capi::watch_forks();
+    };
+    native::shielded(|| untraced(start));
 }

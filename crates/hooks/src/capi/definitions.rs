@@ -2,18 +2,17 @@
 
 use std::ffi::c_char;
 
-use ringtrace::internal::{define_class, define_image, define_method};
+use ringtrace::internal::{define_class, define_image, define_method, note};
 use ringtrace::{Class, ClassId, Image, ImageId, Method};
 
 use super::handles::{Handle, Kind, Owners};
 use super::status::{Status, optional, required, run};
 
-fn define(result: Option<&mut Handle>, make: impl FnOnce(&mut Owners) -> Result<Handle, Status>) -> Status {
+fn define(result: Option<&mut Handle>, make: impl FnOnce() -> Result<Handle, Status>) -> Status {
     run(|| {
         let result = result.ok_or_else(|| Status::Argument.because("`result` is null"))?;
         *result = Handle::NULL;
-        // Checking an image under the lock keeps it from being unloaded meanwhile.
-        *result = make(&mut Owners::lock())?;
+        *result = make()?;
         Ok(())
     })
 }
@@ -24,13 +23,19 @@ unsafe extern "C" fn ringtrace_define_image(
     path: *const c_char,
     result: Option<&mut Handle>,
 ) -> Status {
-    define(result, |owners| {
+    define(result, || {
         let mut image = Image::default();
         // SAFETY: the header asks for strings.
         (image.name, image.path) = unsafe { (required(name, "name")?, optional(path).unwrap_or_default()) };
         // This runtime's objects most likely come from `malloc`, and would be counted twice.
-        crate::malloc::stand_down();
-        owners.issue(Kind::Image, define_image(image).index(), None)
+        if crate::malloc::stand_down() {
+            note(
+                false,
+                "Blocks from `malloc` count as live if they were when the runtime defined its first image.",
+            );
+        }
+        let id = define_image(image);
+        Owners::lock().issue(Kind::Image, id.index(), None)
     })
 }
 
@@ -40,12 +45,13 @@ unsafe extern "C" fn ringtrace_define_class(
     name: *const c_char,
     result: Option<&mut Handle>,
 ) -> Status {
-    define(result, |owners| {
+    define(result, || {
         let mut class = Class::default();
         class.image = ImageId::from_index(image.id(Kind::Image)?);
         // SAFETY: the header asks for a string.
         class.name = unsafe { required(name, "name") }?;
-        owners.issue(Kind::Class, define_class(class).index(), Some(image))
+        let id = define_class(class);
+        Owners::lock().issue(Kind::Class, id.index(), Some(image))
     })
 }
 
@@ -58,14 +64,15 @@ unsafe extern "C" fn ringtrace_define_method(
     line: u32,
     result: Option<&mut Handle>,
 ) -> Status {
-    define(result, |owners| {
+    define(result, || {
         let mut method = Method::default();
         method.image = ImageId::from_index(image.id(Kind::Image)?);
         method.class = ClassId::from_index(owner.optional_id(Kind::Class)?);
         // SAFETY: the header asks for strings.
         (method.name, method.file) = unsafe { (required(name, "name")?, optional(file).unwrap_or_default()) };
         method.line = line;
-        owners.issue(Kind::Method, define_method(method).index(), Some(image))
+        let id = define_method(method);
+        Owners::lock().issue(Kind::Method, id.index(), Some(image))
     })
 }
 

@@ -1,11 +1,16 @@
 //! Handles that can be checked without a lock: places in a table that only grows.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use ringtrace::internal::guard;
+
 use super::status::Status;
+use crate::native::shielded;
 
 const CHUNK_LENGTH: usize = 1 << 14;
 const CHUNK_COUNT: usize = 1 << 12;
@@ -64,7 +69,26 @@ impl Handle {
     }
 }
 
-/// Which handles go stale with each image.
+/// Holds the lock across each fork, so that the child does not inherit it from another thread.
+pub(crate) fn watch_forks() {
+    thread_local! {
+        static HELD: Cell<ManuallyDrop<Option<MutexGuard<'static, Owners>>>> =
+            const { Cell::new(ManuallyDrop::new(None)) };
+    }
+    extern "C" fn before() {
+        // A signal handler that forks may have interrupted this very thread while it held the lock.
+        if guard().is_some() {
+            HELD.set(ManuallyDrop::new(shielded(Owners::lock)));
+        }
+    }
+    extern "C" fn after() {
+        shielded(|| drop(ManuallyDrop::into_inner(HELD.take())));
+    }
+    // SAFETY: the handlers are never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+}
+
+/// Which handles go stale with each image. No other lock of ours is taken under this one's.
 pub(super) struct Owners {
     issued: usize,
     by_image: BTreeMap<Handle, Vec<Handle>>,
@@ -77,6 +101,8 @@ impl Owners {
 
     /// Makes a handle that belongs to `image`; an image's own belongs to none.
     pub(super) fn issue(&mut self, kind: Kind, id: usize, image: Option<Handle>) -> Result<Handle, Status> {
+        // It may have been unloaded since the caller looked.
+        image.map(|image| image.id(Kind::Image)).transpose()?;
         let chunk = CHUNKS.get(self.issued / CHUNK_LENGTH).filter(|_| id != 0);
         let chunk = chunk.ok_or_else(|| Status::Failed.because("there is no room for more definitions"))?;
         let chunk = chunk.get_or_init(|| (0..CHUNK_LENGTH).map(|_| AtomicU64::new(0)).collect());

@@ -5,3 +5,5 @@ mod definitions;
 mod events;
 mod handles;
 mod status;
+
+pub(crate) use handles::watch_forks;

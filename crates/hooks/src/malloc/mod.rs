@@ -31,6 +31,12 @@ fn allocate(size: usize, request: impl FnOnce() -> *mut c_void) -> *mut c_void {
     block
 }
 
+/// For a `longjmp`, which may be leaving the next allocator from a signal handler.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn abandon_request() {
+    Thread::current().set_inside(false);
+}
+
 /// For a Rust program's `TracingAllocator`.
 #[unsafe(export_name = "ringtrace_internal_heap_hooks_1")]
 static HEAP_HOOKS: HeapHooks = {

@@ -63,8 +63,9 @@ pub(crate) fn start() {
     });
 }
 
-/// Records no `malloc` from now on, in a process whose runtime reports its own objects.
-pub(crate) fn stand_down() {
+/// Records no `malloc` from now on, in a process whose runtime reports its own objects. Says whether
+/// it was being recorded.
+pub(crate) fn stand_down() -> bool {
     look_up();
-    STATE.store(STOOD_DOWN, Relaxed);
+    STATE.swap(STOOD_DOWN, Relaxed) == WATCHING && allocations_on()
 }

@@ -7,7 +7,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use ringtrace::internal::{ambient, forget_unwind_rules, sync_images, untraced};
+use ringtrace::internal::{
+    ambient, guard, is_in_defined_image, notice_unloads, sync_changed_images, sync_images,
+};
 
 use super::next::Next;
 use super::shielded;
@@ -20,10 +22,11 @@ const SLOT_BITS: u32 = 16;
 static KNOWN_PAGES: [AtomicU32; 1 << SLOT_BITS] = [const { AtomicU32::new(0) }; 1 << SLOT_BITS];
 /// Relaxed: only the loader's thread can tell the difference.
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static DLCLOSE: Next = Next::in_libc(c"dlclose");
 
 pub(super) fn start() {
     HAS_STARTED.store(true, Relaxed);
-    learn_program();
+    DLCLOSE.address();
 }
 
 #[inline(always)]
@@ -46,32 +49,26 @@ fn remember(address: usize) {
 }
 
 pub(super) fn learn(address: usize) {
-    // The constructors of the program's libraries run before ours.
-    if !HAS_STARTED.load(Relaxed) {
-        shielded(ambient::arm);
+    // This may be a signal handler or a forked child, so the loader is asked only about new code.
+    if !is_in_defined_image(address) {
+        // A handler may have interrupted the tracer while it held the locks that this takes.
+        if guard().is_none() {
+            return;
+        }
+        // The constructors of the program's libraries run before ours.
+        if !HAS_STARTED.load(Relaxed) {
+            shielded(ambient::arm);
+        }
+        shielded(sync_changed_images);
     }
-    shielded(sync_images);
     remember(address);
 }
 
-/// Remembers all the code of the program itself, which every recording defines as it starts, so that
-/// its signal handlers and fork children never ask the loader.
-fn learn_program() {
-    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, with that many headers.
-        let (bias, segments) = unsafe {
-            ((*info).dlpi_addr, std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()))
-        };
-        for code in segments.iter().filter(|it| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_X != 0) {
-            let start = bias.wrapping_add(code.p_vaddr) as usize;
-            let pages = start >> PAGE_BITS..(start + code.p_memsz as usize).div_ceil(1 << PAGE_BITS);
-            pages.for_each(|page| remember(page << PAGE_BITS));
-        }
-        // The program comes first.
-        1
-    }
-    // SAFETY: the callback uses no data.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) };
+fn notice_changes() {
+    shielded(|| {
+        notice_unloads();
+        sync_changed_images();
+    });
 }
 
 /// The start-up code of every object calls this, if anyone defines it, before the object's
@@ -79,27 +76,23 @@ fn learn_program() {
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
     // Those of the program's own libraries run before ours, and may allocate.
-    crate::malloc::start();
+    shielded(crate::malloc::start);
     if HAS_STARTED.load(Relaxed) {
-        shielded(sync_images);
+        // The object may lie where one was unloaded unseen, as glibc's own modules are.
+        notice_changes();
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    static NEXT: Next = Next::in_libc(c"dlclose");
     // SAFETY: that is the type of `dlclose`.
-    let next: unsafe extern "C" fn(*mut c_void) -> c_int = unsafe { std::mem::transmute(NEXT.address()) };
+    let next: unsafe extern "C" fn(*mut c_void) -> c_int = unsafe { std::mem::transmute(DLCLOSE.address()) };
     shielded(sync_images);
     // SAFETY: the caller's promise is the same.
     let result = unsafe { next(handle) };
-    shielded(|| {
-        forget_unwind_rules();
-        sync_images();
-        // Reading first keeps the untouched parts of the table out of memory. Relaxed: code can
-        // only come to these addresses through the loader, whose lock orders it after this.
-        KNOWN_PAGES.iter().filter(|slot| slot.load(Relaxed) != 0).for_each(|slot| slot.store(0, Relaxed));
-        untraced(learn_program);
-    });
+    notice_changes();
+    // Reading first keeps the untouched parts of the table out of memory. Relaxed: code can only
+    // come to these addresses through the loader, whose lock orders it after this.
+    KNOWN_PAGES.iter().filter(|slot| slot.load(Relaxed) != 0).for_each(|slot| slot.store(0, Relaxed));
     result
 }

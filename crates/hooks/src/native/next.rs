@@ -20,7 +20,7 @@ impl Next {
         Self::new(name, c"libc.so.6")
     }
 
-    /// The first call is not safe in a signal handler, so start-up makes it where that matters.
+    /// Start-up makes the first call, which takes the loader's lock and clears the thread's `dlerror`.
     pub(super) fn address(&self) -> usize {
         match self.address.load(Relaxed) {
             0 => self.look_up(),
@@ -38,7 +38,9 @@ impl Next {
             }
             // The library comes before this one in the search order.
             let library = libc::dlopen(self.library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            if library.is_null() { library } else { libc::dlsym(library, self.name.as_ptr()) }
+            let found = if library.is_null() { library } else { libc::dlsym(library, self.name.as_ptr()) };
+            libc::dlerror();
+            found
         });
         self.address.store(address as usize, Relaxed);
         address as usize

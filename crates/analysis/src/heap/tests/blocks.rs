@@ -136,7 +136,7 @@ fn sampled_estimates_are_unbiased_and_marked() {
     let sizes = [("tiny", 16), ("middling", 1000), ("near", 3080), ("large", 50_000)];
     let mut trace = Trace::with(HeapOptions::default(), MEAN);
     let stacks = sizes.map(|(name, _)| trace.stack(&[name]));
-    let mut sampler = ByteSampler::from_words([0, 1]);
+    let mut sampler = ByteSampler::with_seed(1);
     let mut events = Vec::new();
     for (address, ((_, size), stack)) in (1..=4 * ROUNDS).zip(sizes.iter().zip(stacks).cycle()) {
         if sampler.take(*size, MEAN) {

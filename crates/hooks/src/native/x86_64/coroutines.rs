@@ -96,16 +96,32 @@ fn stack_of(coroutines: &Coroutines, stack_pointer: usize) -> usize {
     below.find(|(_, it)| stack_pointer < it.stack_end).map_or(0, |(&start, _)| start)
 }
 
+/// Whether the thread's own calls lie in `stack`: its coroutine was abandoned, and the memory reused.
+fn is_overrun(stack: Range<usize>, own: &[Frame]) -> bool {
+    let mut pointers = own.iter().map(|frame| frame.stack_pointer).filter(|&pointer| pointer != 0);
+    // The outermost call is the highest, so most stacks are ruled out at one end or the other.
+    pointers.clone().next().is_some_and(|highest| highest > stack.start)
+        && pointers.rfind(|&pointer| pointer > stack.start).is_some_and(|pointer| pointer < stack.end)
+}
+
 /// If `to` is on another stack than the running one, swaps their calls. Gives the stack pointer that
 /// the rest of the move starts from: `from`, or 0 after a swap.
-pub(super) fn switch(guard: &Guard, from: usize, to: usize) -> usize {
+pub(super) fn switch(guard: &mut Guard, from: usize, to: usize) -> usize {
     let Some(mut coroutines) = IS_USED.load(Relaxed).then(lock).flatten() else { return from };
-    let (running, target) = (RUNNING.get(), stack_of(&coroutines, to));
+    let (running, depth) = (RUNNING.get(), guard.frames().len());
+    let floor = if running.stack == 0 { depth } else { running.floor.min(depth) };
+    let mut target = stack_of(&coroutines, to);
+    while target != running.stack
+        && coroutines
+            .get(&target)
+            .is_some_and(|it| is_overrun(target..it.stack_end, &guard.frames()[..floor]))
+    {
+        coroutines.remove(&target);
+        target = stack_of(&coroutines, to);
+    }
     if target == running.stack {
         return from;
     }
-    let depth = guard.frames().len();
-    let floor = if running.stack == 0 { depth } else { running.floor.min(depth) };
     if let Some(left) = coroutines.get_mut(&running.stack) {
         left.suspended.clear();
         left.suspended.extend(&guard.frames()[floor..]);

@@ -28,14 +28,14 @@ pub(super) fn start() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn _Unwind_SetIP(context: *mut c_void, landing_pad: usize) {
     shielded(|| {
-        let guard = guard()?;
+        let mut guard = guard()?;
         // SAFETY: that is the function's type, and the context is the caller's.
         let to = unsafe {
             std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void) -> usize>(GET_CFA.address())(
                 context,
             )
         };
-        if unwind(&guard, context as usize, to, Exit::Exception) {
+        if unwind(&mut guard, context as usize, to, Exit::Exception) {
             SKIPS_EXITS.store(true, Relaxed);
         }
         // Nothing says which inlined calls were left too. Closing a live one only gives the rest of

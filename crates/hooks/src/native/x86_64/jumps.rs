@@ -88,11 +88,13 @@ unsafe fn before_longjmp(call: &mut Call) {
 
     // A signal handler that interrupted a hook may be jumping out of it for good.
     if guard().is_none() && signal_frame().is_some_and(|frame| !(call.stack_pointer()..frame).contains(&to)) {
-        abandon_hook();
+        // SAFETY: the jump leaves the handler, and with it the hook under it.
+        unsafe { abandon_hook() };
     }
-    let Some(guard) = guard() else { return };
-    let from = coroutines::switch(&guard, call.stack_pointer(), to);
-    unwind(&guard, from, to, Exit::Unseen);
+    let Some(mut guard) = guard() else { return };
+    crate::malloc::abandon_request();
+    let from = coroutines::switch(&mut guard, call.stack_pointer(), to);
+    unwind(&mut guard, from, to, Exit::Unseen);
     // A function that calls `setjmp` is never inlined, so whatever was inlined into it is over too.
     let depth = depth_without_inlined(guard.frames(), to);
     guard.close_above(depth, Exit::Unseen);
@@ -148,9 +150,9 @@ fn switch_context(call: &Call, target: &ucontext_t) {
     if register(REG_RIP) == coroutine_entry as *const () as usize {
         coroutines::add(register(REG_R14)..register(REG_R15));
     }
-    if let Some(guard) = guard() {
-        let from = coroutines::switch(&guard, call.stack_pointer(), register(REG_RSP));
-        unwind(&guard, from, register(REG_RSP), Exit::Unseen);
+    if let Some(mut guard) = guard() {
+        let from = coroutines::switch(&mut guard, call.stack_pointer(), register(REG_RSP));
+        unwind(&mut guard, from, register(REG_RSP), Exit::Unseen);
     }
 }
 

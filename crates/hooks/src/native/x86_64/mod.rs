@@ -14,6 +14,7 @@ pub(super) use sampler::update as update_sampling;
 pub(super) fn start() {
     exceptions::start();
     jumps::start();
+    timers::look_up();
     sampler::start();
 }
 
@@ -52,7 +53,7 @@ fn depth_without_inlined(frames: &[Frame], stack_pointer: usize) -> usize {
 }
 
 /// Closes the calls that a move from `from` to `to` abandons, and says whether there were any.
-fn unwind(guard: &Guard, from: usize, to: usize, exit: Exit) -> bool {
+fn unwind(guard: &mut Guard, from: usize, to: usize, exit: Exit) -> bool {
     let floor = coroutines::floor().min(guard.frames().len());
     let depth = floor + surviving_depth(&guard.frames()[floor..], from, to);
     let any = depth < guard.frames().len();

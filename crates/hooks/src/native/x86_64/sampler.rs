@@ -137,7 +137,11 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     }
     // Pairs with the store below: the stack's previous user is done with it.
     let Some(index) = IS_STACK_TAKEN.iter().position(|is_taken| !is_taken.swap(true, Acquire)) else {
-        return;
+        // The time still counts, though not under its callers.
+        // SAFETY: the kernel passes both, and the signal is a timer's.
+        let (signal, context) = unsafe { (&*info.cast(), &*context.cast::<ucontext_t>()) };
+        let ip = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+        return emit(signal, &[Key::method(MethodId::NONE), Key::address(ip)], ip);
     };
     // SAFETY: the stack is ours and aligned, and the call preserves `r12`.
     unsafe {
@@ -170,8 +174,12 @@ extern "C" fn take_sample(signal: &TimerSignal, context: &ucontext_t) {
         for (frame, &address) in frames[..depth].iter_mut().rev().zip(named) {
             *frame = Key::address(address);
         }
-        for _ in 0..=signal.overruns.clamp(0, MAX_PERIODS_A_SIGNAL) {
-            emit_sample(&frames[..depth], ip as u64);
-        }
+        emit(signal, &frames[..depth], ip);
     });
+}
+
+fn emit(signal: &TimerSignal, frames: &[Key], ip: usize) {
+    for _ in 0..=signal.overruns.clamp(0, MAX_PERIODS_A_SIGNAL) {
+        emit_sample(frames, ip as u64);
+    }
 }

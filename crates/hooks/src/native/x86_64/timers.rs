@@ -126,6 +126,14 @@ fn thread_id() -> pid_t {
     unsafe { libc::syscall(libc::SYS_gettid) as pid_t }
 }
 
+static PTHREAD_CREATE: Next = Next::in_libc(c"pthread_create");
+static THRD_CREATE: Next = Next::in_libc(c"thrd_create");
+
+pub(super) fn look_up() {
+    PTHREAD_CREATE.address();
+    THRD_CREATE.address();
+}
+
 /// What a new thread is to run. Returned in `rax` and `rdx`.
 #[repr(C)]
 struct Routine {
@@ -155,21 +163,19 @@ unsafe extern "C" fn pthread_create(
     function: usize,
     argument: usize,
 ) -> c_int {
-    static NEXT: Next = Next::in_libc(c"pthread_create");
     type Create = unsafe extern "C" fn(usize, usize, usize, usize) -> c_int;
     // SAFETY: that is the function's type, pointers apart, and the arguments stand for the caller's.
     create_thread(Routine { function, argument }, |function, argument| unsafe {
-        std::mem::transmute::<usize, Create>(NEXT.address())(thread, attributes, function, argument)
+        std::mem::transmute::<usize, Create>(PTHREAD_CREATE.address())(thread, attributes, function, argument)
     })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn thrd_create(thread: usize, function: usize, argument: usize) -> c_int {
-    static NEXT: Next = Next::in_libc(c"thrd_create");
     type Create = unsafe extern "C" fn(usize, usize, usize) -> c_int;
     // SAFETY: that is the function's type, pointers apart, and the arguments stand for the caller's.
     create_thread(Routine { function, argument }, |function, argument| unsafe {
-        std::mem::transmute::<usize, Create>(NEXT.address())(thread, function, argument)
+        std::mem::transmute::<usize, Create>(THRD_CREATE.address())(thread, function, argument)
     })
 }
 
