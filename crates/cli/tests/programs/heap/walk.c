@@ -156,6 +156,8 @@ int main(int argc, char **argv) {
         coroutine.uc_link = &here;
         makecontext(&coroutine, start, 0);
         swapcontext(&here, &coroutine);
-        dlclose(plugin);
+        /* Every other one goes without a hook seeing it, as glibc's own modules do. */
+        void *own_dlclose = dlsym(dlopen("libc.so.6", RTLD_NOW), "dlclose");
+        (i % 2 == 0 && own_dlclose ? (int (*)(void *))own_dlclose : dlclose)(plugin);
     }
 }

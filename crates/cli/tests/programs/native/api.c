@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define EXPECT(condition)                                                                                    \
     do {                                                                                                     \
@@ -140,6 +142,38 @@ static void threads(void) {
     OK(ringtrace_stop());
 }
 
+static volatile int has_forked;
+
+static void *define_and_unload(void *unused) {
+    while (!has_forked) {
+        ringtrace_image other;
+        OK(ringtrace_define_image("other", NULL, &other));
+        /* Failing calls keep the lock busy without filling the table. */
+        for (int i = 0; i < 1000; i++)
+            ringtrace_unload_image(other);
+    }
+    return unused;
+}
+
+static void forks(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, define_and_unload, NULL);
+    for (int i = 0, status; i < 50; i++) {
+        if (!fork())
+            _exit(ringtrace_define_method(image, NULL, "in child", NULL, 0, &first));
+        EXPECT(wait(&status) > 0 && status == 0);
+    }
+    has_forked = 1;
+    pthread_join(thread, NULL);
+}
+
+/* gcc must not take the block for one that is read before it is written. */
+void *allocate(void) {
+    void *block = malloc(8);
+    ringtrace_alloc(block, 8, NULL);
+    return block;
+}
+
 static void sampled(void) {
     OK(ringtrace_start("alloc-sample=10000"));
     for (int i = 0; i < 100000; i++) {
@@ -162,5 +196,6 @@ int main(int argc, char **argv) {
     MODE(masks);
     MODE(again);
     MODE(threads);
+    MODE(forks);
     MODE(sampled);
 }

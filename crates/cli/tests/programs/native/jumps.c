@@ -179,6 +179,30 @@ KEEP void migrate(void) {
     }
 }
 
+KEEP void stay_out(void) { swapcontext(&outer, &home); }
+
+KEEP void abandon(void) {
+    char stack[STACK / 2];
+    prepare(&outer, stack, sizeof stack, NULL);
+    makecontext(&outer, stay_out, 0);
+    swapcontext(&home, &outer);
+}
+
+KEEP void reuse(void) {
+    volatile char room[4096];
+    room[0] = 0;
+    if (!sigsetjmp(target, 0))
+        jump(room[0]);
+    landed();
+}
+
+/* A jump lands where the stack of an abandoned coroutine was. landed: 1 call from reuse. */
+KEEP void abandoned(void) {
+    abandon();
+    reuse();
+    sink++;
+}
+
 KEEP void last(void) { puts("last"); }
 
 /* With no uc_link, the end of the context is the end of the program. */
@@ -201,6 +225,7 @@ int main(int argc, char **argv) {
     MODE(retry);
     MODE(links);
     MODE(migrate);
+    MODE(abandoned);
     MODE(unlinked);
     for (int i = 0; i < 10; i++)
         after();

@@ -91,6 +91,23 @@ fn threads_define_and_call_at_once() {
 }
 
 #[test]
+fn a_child_can_define_whatever_other_threads_were_doing_at_the_fork() {
+    run_mode("forks");
+}
+
+#[test]
+fn the_end_of_recording_malloc_is_said() {
+    let scratch = Scratch::new();
+    let interpreter = link(&scratch, "gcc", &[], &example("interpreter.c"));
+    let script = example("demo.stack");
+    for (option, is_said) in [("--alloc", true), ("--calls", false)] {
+        let notes =
+            record(&scratch, &[option], &[&interpreter, script.to_str().unwrap()]).1["notes"].to_string();
+        assert_eq!(notes.contains("`malloc`"), is_said, "{notes}");
+    }
+}
+
+#[test]
 fn sampled_allocations_give_an_estimate() {
     let report = run_mode("sampled").report("trace.rtrace");
     // About 9,500 samples, so a tenth is ten standard deviations.

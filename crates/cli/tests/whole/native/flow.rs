@@ -79,6 +79,7 @@ fn every_jump(compiler: &str, flags: &[&str]) {
     lands("signal_stacks", "on_signal_stack", 20);
     lands("timeouts", "timeouts", 200);
     lands("retry", "retry", 5);
+    lands("abandoned", "reuse", 1);
     assert_eq!(lands("links", "parent", 3).0, "204\n204\n204\n");
 
     let (_, report) = lands("migrate", "wander", 4);

@@ -1,6 +1,7 @@
 //! C and C++ programs, and runtimes that use the C API.
 
 mod api;
+mod corners;
 mod flow;
 mod libraries;
 mod sampling;
