@@ -13,6 +13,14 @@ mod shared {
     pub(crate) mod table;
 }
 
+#[path = "../../src/unwind/cache.rs"]
+mod cache;
+#[path = "../../src/sys/ranges.rs"]
+mod ranges;
+#[path = "../../src/allocator/sampled.rs"]
+mod sampled;
+
+mod address_models;
 mod models;
 mod sync;
 mod weakening;

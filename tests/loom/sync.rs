@@ -1,4 +1,5 @@
-//! Loom's atomics, with a way to make the ordering on one line of source relaxed.
+//! Loom's atomics, with a way to weaken the operation on one line of source: its ordering becomes
+//! relaxed, or if it is a relaxed read-modify-write, it becomes a load and a store.
 
 use std::panic::Location;
 use std::sync::LazyLock;
@@ -8,7 +9,7 @@ pub(crate) use std::sync::atomic::Ordering;
 pub(crate) const WEAKEN: &str = "RINGTRACE_LOOM_WEAKEN";
 
 #[track_caller]
-fn chosen(ordering: Ordering) -> Ordering {
+fn is_weakened() -> bool {
     static WEAKENED: LazyLock<Option<(String, u32)>> = LazyLock::new(|| {
         let place = std::env::var(WEAKEN).ok()?;
         let (file, line) = place.split_once(':')?;
@@ -16,7 +17,12 @@ fn chosen(ordering: Ordering) -> Ordering {
     });
     let caller = Location::caller();
     let is_here = |(file, line): &(String, u32)| caller.line() == *line && caller.file().ends_with(file);
-    if WEAKENED.as_ref().is_some_and(is_here) { Ordering::Relaxed } else { ordering }
+    WEAKENED.as_ref().is_some_and(is_here)
+}
+
+#[track_caller]
+fn chosen(ordering: Ordering) -> Ordering {
+    if is_weakened() { Ordering::Relaxed } else { ordering }
 }
 
 macro_rules! atomics {
@@ -41,14 +47,37 @@ macro_rules! atomics {
                 self.0.swap(value, chosen(ordering))
             }
 
+            /// Does the operation in two steps, if that is how it is to be weakened.
+            #[track_caller]
+            fn split(&self, ordering: Ordering, change: impl FnOnce($int) -> Option<$int>) -> Option<$int> {
+                let old = (is_weakened() && ordering == Ordering::Relaxed).then(|| self.0.load(ordering))?;
+                change(old).inspect(|&new| self.0.store(new, ordering));
+                Some(old)
+            }
+
             #[track_caller]
             pub(crate) fn fetch_add(&self, value: $int, ordering: Ordering) -> $int {
-                self.0.fetch_add(value, chosen(ordering))
+                let (split, ordering) = (self.split(ordering, |old| Some(old.wrapping_add(value))), chosen(ordering));
+                split.unwrap_or_else(|| self.0.fetch_add(value, ordering))
+            }
+
+            #[track_caller]
+            pub(crate) fn fetch_sub(&self, value: $int, ordering: Ordering) -> $int {
+                self.fetch_add(value.wrapping_neg(), ordering)
+            }
+
+            #[track_caller]
+            pub(crate) fn fetch_or(&self, value: $int, ordering: Ordering) -> $int {
+                let (split, ordering) = (self.split(ordering, |old| Some(old | value)), chosen(ordering));
+                split.unwrap_or_else(|| self.0.fetch_or(value, ordering))
             }
 
             #[track_caller]
             pub(crate) fn compare_exchange(&self, old: $int, new: $int, done: Ordering, failed: Ordering) -> Result<$int, $int> {
-                self.0.compare_exchange(old, new, chosen(done), failed)
+                match self.split(done, |found| (found == old).then_some(new)) {
+                    Some(found) => if found == old { Ok(found) } else { Err(found) },
+                    None => self.0.compare_exchange(old, new, chosen(done), failed),
+                }
             }
 
             #[track_caller]
@@ -65,6 +94,8 @@ macro_rules! atomics {
 }
 
 atomics! {
+    AtomicU8 u8;
     AtomicU32 u32;
     AtomicU64 u64;
+    AtomicUsize usize;
 }

@@ -1,13 +1,26 @@
 //! Shows that the models can fail: each acquire or release in the protocols is made relaxed in turn,
-//! and a model must notice.
+//! and a model must notice. Where there are none, each read-modify-write is split in two instead.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
+/// Each protocol's folder and file, and what marks a line to weaken.
+const FILES: [(&str, &str, &[&str]); 8] = [
+    ("shared", "handoff.rs", ORDERINGS),
+    ("shared", "request.rs", ORDERINGS),
+    ("shared", "ring.rs", ORDERINGS),
+    ("shared", "slots.rs", ORDERINGS),
+    ("shared", "table.rs", ORDERINGS),
+    ("unwind", "cache.rs", ORDERINGS),
+    ("sys", "ranges.rs", ORDERINGS),
+    ("allocator", "sampled.rs", &[".fetch_", ".compare_exchange"]),
+];
+const ORDERINGS: &[&str] = &["Ordering::Acquire", "Ordering::Release"];
+
 /// Each function with an ordering, and the models that must fail without it.
-const NEEDED_BY: [(&str, &str, &[&str]); 21] = [
+const NEEDED_BY: [(&str, &str, &[&str]); 26] = [
     ("ring.rs", "publish", &["wrap_around", "full_ring"]),
     ("ring.rs", "head", &["wrap_around", "full_ring"]),
     ("ring.rs", "release", &["full_ring"]),
@@ -29,12 +42,17 @@ const NEEDED_BY: [(&str, &str, &[&str]); 21] = [
     ("handoff.rs", "borrow", &["borrowing_a_spare_ring"]),
     ("handoff.rs", "put", &["borrowing_a_spare_ring"]),
     ("request.rs", "", &["flushing"]),
+    ("cache.rs", "", &["no_walk_keeps_a_stale_rule"]),
+    ("ranges.rs", "", &["an_image_is_found_while_another_is_unloaded"]),
+    ("sampled.rs", "replace", &["only_the_frees_of_sampled_blocks_are_recorded"]),
+    ("sampled.rs", "insert", &["a_full_bucket_loses_no_free"]),
+    ("sampled.rs", "remove", &["only_the_frees_of_sampled_blocks_are_recorded"]),
 ];
 
 fn fails(model: &str, place: &str) -> bool {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
-        .args(["--exact", &format!("models::{model}")])
+        .args(["--exact", &format!("models::{model}"), &format!("address_models::{model}")])
         .env(crate::sync::WEAKEN, place)
         .env("RUST_BACKTRACE", "0");
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -49,15 +67,15 @@ fn fails(model: &str, place: &str) -> bool {
 #[test]
 fn every_ordering_is_needed() {
     let (mut tried, mut unnoticed) = (0, Vec::new());
-    for file in ["handoff.rs", "request.rs", "ring.rs", "slots.rs", "table.rs"] {
+    for (folder, file, marks) in FILES {
         let source =
-            std::fs::read_to_string(format!("{}/src/shared/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            std::fs::read_to_string(format!("{}/src/{folder}/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let mut function = "";
         for (index, line) in source.lines().enumerate() {
             if let Some((_, rest)) = line.split_once(" fn ") {
                 function = rest.split(['(', '<']).next().unwrap();
             }
-            if line.contains("Ordering::Acquire") || line.contains("Ordering::Release") {
+            if marks.iter().any(|mark| line.contains(mark)) {
                 let entry =
                     NEEDED_BY.iter().find(|entry| entry.0 == file && ["", function].contains(&entry.1));
                 let place = format!("{file}:{}", index + 1);
