@@ -377,3 +377,21 @@ fn flushing() {
         asker.join().unwrap();
     });
 }
+
+#[test]
+fn a_count_of_ended_calls_is_never_taken_for_another_gap() {
+    model(|world| {
+        world.register(1);
+        let dropper = spawn(world, |world| {
+            let writer = world.writer(&world.slots[0]);
+            for gap in 1..=2 {
+                writer.write(&[gap]);
+                writer.slot.note_closed_in_gap(10 * gap);
+            }
+        });
+        let (slot, head) = (&world.slots[0], world.slots[0].indices.head());
+        assert!([0, 10 * head].contains(&slot.closed_in_gap(head)));
+        dropper.join().unwrap();
+        assert_eq!((slot.closed_in_gap(1), slot.closed_in_gap(2)), (0, 20));
+    });
+}
