@@ -169,6 +169,7 @@ impl Sink for Analysis {
 
     fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
         self.calls.settle_pauses(self.managed.pauses(), process, Some(time_ns));
+        self.managed.watermark(process, time_ns);
         self.heap.watermark(catalog, process, time_ns)
     }
 

@@ -39,6 +39,27 @@ pub struct Lock {
     pub failed: u64,
     pub wait_ns: u64,
     pub max_wait_ns: u64,
+    /// The longest wait first.
+    pub objects: Vec<LockObject>,
+}
+
+/// The part of a [`Lock`]'s contention that was for one object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct LockObject {
+    pub pid: u32,
+    /// At the time. 0 stands for all objects past the limit.
+    pub address: u64,
+    pub contentions: u64,
+    pub wait_ns: u64,
+    pub max_wait_ns: u64,
+}
+
+impl LockObject {
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.contentions += other.contentions;
+        crate::add(&mut self.wait_ns, other.wait_ns);
+        self.max_wait_ns = self.max_wait_ns.max(other.max_wait_ns);
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -79,6 +100,18 @@ pub struct Generation {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Handles {
     pub kind: &'static str,
+    pub created: u64,
+    pub freed: u64,
+    /// The most that one process had at a time.
+    pub max_live: u64,
+    /// The busiest first.
+    pub sites: Vec<HandleSite>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct HandleSite {
+    /// Innermost first.
+    pub stack: Vec<String>,
     pub created: u64,
     pub freed: u64,
 }

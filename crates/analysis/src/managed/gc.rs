@@ -77,7 +77,6 @@ pub(super) struct Collector {
     collecting: FxHashMap<(ThreadId, u8), u64>,
     finalizing: FxHashMap<ThreadId, u64>,
     generations: BTreeMap<u8, Generation>,
-    handles: BTreeMap<u8, Handles>,
 }
 
 impl Collector {
@@ -92,8 +91,6 @@ impl Collector {
             }
             ManagedEvent::GcMoves { pairs } => self.totals.moved_objects += pairs.len() as u64 / 2,
             ManagedEvent::GcRoots { pairs } => self.totals.roots += pairs.len() as u64 / 2,
-            ManagedEvent::HandleCreated { kind, .. } => self.handles.entry(kind).or_default().created += 1,
-            ManagedEvent::HandleFreed { kind, .. } => self.handles.entry(kind).or_default().freed += 1,
             ManagedEvent::Finalize { object: 0, .. } => {}
             ManagedEvent::Finalize { is_end: false, .. } => {
                 self.totals.finalized_objects += 1;
@@ -139,7 +136,7 @@ impl Collector {
         }
     }
 
-    pub fn summarize(&self, catalog: &Catalog, scope: &Scope) -> Gc {
+    pub fn summarize(&self, catalog: &Catalog, scope: &Scope, handles: Vec<Handles>) -> Gc {
         let mut pauses = Vec::new();
         for (index, of_process) in self.pauses.processes.iter().enumerate() {
             let process = ProcessId::from_index(index);
@@ -151,10 +148,6 @@ impl Collector {
             }));
         }
         pauses.sort_by_key(|pause| pause.start_ns);
-        let name_of = |kind: u8| {
-            let names = ["weak", "weak, tracking resurrection", "normal", "pinned"];
-            names.get(usize::from(kind)).copied().unwrap_or("other")
-        };
         Gc {
             stopped_ns: sum(pauses.iter().map(|pause| pause.duration_ns)),
             pauses,
@@ -163,7 +156,7 @@ impl Collector {
                 .iter()
                 .map(|(&generation, it)| Generation { generation, ..*it })
                 .collect(),
-            handles: self.handles.iter().map(|(&kind, it)| Handles { kind: name_of(kind), ..*it }).collect(),
+            handles,
             ..self.totals
         }
     }

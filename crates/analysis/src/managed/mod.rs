@@ -2,6 +2,7 @@
 
 pub(crate) mod data;
 mod gc;
+mod handles;
 mod loading;
 mod sites;
 
@@ -10,6 +11,7 @@ use ringtrace::{Catalog, ProcessId, ThreadId};
 
 use self::gc::Collector;
 pub(crate) use self::gc::Pauses;
+use self::handles::HandleUse;
 use self::loading::{Compiler, Loader};
 use self::sites::{Monitors, Site, Throws};
 use crate::calls::Calls;
@@ -18,6 +20,7 @@ use crate::{Clauses, MethodStats, Report, Scope};
 #[derive(Debug, Default)]
 pub(crate) struct Managed {
     collector: Collector,
+    handles: HandleUse,
     compiler: Compiler,
     loader: Loader,
     throws: Throws,
@@ -42,8 +45,15 @@ impl Managed {
             ManagedEvent::Clause { kind: 1, .. } => self.clauses.filter += 1,
             ManagedEvent::Clause { kind: 2, .. } => self.clauses.finally += 1,
             ManagedEvent::Clause { .. } => self.clauses.fault += 1,
-            ManagedEvent::Monitor { class, stack, action, .. } => {
-                self.monitors.add(thread, time, action, (class, Site::new(stack, call_path)));
+            ManagedEvent::Monitor { class, stack, action, object } => {
+                let object = (catalog.process(process).pid, object);
+                self.monitors.add(thread, time, action, (class, Site::new(stack, call_path)), object);
+            }
+            ManagedEvent::HandleCreated { stack, kind, .. } => {
+                self.handles.add(process, time, kind, Site::new(stack, call_path), false);
+            }
+            ManagedEvent::HandleFreed { stack, kind, .. } => {
+                self.handles.add(process, time, kind, Site::new(stack, call_path), true);
             }
             _ => {
                 self.collector.add(process, thread, time, event);
@@ -51,6 +61,10 @@ impl Managed {
                 self.loader.add(catalog, process, time, event);
             }
         }
+    }
+
+    pub fn watermark(&mut self, process: ProcessId, time: u64) {
+        self.handles.watermark(process, time);
     }
 
     pub fn pauses(&self) -> &Pauses {
@@ -61,7 +75,7 @@ impl Managed {
         report.exceptions = self.throws.summarize(catalog, calls);
         report.clauses = self.clauses;
         report.locks = self.monitors.summarize(catalog, calls);
-        report.gc = self.collector.summarize(catalog, scope);
+        report.gc = self.collector.summarize(catalog, scope, self.handles.summarize(catalog, calls));
         report.jit = self.compiler.summarize(catalog);
         report.metadata = self.loader.summarize(catalog);
     }

@@ -7,7 +7,7 @@ use ringtrace::{Catalog, ClassId, MethodId, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::calls::Calls;
-use crate::{ExceptionType, Lock, ThrowSite, add};
+use crate::{ExceptionType, Lock, LockObject, ThrowSite, add};
 
 /// A site is told from others by this many of its innermost frames.
 const SITE_FRAMES: usize = 64;
@@ -24,7 +24,7 @@ impl Site {
         if stack == StackId::NONE { Self::CallPath(call_path) } else { Self::Stack(stack) }
     }
 
-    fn names<'a>(self, catalog: &'a Catalog, calls: &Calls) -> Vec<&'a str> {
+    pub fn names<'a>(self, catalog: &'a Catalog, calls: &Calls) -> Vec<&'a str> {
         let name = |id: MethodId| catalog.method(id).name.as_str();
         match self {
             Self::Stack(stack) => catalog.frames(stack).take(SITE_FRAMES).map(name).collect(),
@@ -33,7 +33,7 @@ impl Site {
     }
 }
 
-fn owned(names: Vec<&str>) -> Vec<String> {
+pub(super) fn owned(names: Vec<&str>) -> Vec<String> {
     names.into_iter().map(String::from).collect()
 }
 
@@ -63,42 +63,73 @@ impl Throws {
     }
 }
 
+/// The type of a lock, and where it was waited for.
+type Place = (ClassId, Site);
+/// A pid, and an address in that process.
+type Object = (u32, u64);
+
 #[derive(Debug, Default)]
 pub(super) struct Monitors {
-    locks: FxHashMap<(ClassId, Site), Lock>,
-    waiting: FxHashMap<ThreadId, ((ClassId, Site), u64)>,
+    /// How many waits ended with the lock, and how many without.
+    outcomes: FxHashMap<Place, [u64; 2]>,
+    objects: FxHashMap<(Place, Object), LockObject>,
+    waiting: FxHashMap<ThreadId, (Place, Object, u64)>,
 }
 
 impl Monitors {
     const CONTENDED: u8 = 1;
     const ACQUIRED: u8 = 2;
+    const MAX_OBJECTS: usize = 100_000;
 
-    pub fn add(&mut self, thread: ThreadId, time: u64, action: u8, key: (ClassId, Site)) {
+    pub fn add(&mut self, thread: ThreadId, time: u64, action: u8, place: Place, object: Object) {
         if action == Self::CONTENDED {
-            self.locks.entry(key).or_default().contentions += 1;
-            self.waiting.insert(thread, (key, time));
+            self.object(place, object).contentions += 1;
+            self.waiting.insert(thread, (place, object, time));
             return;
         }
-        let (key, since) = self.waiting.remove(&thread).unwrap_or((key, time));
-        let lock = self.locks.entry(key).or_default();
-        *if action == Self::ACQUIRED { &mut lock.acquired } else { &mut lock.failed } += 1;
-        add(&mut lock.wait_ns, time.saturating_sub(since));
-        lock.max_wait_ns = lock.max_wait_ns.max(time.saturating_sub(since));
+        let (place, object, since) = self.waiting.remove(&thread).unwrap_or((place, object, time));
+        self.outcomes.entry(place).or_default()[usize::from(action != Self::ACQUIRED)] += 1;
+        let wait_ns = time.saturating_sub(since);
+        self.object(place, object).absorb(&LockObject {
+            wait_ns,
+            max_wait_ns: wait_ns,
+            ..LockObject::default()
+        });
+    }
+
+    fn object(&mut self, place: Place, object: Object) -> &mut LockObject {
+        let has_room = self.objects.len() < Self::MAX_OBJECTS || self.objects.contains_key(&(place, object));
+        self.objects.entry((place, if has_room { object } else { (object.0, 0) })).or_default()
     }
 
     pub fn summarize(&self, catalog: &Catalog, calls: &Calls) -> Vec<Lock> {
-        let mut merged = BTreeMap::<(&str, Vec<&str>), Lock>::new();
-        for (&(class, site), part) in &self.locks {
-            let lock = merged.entry((&catalog.class(class).name, site.names(catalog, calls))).or_default();
-            lock.contentions += part.contentions;
-            lock.acquired += part.acquired;
-            lock.failed += part.failed;
-            add(&mut lock.wait_ns, part.wait_ns);
-            lock.max_wait_ns = lock.max_wait_ns.max(part.max_wait_ns);
+        let mut by_place = FxHashMap::<Place, Vec<_>>::default();
+        self.objects
+            .iter()
+            .for_each(|(&(place, object), part)| by_place.entry(place).or_default().push((object, part)));
+        let mut merged = BTreeMap::<(&str, Vec<&str>), (Lock, BTreeMap<Object, LockObject>)>::new();
+        for (place @ (class, site), parts) in by_place {
+            let (lock, objects) =
+                merged.entry((&catalog.class(class).name, site.names(catalog, calls))).or_default();
+            let [acquired, failed] = self.outcomes.get(&place).copied().unwrap_or_default();
+            lock.acquired += acquired;
+            lock.failed += failed;
+            for ((pid, address), part) in parts {
+                objects
+                    .entry((pid, address))
+                    .or_insert(LockObject { pid, address, ..LockObject::default() })
+                    .absorb(part);
+                lock.contentions += part.contentions;
+                add(&mut lock.wait_ns, part.wait_ns);
+                lock.max_wait_ns = lock.max_wait_ns.max(part.max_wait_ns);
+            }
         }
-        let describe =
-            |((name, stack), lock): ((&str, _), _)| Lock { name: name.into(), stack: owned(stack), ..lock };
-        let mut locks: Vec<_> = merged.into_iter().map(describe).collect();
+        let mut locks = Vec::new();
+        for ((name, stack), (lock, objects)) in merged {
+            let mut objects: Vec<_> = objects.into_values().collect();
+            objects.sort_by_key(|object| Reverse((object.wait_ns, object.contentions)));
+            locks.push(Lock { name: name.into(), stack: owned(stack), objects, ..lock });
+        }
         locks.sort_by_key(|lock| Reverse((lock.wait_ns, lock.contentions)));
         locks
     }

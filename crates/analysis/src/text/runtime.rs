@@ -1,10 +1,11 @@
 //! What a managed runtime did, as text.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io;
 
 use super::{Page, Table, bytes, count, counted, duration, moment, percent, pid, unless_zero};
-use crate::{Clauses, Gc, Metadata, Report, sum};
+use crate::{Clauses, Gc, HandleSite, LockObject, Metadata, Report, sum};
 
 const LONGEST_PAUSES: usize = 3;
 
@@ -34,11 +35,8 @@ pub(super) fn gc(page: &mut Page, report: &Report) -> io::Result<()> {
     let mut pauses: Vec<_> = gc.pauses.iter().collect();
     pauses.sort_by_key(|pause| Reverse(pause.duration_ns));
     // Asked for by name, the section lists as many as any other table.
-    let most = if page.options().sections.is_empty() && page.rows() != usize::MAX {
-        LONGEST_PAUSES
-    } else {
-        page.rows()
-    };
+    let is_brief = page.options().sections.is_empty() && page.rows() != usize::MAX;
+    let most = if is_brief { LONGEST_PAUSES } else { page.rows() };
     let mut table = Table::new(&[">longest pauses", ">start", ">pid", "generation"]);
     for pause in pauses.iter().take(most) {
         table.row([
@@ -58,9 +56,17 @@ pub(super) fn gc(page: &mut Page, report: &Report) -> io::Result<()> {
         ))?;
     }
 
-    let mut table = Table::new(&[">created", ">freed", "GC handles"]);
+    let mut table = Table::new(&[">created", ">freed", ">most live", "GC handles"]);
     for handles in &gc.handles {
-        table.row([count(handles.created), count(handles.freed), handles.kind.into()]);
+        table.row([
+            count(handles.created),
+            count(handles.freed),
+            count(handles.max_live),
+            handles.kind.into(),
+        ]);
+        if !is_brief {
+            handle_sites(&mut table, page, &handles.sites);
+        }
     }
     page.table(&table)?;
     let facts = [
@@ -78,6 +84,19 @@ pub(super) fn gc(page: &mut Page, report: &Report) -> io::Result<()> {
     ];
     let facts: Vec<_> = facts.into_iter().filter(|(amount, _)| *amount > 0).map(|(_, fact)| fact).collect();
     if facts.is_empty() { Ok(()) } else { page.line(facts.join(" · ")) }
+}
+
+fn handle_sites(table: &mut Table, page: &Page, sites: &[HandleSite]) {
+    let known: Vec<_> = sites.iter().filter_map(|site| Some((site, site.stack.split_first()?))).collect();
+    for &(site, (innermost, callers)) in known.iter().take(page.rows()) {
+        let [created, freed] = [site.created, site.freed].map(|number| unless_zero(number, count));
+        table.row([created, freed, String::new(), format!("  {innermost}")]);
+        table.stack(callers);
+    }
+    if known.len() > page.rows() {
+        let more = counted((known.len() - page.rows()) as u64, "more site");
+        table.detail(format!("… {more}{}", page.flag_advice("--top N")));
+    }
 }
 
 pub(super) fn exceptions(page: &mut Page, report: &Report) -> io::Result<()> {
@@ -129,7 +148,28 @@ pub(super) fn locks(page: &mut Page, report: &Report) -> io::Result<()> {
         table.stack(&lock.stack);
     }
     page.table(&table)?;
-    page.left_out(report.locks.len(), "sites")
+    page.left_out(report.locks.len(), "sites")?;
+    lock_objects(page, report)
+}
+
+fn lock_objects(page: &mut Page, report: &Report) -> io::Result<()> {
+    let mut merged = BTreeMap::<_, LockObject>::new();
+    for lock in &report.locks {
+        for part in &lock.objects {
+            let name = if part.address == 0 { "" } else { lock.name.as_str() };
+            merged.entry((part.pid, part.address, name)).or_default().absorb(part);
+        }
+    }
+    let mut objects: Vec<_> = merged.into_iter().collect();
+    objects.sort_by_key(|(_, object)| Reverse((object.wait_ns, object.contentions)));
+    let mut table = Table::new(&[">waited", ">worst", ">contended", ">pid", "object"]);
+    for &((process, address, name), object) in objects.iter().take(page.rows()) {
+        let label = if address == 0 { "[further objects]".into() } else { format!("{name} at {address:#x}") };
+        let [waited, worst] = [object.wait_ns, object.max_wait_ns].map(duration);
+        table.row([waited, worst, count(object.contentions), pid(report, process), label]);
+    }
+    page.table(&table)?;
+    page.left_out(objects.len(), "objects")
 }
 
 pub(super) fn jit(page: &mut Page, report: &Report) -> io::Result<()> {

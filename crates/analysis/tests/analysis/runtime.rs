@@ -82,6 +82,45 @@ fn a_site_is_the_events_stack_or_else_the_open_calls() {
 }
 
 #[test]
+fn the_most_live_handles_go_by_time_and_not_by_thread() {
+    let stack = StackId::NONE;
+    let made = |handle| Event::Managed(ManagedEvent::HandleCreated { stack, kind: 2, handle, object: 8 });
+    let freed = |handle| Event::Managed(ManagedEvent::HandleFreed { stack, kind: 2, handle });
+    let mut trace = Trace::new();
+    trace.push(10, made(1)).push(20, made(2)).push(30, made(3)).push(50, made(4)).push(70, made(5));
+    trace.start_thread("finalizer");
+    // The first is of a handle that is older than the trace.
+    trace.push(5, freed(9)).push(40, freed(1)).push(45, freed(2)).push(60, freed(3));
+    let [handles] = &trace.report().gc.handles[..] else { panic!() };
+    assert_eq!((handles.kind, handles.created, handles.freed, handles.max_live), ("normal", 5, 4, 3));
+}
+
+#[test]
+fn contention_is_split_by_object() {
+    let mut trace = Trace::new();
+    let (class, stack) = (trace.class("Gate"), trace.stack(&["main"]));
+    let monitor = |action, object| Event::Managed(ManagedEvent::Monitor { class, stack, action, object });
+    // The second object moves during the wait for it.
+    for (start, end, before, after) in [(0, 10, 8, 8), (20, 70, 16, 800), (80, 100, 8, 8)] {
+        trace.push(start, monitor(1, before)).push(end, monitor(2, after));
+    }
+    let [lock] = &trace.report().locks[..] else { panic!() };
+    let objects = lock.objects.iter().map(|it| (it.address, it.contentions, it.wait_ns, it.max_wait_ns));
+    assert_eq!(Vec::from_iter(objects), [(16, 1, 50, 50), (8, 2, 30, 20)]);
+}
+
+#[test]
+fn objects_past_the_limit_are_summed() {
+    let mut trace = Trace::new();
+    let (class, stack) = (trace.class("Gate"), trace.stack(&["main"]));
+    for object in 1..=100_007 {
+        trace.push(object, Event::Managed(ManagedEvent::Monitor { class, stack, action: 1, object }));
+    }
+    let [lock] = &trace.report().locks[..] else { panic!() };
+    assert_eq!((lock.contentions, lock.objects[0].address, lock.objects[0].contentions), (100_007, 0, 7));
+}
+
+#[test]
 fn precompiled_code_is_mentioned_only_if_it_hides_calls() {
     let mut trace = Trace::new();
     for (name, duration_ns, precompiled) in

@@ -1,6 +1,6 @@
 //! MLPD: files of Mono's log profiler in our report, and ours in Mono's two readers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::sync::LazyLock;
 
@@ -113,6 +113,11 @@ fn the_report_of_a_stock_file_agrees_with_mprof_report() {
         entries(&ours["gc"]["handles"]).map(|kind| vec![number(&kind["created"]), number(&kind["freed"])]);
     // It leaves out the fourth kind, pinned handles.
     assert_eq!(figures.take(3).collect::<Vec<_>>(), handles);
+    let objects = entries(&ours["locks"]).flat_map(|lock| entries(&lock["objects"]));
+    let objects: BTreeSet<_> = objects.map(|object| format!("{:#x}", number(&object["address"]))).collect();
+    let locked = theirs.all_after("Lock object ").map(|line| line.split(':').next().unwrap().to_owned());
+    assert!(!objects.is_empty());
+    assert_eq!(objects, locked.collect());
 
     assert_eq!(
         ours["samples"]["count"],
