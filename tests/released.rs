@@ -89,7 +89,7 @@ fn batches() -> Vec<Batch> {
         M::Image { image, is_unload: false },
         M::Assembly { image, is_unload: false, assembly: 3, name: "app, Version=1.0" },
         M::ClassLoaded { class },
-        M::VtableLoaded { class, domain: 1 },
+        M::VtableLoaded { class, domain: 1, address: 0 },
         M::Jit { method, code_address: 0x9000, code_size: 64, duration_ns: 30, precompiled: false },
         M::CodeBuffer { kind: 5, address: 0xa000, size: 8, name: "trampoline" },
         M::Throw { class, stack, object },
@@ -130,9 +130,14 @@ fn batches() -> Vec<Batch> {
     events.chunks(4).chain([&repeats[..]]).map(batch).collect()
 }
 
+/// Decoded, since a later version may add fields to an event.
+fn events_of(batches: &[Batch]) -> Vec<(ThreadId, Vec<(u64, Event<'_>)>)> {
+    batches.iter().map(|batch| (batch.thread(), batch.iter().collect())).collect()
+}
+
 fn assert_holds_the_sample(trace: &support::Trace) {
     let (read, expected) = (&trace.catalog, catalog());
-    assert_eq!((&trace.batches, read.notes()), (&batches(), expected.notes()));
+    assert_eq!((events_of(&trace.batches), read.notes()), (events_of(&batches()), expected.notes()));
     assert!(read.processes().eq(expected.processes()) && read.threads().eq(expected.threads()));
     assert!(read.images().eq(expected.images()) && read.classes().eq(expected.classes()));
     assert!(read.instances().eq(expected.instances()) && read.methods().eq(expected.methods()));

@@ -52,8 +52,8 @@ records! {
     51 Assembly { image: ImageId, is_unload: bool, assembly: u64, name: &'a str, }
     /// A class is loaded.
     52 ClassLoaded { class: ClassId, }
-    /// A class gets its vtable in a domain.
-    53 VtableLoaded { class: ClassId, domain: u64, }
+    /// A class gets its vtable in a domain. `address` is the key of its range of static roots.
+    53 VtableLoaded { class: ClassId, domain: u64, address: u64, }
     /// A domain is loaded or unloaded.
     54 Domain { is_unload: bool, domain: u64, }
     /// A domain gets its name.

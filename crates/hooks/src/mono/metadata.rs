@@ -123,8 +123,8 @@ pub(super) fn announce_classes() {
 fn vtable_loaded(vtable: MonoVTable) {
     // A heap snapshot cannot name classes while the world is stopped, so it relies on this.
     let class = names::object_class_id(mono_vtable_class(vtable));
-    Events::CLASSES
-        .emit(ManagedEvent::VtableLoaded { class, domain: id(mono_vtable_domain_internal(vtable)) });
+    let domain = id(mono_vtable_domain_internal(vtable));
+    Events::CLASSES.emit(ManagedEvent::VtableLoaded { class, domain, address: vtable.address() as u64 });
     if Events::FIELDS.is_on() {
         fields::name_statics(vtable);
     }

@@ -113,6 +113,8 @@ pub mod counter {
     pub const VARIANCE_BITS: u32 = 0xf000_0000;
     /// The one section whose counters have a category.
     pub const PERFORMANCE: u32 = 0x8000;
+    pub const PROFILER: u32 = 1 << 16;
+    pub const MONOTONIC: u32 = 1 << 28;
     pub const VARIABLE: u32 = 1 << 30;
 
     pub const I32: u32 = 0;

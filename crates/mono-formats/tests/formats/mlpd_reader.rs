@@ -107,6 +107,34 @@ fn every_version_gives_the_same_events() {
     }
 }
 
+/// A 32-bit Mono takes differences in 32 bits, so they wrap around, and may sign-extend a base.
+#[test]
+fn four_byte_pointers_wrap_at_their_width() {
+    let mut bytes = header(17);
+    bytes[7] = 4;
+    // In the next buffer these come from bases in the upper half of memory.
+    let definitions: [&[u8]; 4] = [
+        b"\x43\0\x10\0\0T:A ()\0",
+        b"\x22\0\x01\x07\0T\0",
+        b"\x22\0\x07\x08\0\x07",
+        b"\x37\0\x01\x80\x02word\0\x02\0\x80\x80\x80\x80\x04\x01",
+    ];
+    bytes.extend(buffer(9, 1, &definitions));
+    // A word-sized counter rises by 2^31 - 1 and then by 1.
+    let counts = b"\x47\x01\x01\x02\xff\xff\xff\xff\x07\0\x47\x01\x01\x02\x01\0";
+    let mut events = buffer(1, 10, &[b"\x23\x01\x20", b"\x00\x01\x18\x02\x10", counts]);
+    for (offset, base) in [(16, 0xffff_fff0u64), (24, 0xffff_ffff_f000_0000), (40, 0xffff_fff0)] {
+        events[offset..offset + 8].copy_from_slice(&base.to_le_bytes());
+    }
+    bytes.extend(events);
+    let read = Transcript::of(&bytes).unwrap();
+    let mut used: Vec<_> = read.lines().into_iter().filter(|line| !line.starts_with("load")).collect();
+    used.sort_unstable();
+    let expected =
+        ["alloc T 0x80000010 16 T:A ()", "count word -2147483648", "count word 2147483647", "enter T:A ()"];
+    assert_eq!((used, read.problems().as_str()), (expected.into(), ""));
+}
+
 #[test]
 fn other_versions_are_refused() {
     for version in [12, 18] {

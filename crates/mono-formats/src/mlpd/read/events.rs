@@ -199,8 +199,8 @@ impl Reading<'_> {
                 Managed::Image { image: self.names.image(image), is_unload: false }
             }
             Record::Class { class, .. } => Managed::ClassLoaded { class: self.names.class(class) },
-            Record::Vtable { class, domain, .. } => {
-                Managed::VtableLoaded { class: self.names.class(class), domain }
+            Record::Vtable { vtable, class, domain } => {
+                Managed::VtableLoaded { class: self.names.class(class), domain, address: vtable }
             }
             Record::Sample { thread, address } => return self.sample(time, thread, address, &lists.frames),
             Record::ThreadNamed { thread, name } => {

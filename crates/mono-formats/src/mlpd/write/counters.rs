@@ -26,7 +26,7 @@ struct State {
 #[derive(Default)]
 pub struct Counters {
     states: Vec<State>,
-    readings: u64,
+    pub readings: u64,
     /// The time of the event that further values can join.
     open_since: Option<u64>,
 }

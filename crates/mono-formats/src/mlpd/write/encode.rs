@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 
+use super::tally::Tally;
 use crate::mlpd::decode::Decoder;
-use crate::mlpd::layout::{Head, VERSION};
+use crate::mlpd::layout::{Head, VERSION, tag};
 use crate::mlpd::record::Lists;
 
 /// A buffer ends after the event that passes this, which keeps it near Mono's 64 KiB.
@@ -21,6 +22,7 @@ pub struct Encoder {
     method: u64,
     has_object_base: bool,
     call_room: Box<CallRoom>,
+    pub tally: Tally,
 }
 
 struct CallRoom([u8; 4096]);
@@ -35,6 +37,8 @@ impl Default for CallRoom {
 pub struct Calls<'a> {
     room: &'a mut [u8],
     used: usize,
+    /// The enters, and above them the leaves: one register for both.
+    counts: u64,
     time: u64,
     method: u64,
 }
@@ -58,6 +62,7 @@ impl Calls<'_> {
         let word = u64::from(tag) | step_bytes << 8 | jump_bytes << (16 + 8 * long_step);
         room.copy_from_slice(&word.to_le_bytes());
         self.used += (3 + long_step + second + third) as usize;
+        self.counts += if tag == tag::ENTER { 1 } else { 1 << 32 };
         (self.time, self.method) = (time, method);
         true
     }
@@ -96,16 +101,26 @@ impl Encoder {
     /// Lets `fill` add enters and leaves.
     #[inline(always)]
     pub fn calls<T>(&mut self, fill: impl FnOnce(&mut Calls<'_>) -> T) -> T {
-        let mut calls = Calls { room: &mut self.call_room.0, used: 0, time: self.time, method: self.method };
+        let mut calls =
+            Calls { room: &mut self.call_room.0, used: 0, counts: 0, time: self.time, method: self.method };
         let result = fill(&mut calls);
+        self.tally.add(tag::ENTER, calls.counts & u64::from(u32::MAX));
+        self.tally.add(tag::LEAVE, calls.counts >> 32);
         (self.time, self.method) = (calls.time, calls.method);
         self.bytes.extend_from_slice(&calls.room[..calls.used]);
         result
     }
 
     pub fn event(&mut self, tag: u8, time: u64) -> &mut Self {
+        self.tally.add(tag, 1);
         let step = time.wrapping_sub(std::mem::replace(&mut self.time, time));
         self.byte(tag).unsigned(step)
+    }
+
+    /// Begins a load, unload or name event.
+    pub fn metadata(&mut self, tag: u8, time: u64, subject: u8) -> &mut Self {
+        self.tally.add_metadata(tag, subject);
+        self.event(tag, time).byte(subject)
     }
 
     #[inline]

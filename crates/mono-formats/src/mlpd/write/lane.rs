@@ -11,6 +11,8 @@ use super::snapshot::Snapshot;
 use super::{Clock, DEFAULT_MAX_FRAMES, Sync, WriterOptions};
 use crate::mlpd::layout::{NAMED_CODE_BUFFER, subject, tag};
 
+/// The source of root ranges whose key is a vtable.
+const STATIC_FIELDS: u8 = 3;
 const WORLD_STOPPED: u8 = 7;
 const WORLD_RESTARTED: u8 = 9;
 /// `mprof-report` stops reading at a later one.
@@ -254,6 +256,7 @@ impl Lane {
                 pairs.iter().fold(to, |to, &[slot, object]| to.pointer(slot).object(object));
             }
             Managed::RootsAdded { start, size, source, key, label } => {
+                let key = if source == STATIC_FIELDS { shared.ledger.vtable_at(key, time) } else { key };
                 to.event(tag::ROOTS_ADDED, time)
                     .pointer(start)
                     .unsigned(size)
@@ -319,27 +322,29 @@ impl Lane {
         match event {
             Managed::Image { image, is_unload: false } => ledger.image_loaded(image, time),
             Managed::Image { image, is_unload: true } => {
-                to.event(tag::UNLOAD, time).byte(subject::IMAGE).pointer(ledger.image(image, time));
+                to.metadata(tag::UNLOAD, time, subject::IMAGE).pointer(ledger.image(image, time));
                 // The two readers disagree on this event's length, which is harmless only at the end of a buffer.
                 to.text(image_file(catalog, image)).seal(&mut self.queue);
             }
             Managed::Assembly { image, is_unload, assembly, name } => {
-                to.event(change(is_unload), time).byte(subject::ASSEMBLY).pointer(assembly);
+                to.metadata(change(is_unload), time, subject::ASSEMBLY).pointer(assembly);
                 to.pointer(ledger.image(image, time)).text(name);
             }
             Managed::ClassLoaded { class } => ledger.class_loaded(catalog, class, time),
-            Managed::VtableLoaded { class, domain } => ledger.vtable_loaded(catalog, class, domain, time),
+            Managed::VtableLoaded { class, domain, address } => {
+                ledger.vtable_loaded(catalog, class, domain, address, time)
+            }
             Managed::Domain { is_unload, domain } => {
-                to.event(change(is_unload), time).byte(subject::DOMAIN).pointer(domain);
+                to.metadata(change(is_unload), time, subject::DOMAIN).pointer(domain);
             }
             Managed::DomainNamed { domain, name } => {
-                to.event(tag::NAME, time).byte(subject::DOMAIN).pointer(domain).text(name);
+                to.metadata(tag::NAME, time, subject::DOMAIN).pointer(domain).text(name);
             }
             Managed::Context { is_unload, context, domain } => {
-                to.event(change(is_unload), time).byte(subject::CONTEXT).pointer(context).pointer(domain);
+                to.metadata(change(is_unload), time, subject::CONTEXT).pointer(context).pointer(domain);
             }
             Managed::Thread { is_end, .. } => {
-                to.event(change(is_end), time).byte(subject::THREAD).pointer(self.key);
+                to.metadata(change(is_end), time, subject::THREAD).pointer(self.key);
                 self.calls.shrink_to_fit();
             }
             Managed::AotId { id } if is_guid(id) => {

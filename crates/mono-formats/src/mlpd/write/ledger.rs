@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Write};
 
 use ringtrace::{Catalog, ClassId, CounterId, ImageId, MethodId, StackId};
+use rustc_hash::FxHashMap;
 
 use super::counters::{Counters, Value};
 use super::encode::Encoder;
@@ -24,7 +25,7 @@ pub fn method_key(method: MethodId) -> u64 {
     method.index() as u64 + 1
 }
 
-/// Also the key of the class's first vtable. Further vtables take the odd numbers.
+/// Also the key of the class's first vtable. Further ones, and those with static roots, take the odd numbers.
 fn class_key(class: ClassId) -> u64 {
     class.index() as u64 * 2 + 2
 }
@@ -43,7 +44,16 @@ impl Default for Since {
 struct ClassState {
     class: Since,
     vtable: Since,
+    /// What its objects go by, once `vtable` is set.
+    vtable_key: u64,
     has_loaded_vtable: bool,
+}
+
+/// The latest vtable at an address in the program.
+struct VtableAt {
+    key: u64,
+    /// When; `None` while only its static roots are known.
+    loaded: Option<u64>,
 }
 
 pub enum Entry {
@@ -70,6 +80,7 @@ pub struct Ledger {
     written_code: Vec<(u64, u64)>,
     described_counters: Vec<Since>,
     further_vtables: u64,
+    vtables_at: FxHashMap<u64, VtableAt>,
     has_missing_class: bool,
     code: Code,
     samples: Samples,
@@ -123,18 +134,39 @@ impl Ledger {
         self.add(time, Entry::Class(class));
     }
 
-    pub fn vtable_loaded(&mut self, catalog: &Catalog, class: ClassId, domain: u64, time: u64) {
-        let state = slot(&mut self.classes, class.index());
-        let key = if std::mem::replace(&mut state.has_loaded_vtable, true) {
-            self.further_vtables += 1;
-            MISSING + 2 * self.further_vtables
-        } else if state.vtable.0 == u64::MAX {
-            state.vtable = Since(time);
-            class_key(class)
-        } else {
+    pub fn vtable_loaded(&mut self, catalog: &Catalog, class: ClassId, domain: u64, address: u64, time: u64) {
+        let promised =
+            self.vtables_at.get(&address).filter(|known| known.loaded.is_none()).map(|known| known.key);
+        let state = *slot(&mut self.classes, class.index());
+        let is_first = !state.has_loaded_vtable;
+        let key = promised.unwrap_or_else(|| if is_first { class_key(class) } else { self.further_vtable() });
+        self.vtables_at.insert(address, VtableAt { key, loaded: Some(time) });
+        self.classes[class.index()].has_loaded_vtable = true;
+        if state.vtable.0 == u64::MAX {
+            let state = &mut self.classes[class.index()];
+            (state.vtable, state.vtable_key) = (Since(time), key);
+        } else if key == state.vtable_key {
             return;
-        };
+        }
         self.define_vtable(catalog, key, class, domain, time);
+    }
+
+    fn further_vtable(&mut self) -> u64 {
+        self.further_vtables += 1;
+        MISSING + 2 * self.further_vtables
+    }
+
+    /// The key of the vtable that is being built at `address`. Its static roots are announced before
+    /// it is, so one that was loaded there earlier is gone.
+    pub fn vtable_at(&mut self, address: u64, time: u64) -> u64 {
+        match self.vtables_at.get(&address) {
+            Some(known) if known.loaded.is_some_and(|loaded| loaded >= time) => known.key,
+            _ => {
+                let key = self.further_vtable();
+                self.vtables_at.insert(address, VtableAt { key, loaded: None });
+                key
+            }
+        }
     }
 
     fn define_vtable(&mut self, catalog: &Catalog, key: u64, class: ClassId, domain: u64, time: u64) {
@@ -166,6 +198,11 @@ impl Ledger {
         self.add(time.max(self.described_counters[counter.index()].0), Entry::Counter { counter, value });
     }
 
+    /// How many readings of counters are in the file.
+    pub fn readings(&self) -> u64 {
+        self.counters.readings
+    }
+
     /// The key of an image that is used at `time`.
     pub fn image(&mut self, image: ImageId, time: u64) -> u64 {
         self.image_loaded(image, time.min(self.floor));
@@ -178,10 +215,11 @@ impl Ledger {
         let state = slot(&mut self.classes, class.index());
         if time < state.vtable.0 {
             let since = time.min(self.floor);
-            state.vtable = Since(since);
-            self.define_vtable(catalog, class_key(class), class, 0, since);
+            let key = if state.vtable.0 == u64::MAX { class_key(class) } else { state.vtable_key };
+            (state.vtable, state.vtable_key) = (Since(since), key);
+            self.define_vtable(catalog, key, class, 0, since);
         }
-        class_key(class)
+        self.classes[class.index()].vtable_key
     }
 
     pub fn missing_vtable(&mut self, time: u64) -> u64 {
@@ -244,26 +282,25 @@ impl Ledger {
             Entry::Image(id) => {
                 let image = catalog.image(id);
                 let mvid = if is_guid(&image.build_id) { image.build_id.as_str() } else { "" };
-                to.event(tag::LOAD, time).byte(subject::IMAGE).pointer(id.index() as u64);
+                to.metadata(tag::LOAD, time, subject::IMAGE).pointer(id.index() as u64);
                 to.text(image_file(catalog, id)).text(mvid);
             }
             Entry::Class(id) => {
                 let class = catalog.class(id);
                 let name = if id == ClassId::NONE { "[memory]" } else { &class.name };
-                to.event(tag::LOAD, time).byte(subject::CLASS).pointer(class_key(id));
+                to.metadata(tag::LOAD, time, subject::CLASS).pointer(class_key(id));
                 to.pointer(class.image.index() as u64).text(name);
             }
             Entry::Vtable { key, domain, class } => {
-                to.event(tag::LOAD, time).byte(subject::VTABLE);
+                to.metadata(tag::LOAD, time, subject::VTABLE);
                 to.pointer(key).pointer(domain).pointer(class_key(class));
             }
             Entry::MissingClass => {
-                to.event(tag::LOAD, time)
-                    .byte(subject::CLASS)
+                to.metadata(tag::LOAD, time, subject::CLASS)
                     .pointer(MISSING)
                     .pointer(0)
                     .text("[not recorded]");
-                to.event(tag::LOAD, time).byte(subject::VTABLE).pointer(MISSING).pointer(0).pointer(MISSING);
+                to.metadata(tag::LOAD, time, subject::VTABLE).pointer(MISSING).pointer(0).pointer(MISSING);
             }
             Entry::Method { method, address, size } => {
                 // A later definition replaces an earlier one, so it must repeat the code's place.
@@ -276,7 +313,7 @@ impl Ledger {
                 to.pointer(address).unsigned(size).text(&catalog.method(method).name);
             }
             Entry::ThreadName { thread, name } => {
-                to.event(tag::NAME, time).byte(subject::THREAD).pointer(thread).text(&name);
+                to.metadata(tag::NAME, time, subject::THREAD).pointer(thread).text(&name);
             }
             Entry::Sample { thread, stack, address, max_frames } => {
                 let frames = catalog.frames(stack).take(max_frames.max(1));

@@ -13,6 +13,7 @@ mod omissions;
 mod output;
 mod samples;
 mod snapshot;
+mod tally;
 
 use std::io::{self, Write};
 
@@ -48,6 +49,8 @@ pub struct WriterOptions {
     pub gzip: bool,
     /// The one process that the file holds; by default the first that has events.
     pub pid: Option<u32>,
+    /// Whether readings of counters come with counts of the file's own events, as in Mono's logs.
+    pub counts_events: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +93,9 @@ pub struct Writer<W: Write> {
     is_world_stopped: bool,
     /// The time and file position of the latest sync point.
     last_sync: (u64, u64),
+    tally: tally::Written,
+    /// The readings of counters that were in the file when the tally was last written.
+    tallied_readings: u64,
 }
 
 impl<W: Write> Writer<W> {
@@ -108,6 +114,8 @@ impl<W: Write> Writer<W> {
             waiting_bytes: 0,
             is_world_stopped: false,
             last_sync: (0, 0),
+            tally: tally::Written::default(),
+            tallied_readings: 0,
         }
     }
 
@@ -232,6 +240,17 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
+    /// Writes the counts of events, if more than `readings` readings of other counters are in the file.
+    fn write_tally(&mut self, time: u64, readings: u64) -> io::Result<()> {
+        let is_due = self.shared.options.counts_events && self.shared.ledger.readings() > readings;
+        let Some(output) = self.output.as_mut().filter(|_| is_due) else { return Ok(()) };
+        self.tallied_readings = self.shared.ledger.readings();
+        let time = time.max(self.last_sync.0);
+        self.shared.encoder.begin(LEDGER_THREAD, time);
+        self.tally.update(time, &mut self.shared.encoder);
+        self.shared.encoder.write_to(output)
+    }
+
     /// Writes up to `limit` with the collections in order. Their sync points are promises, which
     /// are made only if the threads `are_complete` that far.
     fn write_until(&mut self, catalog: &Catalog, limit: u64, are_complete: bool) -> io::Result<()> {
@@ -270,6 +289,7 @@ impl<W: Write + Send> Sink for Writer<W> {
         }
         let limit = self.shared.clock.of(time_ns.saturating_sub(1));
         self.write_until(catalog, limit, true)?;
+        self.write_tally(limit, self.tallied_readings)?;
         self.shared.ledger.floor = self.shared.ledger.floor.max(limit);
         let bytes = self.output.as_ref().map_or(0, |output| output.written - self.last_sync.1);
         let is_old = limit.saturating_sub(self.last_sync.0) >= SYNC_INTERVAL_NS;
@@ -298,6 +318,7 @@ impl<W: Write + Send> Sink for Writer<W> {
             }
         }
         self.write_until(catalog, u64::MAX, true)?;
+        self.write_tally(end, 0)?;
         let Some(mut output) = self.output.take() else { return Ok(()) };
         let lost = self.shared.omissions.count(Omission::Dropped).min(Head::MAX_FIELD);
         output.write_all(
