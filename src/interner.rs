@@ -4,12 +4,11 @@
 //! here is for signal handlers or a stopped world.
 
 use std::collections::HashSet;
-use std::hash::Hash;
+use std::hash::{BuildHasherDefault, Hash};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use dashmap::DashMap;
-
+use crate::drain::WordHasher;
 use crate::model::{Definition, Table};
 use crate::recorder::untraced;
 use crate::shared::entry::Entry;
@@ -18,6 +17,8 @@ use crate::sys::images::{self, Loaded};
 use crate::{
     Class, ClassId, Counter, CounterId, Image, ImageId, Instance, InstanceId, Method, MethodId, session,
 };
+
+type DashMap<K, V> = dashmap::DashMap<K, V, BuildHasherDefault<WordHasher>>;
 
 /// They only hand out numbers, so they are relaxed.
 static LAST_IDS: [AtomicU32; Table::COUNT] = [const { AtomicU32::new(0) }; Table::COUNT];

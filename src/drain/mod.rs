@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 pub(crate) use fan_out::{FanOut, FanOutHandle};
 pub(crate) use flight::Flight;
 pub(crate) use late::Late;
+pub(crate) use names::WordHasher;
 pub(crate) use prune::unmatched_patterns;
 
 use crate::model::Resolver;

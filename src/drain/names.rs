@@ -16,11 +16,16 @@ const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Hashes one word. The keys are the program's own addresses, so there is no attacker to resist.
 #[derive(Default)]
-struct WordHasher(u64);
+pub(crate) struct WordHasher(u64);
 
 impl Hasher for WordHasher {
     fn write(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
     }
 
     #[inline]

@@ -1,7 +1,9 @@
 //! Makes profiles that hold each record once.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash, RandomState};
+
+use rustc_hash::FxHashMap;
 
 use super::{Image, Method, Profile, Type};
 
@@ -10,16 +12,31 @@ use super::{Image, Method, Profile, Type};
 pub struct Builder {
     pub(super) profile: Profile,
     images: HashMap<String, usize>,
-    types: HashMap<Type, usize>,
-    instances: HashMap<Vec<usize>, usize>,
-    methods: HashMap<Method, usize>,
+    types: Index,
+    instances: Index,
+    methods: Index,
 }
 
-fn intern<T: Clone + Eq + Hash>(known: &mut HashMap<T, usize>, list: &mut Vec<T>, item: T) -> usize {
-    *known.entry(item).or_insert_with_key(|item| {
-        list.push(item.clone());
-        list.len() - 1
-    })
+/// The places of a list's items by their hashes, so that no item is copied or hashed twice.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    hasher: RandomState,
+    places: FxHashMap<u64, usize>,
+}
+
+fn intern<T: Eq + Hash>(index: &mut Index, list: &mut Vec<T>, item: T) -> usize {
+    let mut hash = index.hasher.hash_one(&item);
+    loop {
+        let place = *index.places.entry(hash).or_insert(list.len());
+        match list.get(place) {
+            Some(other) if *other != item => hash = hash.wrapping_add(1),
+            Some(_) => return place,
+            None => {
+                list.push(item);
+                return place;
+            }
+        }
+    }
 }
 
 impl Builder {
@@ -47,7 +64,17 @@ impl Builder {
     /// Adds `methods` of `source` in this order, with the types and images that they need.
     pub fn add<'a>(&mut self, source: &'a Profile, methods: impl IntoIterator<Item = &'a Method>) {
         let methods: Vec<_> = methods.into_iter().collect();
-        self.import(source, needed_types(source, &methods), methods);
+        self.import(source, needed_types(source, &methods), methods, Self::method);
+    }
+
+    /// A profile of some of these methods, with only what they need. They are known to be distinct.
+    pub(super) fn select(&self, methods: Vec<&Method>) -> Profile {
+        let mut builder = Self::default();
+        builder.profile.methods.reserve_exact(methods.len());
+        builder.import(&self.profile, needed_types(&self.profile, &methods), methods, |builder, method| {
+            builder.profile.methods.push(method);
+        });
+        builder.profile
     }
 
     /// Adds every record of `source`.
@@ -55,10 +82,16 @@ impl Builder {
         for image in &source.images {
             self.image(&image.name, &image.mvid);
         }
-        self.import(source, 0..source.types.len(), source.methods.iter().collect());
+        self.import(source, 0..source.types.len(), source.methods.iter().collect(), Self::method);
     }
 
-    fn import(&mut self, source: &Profile, wanted_types: impl Iterator<Item = usize>, methods: Vec<&Method>) {
+    fn import<R>(
+        &mut self,
+        source: &Profile,
+        wanted_types: impl Iterator<Item = usize>,
+        methods: Vec<&Method>,
+        add_method: fn(&mut Self, Method) -> R,
+    ) {
         let mut types = vec![0; source.types.len()];
         let mut instances = vec![None; source.instances.len()];
         let mut import = |builder: &mut Self, types: &[usize], instance: Option<usize>| {
@@ -73,7 +106,7 @@ impl Builder {
         }
         for method in methods {
             let instance = import(self, &types, method.instance);
-            self.method(Method { owner: types[method.owner], instance, ..method.clone() });
+            add_method(self, Method { owner: types[method.owner], instance, ..method.clone() });
         }
     }
 

@@ -63,10 +63,8 @@ impl Collector {
         let gathered = self.builder.profile();
         let mut methods: Vec<_> = self.first_uses.iter().zip(gathered.methods()).collect();
         methods.sort_by_key(|&(time, _)| time);
-        // Building anew also sheds the types of methods that were left out.
-        let mut builder = Builder::default();
-        builder.add(gathered, methods.into_iter().map(|(_, method)| method));
-        builder.profile
+        // Selecting also sheds the types of methods that were left out.
+        self.builder.select(methods.into_iter().map(|(_, method)| method).collect())
     }
 
     /// How many methods the profile lacks and why, in whole sentences.
