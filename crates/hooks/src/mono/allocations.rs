@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringtrace::internal::{ByteSampler, alloc_sample, allocations_on};
 use ringtrace::{ClassId, Event, StackId};
@@ -12,6 +13,9 @@ use super::{collector, names, stacks};
 
 mono_api! {
     pub(super) fn load;
+    safe fn mono_array_element_size(class: MonoClass) -> c_int;
+    safe fn mono_array_length(array: MonoObject) -> usize;
+    safe fn mono_class_get_rank(class: MonoClass) -> c_int;
     safe fn mono_profiler_enable_allocations() -> c_int;
     safe fn mono_object_get_size_internal(object: MonoObject) -> u32;
     safe fn mono_object_get_vtable_internal(object: MonoObject) -> MonoVTable;
@@ -21,12 +25,16 @@ mono_api! {
 /// The heap's alignment, which every size is rounded up to.
 pub(super) const ALIGNMENT: u64 = 8;
 
+// Relaxed: only init writes it, before there are other threads.
+static HAS_NURSERY: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
     static SAMPLER: Cell<ByteSampler> = const { Cell::new(ByteSampler::NEW) };
 }
 
 /// Has Mono make allocators that can report. Only during init.
 pub(super) fn allow() {
+    HAS_NURSERY.store(collector::is_generational(), Ordering::Relaxed);
     mono_profiler_enable_allocations();
 }
 
@@ -45,7 +53,7 @@ fn record(object: MonoObject) {
     if !allocations_on() {
         return;
     }
-    let size = u64::from(mono_object_get_size_internal(object)).next_multiple_of(ALIGNMENT);
+    let size = whole_size(object).next_multiple_of(ALIGNMENT);
     if !is_sampled(size) {
         return;
     }
@@ -53,6 +61,22 @@ fn record(object: MonoObject) {
     let event =
         Event::Alloc { address: object.address() as u64, size, class: ClassId::NONE, stack: StackId::NONE };
     stacks::emit(&event, names::interned_object_class(class_of(object)));
+}
+
+/// Mono gives only the low 32 bits of a size. No object in SGen's nursery has more.
+#[inline]
+fn whole_size(object: MonoObject) -> u64 {
+    let low = mono_object_get_size_internal(object);
+    // Relaxed: see `HAS_NURSERY`.
+    if HAS_NURSERY.load(Ordering::Relaxed) && collector::mono_gc_get_generation(object.address()) == 0 {
+        return low.into();
+    }
+    let class = class_of(object);
+    if mono_class_get_rank(class) == 0 {
+        return low.into();
+    }
+    let elements = mono_array_length(object) as u64 * mono_array_element_size(class) as u64;
+    elements + u64::from(low.wrapping_sub(elements as u32))
 }
 
 #[inline]

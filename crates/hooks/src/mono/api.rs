@@ -179,7 +179,9 @@ pub(super) unsafe fn text(text: *const c_char) -> String {
         return String::new();
     }
     // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+    let text = unsafe { CStr::from_ptr(text) };
+    // The strict check is several times quicker than the lossy one.
+    text.to_str().map_or_else(|_| text.to_string_lossy().into_owned(), String::from)
 }
 
 /// Copies a string that Mono handed over, and frees it.

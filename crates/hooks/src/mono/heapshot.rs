@@ -122,6 +122,16 @@ pub(super) fn on_shutdown() {
     serve_request();
 }
 
+/// Only a runtime that shuts down can still walk its heap.
+pub(super) fn on_abrupt_end() {
+    if (AT_SHUTDOWN.load(Relaxed) || IS_REQUESTED.load(Relaxed)) && collector::is_generational() {
+        let text = "The last heap snapshot is missing: the program ended without shutting the runtime down, \
+                    as after an unhandled exception.";
+        warn(text);
+        note(true, text);
+    }
+}
+
 pub(super) fn is_under_way() -> bool {
     IS_UNDER_WAY.load(Relaxed)
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
-use dashmap::{DashMap, DashSet};
+use dashmap::DashMap;
 use ringtrace::MethodId;
 use ringtrace::internal::{ManagedEvent, now_ns};
 use rustc_hash::FxBuildHasher;
@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 use super::api::*;
 use super::events::{self, Events};
 use super::recording::PROFILER;
-use super::{names, precompiled};
+use super::{names, precompiled, shutdown};
 
 mono_api! {
     pub(super) fn load;
@@ -38,8 +38,12 @@ thread_local! {
     static UNDER_WAY: RefCell<Vec<Compilation>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Each method with the address of its code. Mono announces some more than once.
-static ANNOUNCED: LazyLock<DashSet<(MethodId, usize), FxBuildHasher>> = LazyLock::new(DashSet::default);
+/// A method, and the address of its code.
+type Code = (MethodId, usize);
+
+/// Mono announces some code more than once. With each, the domain that it goes with, if any.
+static ANNOUNCED: LazyLock<DashMap<Code, Option<MonoDomain>, FxBuildHasher>> =
+    LazyLock::new(DashMap::default);
 
 /// The first name that each piece of precompiled code went by. Shared code has several.
 static PRECOMPILED: LazyLock<DashMap<usize, MethodId, FxBuildHasher>> = LazyLock::new(DashMap::default);
@@ -85,8 +89,12 @@ fn end(method: MonoMethod) -> u64 {
 fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_ns: u64) {
     let start = info.map_or(0, mono_jit_info_get_code_start);
     let id = names::method_id(method);
-    if ANNOUNCED.insert((id, start)) {
-        let precompiled = precompiled::is_in_file(start);
+    if ANNOUNCED.contains_key(&(id, start)) {
+        return;
+    }
+    let precompiled = precompiled::is_in_file(start);
+    let domain = mono_domain_get().filter(|_| !precompiled);
+    if ANNOUNCED.insert((id, start), domain).is_none() {
         if precompiled {
             PRECOMPILED.entry(start).or_insert(id);
         }
@@ -97,6 +105,13 @@ fn announce(method: MonoMethod, info: Option<MonoJitInfo>, duration_ns: u64) {
             duration_ns: if precompiled { 0 } else { duration_ns },
             precompiled,
         });
+    }
+}
+
+/// The next domain may compile the same method to the same address.
+pub(super) fn domain_unloading(domain: MonoDomain) {
+    if !shutdown::has_ended() {
+        ANNOUNCED.retain(|_, owner| *owner != Some(domain));
     }
 }
 

@@ -23,11 +23,13 @@ mod log;
 mod metadata;
 mod names;
 mod output;
+mod port;
 mod precompiled;
 mod profiler;
 mod recording;
 mod sampling;
 mod shutdown;
+mod signal_local;
 mod stacks;
 mod threads;
 
@@ -90,6 +92,9 @@ fn init(options: &str) -> Result<(), String> {
     api::load()?;
     profiler::load()?;
     names::load()?;
+    if mode.is_none_or(|(name, _)| *name != "aot") {
+        names::spell_out();
+    }
     match mode {
         Some((_, init)) => init(rest),
         None => recording::start(Events::STANDARD | Events::JIT, own_options(options)?, Vec::new()),
@@ -110,6 +115,9 @@ fn own_options(text: &str) -> Result<Options, String> {
     options.has_other_events = !IS_FIRST.swap(false, Ordering::Relaxed) || recording::INHERITED.is_some();
     if !options.has_other_events {
         options.output.get_or_insert_with(|| DEFAULT_OUTPUT.into());
+    }
+    if let Some(asked) = options.port.filter(|&asked| port::is_inherited(asked)) {
+        options.port = port::open(asked)?.and(options.port);
     }
     Ok(options)
 }

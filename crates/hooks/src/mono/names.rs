@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_int};
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use dashmap::DashMap;
 use ringtrace::internal::{
@@ -39,6 +39,15 @@ const MAX_AOT_PATH: usize = 1023;
 const COMPOUND_TYPES: [c_int; 3] = [0x0f, 0x14, 0x1d];
 /// Type variables of classes and of methods, and function pointers.
 const NAMELESS_TYPES: [c_int; 3] = [0x13, 0x1e, 0x1b];
+
+// Relaxed: only init writes it, before there are other threads.
+static SPELLS_OUT: AtomicBool = AtomicBool::new(false);
+
+/// Has classes and methods defined under their full names, which cost as much as all the rest of a
+/// definition. Only an AOT profile can do without. Only during init.
+pub(super) fn spell_out() {
+    SPELLS_OUT.store(true, Ordering::Relaxed);
+}
 
 #[repr(C)]
 pub(super) struct GenericContext {
@@ -170,7 +179,6 @@ fn type_code(class: MonoClass) -> c_int {
 
 fn describe_class(class: MonoClass, depth: usize) -> Class {
     let mut entry = Class::default();
-    entry.name = class_name(class);
     entry.image = image_id(mono_class_get_image(class));
     if depth < MAX_NESTING {
         // An array goes when an argument of its element type is unloaded, so it takes those over.
@@ -181,6 +189,7 @@ fn describe_class(class: MonoClass, depth: usize) -> Class {
         entry.instance = instance_id(class_arguments(element), depth + 1);
         entry.aot_name = aot_class_name(class).unwrap_or_default();
     }
+    entry.name = if SPELLS_OUT.load(Ordering::Relaxed) { class_name(class) } else { entry.aot_name.clone() };
     entry
 }
 
@@ -237,14 +246,19 @@ pub(super) fn method_id(method: MonoMethod) -> MethodId {
 
 fn describe_method(method: MonoMethod, unloads: u64) -> Method {
     let mut entry = Method::default();
-    entry.name = method_name(method);
-    let is_wrapper = entry.name.starts_with("(wrapper ");
-    entry.kind = if is_wrapper { MethodKind::Wrapper } else { MethodKind::Managed };
     let class = mono_method_get_class(method);
     let (image, token) = (mono_class_get_image(class), mono_method_get_token(method));
     entry.image = image_id(image);
 
     let is_shared = class_arguments(class).has_variables || method_arguments(method).has_variables;
+    entry.name = if SPELLS_OUT.load(Ordering::Relaxed) || token == 0 || is_shared {
+        method_name(method)
+    } else {
+        // SAFETY: the method keeps its name.
+        unsafe { text(mono_method_get_name(method)) }
+    };
+    let is_wrapper = entry.name.starts_with("(wrapper ");
+    entry.kind = if is_wrapper { MethodKind::Wrapper } else { MethodKind::Managed };
     if is_wrapper || is_shared {
         UNTETHERED.insert(method.address(), (FxBuildHasher.hash_one(&entry.name), unloads));
     }

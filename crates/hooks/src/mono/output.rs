@@ -1,8 +1,9 @@
 //! The ways in which Mono's own profilers let an output be spelled.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use ringtrace::internal::{GuardedFile, warn};
@@ -12,6 +13,8 @@ pub(super) struct Output {
     // The order matters: the command ends only once its input is closed.
     file: GuardedFile,
     _command: Option<Consumer>,
+    /// The file that it turned out to be, or else the spelling.
+    pub(super) name: String,
 }
 
 impl Output {
@@ -20,11 +23,34 @@ impl Output {
         let opened = if let Some(command) = spelling.strip_prefix('|') {
             Self::pipe(command)
         } else if let Some(number) = spelling.strip_prefix('#') {
-            duplicate(number).map(|file| Self { file: GuardedFile::from_file(file), _command: None })
+            duplicate(number).map(|file| Self::of(file, spelling.into()))
         } else {
-            GuardedFile::create(file_name(spelling)).map(|file| Self { file, _command: None })
+            Self::claim(file_name(spelling))
         };
         opened.map_err(|error| format!("cannot write to `{spelling}`: {error}"))
+    }
+
+    fn of(file: File, name: String) -> Self {
+        Self { file: GuardedFile::from_file(file), _command: None, name }
+    }
+
+    /// Empties the file, unless it is in use: a child process that inherits `MONO_ENV_OPTIONS` is
+    /// given its parent's outputs.
+    fn claim(name: String) -> io::Result<Self> {
+        let file = File::options().write(true).create(true).truncate(false).open(&name)?;
+        if file.metadata()?.is_file() {
+            // A file system without locks gets no protection, rather than no output.
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                let (path, pid) = (Path::new(&name), std::process::id());
+                let extension =
+                    path.extension().map_or(pid.to_string(), |old| format!("{pid}.{}", old.display()));
+                let own = path.with_extension(extension).display().to_string();
+                warn(format_args!("{name} is another process's, so this one writes {own}"));
+                return Ok(Self::of(File::create(&own)?, own));
+            }
+            file.set_len(0)?;
+        }
+        Ok(Self::of(file, name))
     }
 
     fn pipe(command: &str) -> io::Result<Self> {
@@ -33,8 +59,8 @@ impl Output {
         }
         let (reader, writer) = io::pipe()?;
         let child = Command::new("/bin/sh").args(["-c", command]).stdin(Stdio::from(reader)).spawn()?;
-        let file = GuardedFile::from_file(OwnedFd::from(writer).into());
-        Ok(Self { file, _command: Some(Consumer { child, command: command.into() }) })
+        let output = Self::of(OwnedFd::from(writer).into(), format!("|{command}"));
+        Ok(Self { _command: Some(Consumer { child, command: command.into() }), ..output })
     }
 }
 

@@ -144,6 +144,7 @@ fn on_ready() {
 fn on_domain_unloading(domain: MonoDomain) {
     // Waiting samples point at code that is about to go.
     sampling::resolve();
+    jit::domain_unloading(domain);
     metadata::domain_unloading(domain);
 }
 
@@ -159,6 +160,9 @@ fn on_end(ending: Ending) {
             counters::sample();
             metadata::on_end();
         }
-        Ending::Abrupt => helper::stop_without_mono(),
+        Ending::Abrupt => {
+            helper::stop_without_mono();
+            heapshot::on_abrupt_end();
+        }
     }
 }

@@ -4,7 +4,6 @@
 //! nothing can be named. So the handler leaves raw frames in a buffer, and an attached thread names
 //! and records them a moment later.
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, TryLockError};
@@ -17,7 +16,7 @@ use super::api::*;
 use super::blocking::while_collectable;
 use super::profiler::MonoProfilerHandle;
 use super::recording::PROFILER;
-use super::{calls, helper, jit, names, precompiled, threads};
+use super::{calls, helper, jit, names, precompiled, signal_local};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
 
@@ -56,11 +55,6 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 /// If not 0, a thread is sampled once for this much of its own processor time.
 static BUSY_PERIOD_NS: AtomicU64 = AtomicU64::new(0);
 static LOST: AtomicU64 = AtomicU64::new(0);
-
-thread_local! {
-    /// This thread's processor time at the last signal, and how much of it no sample stands for yet.
-    static ACCOUNT: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
-}
 
 /// Makes sampling possible, with room for `backlog` waiting samples. Only during init.
 pub(super) fn allow(backlog: usize) {
@@ -114,13 +108,14 @@ fn is_owed(period_ns: u64) -> bool {
     // SAFETY: the result has room, and the call is safe in a signal handler.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
     let now_ns = time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64;
-    let (last_ns, mut owed_ns) = ACCOUNT.get();
+    let (last_ns, mut owed_ns) = signal_local::with(|local| local.account.get());
     let ran_ns = now_ns.saturating_sub(last_ns);
     // Waking a sleeper for the signal takes a little time too, which is none of the program's.
     let was_busy = ran_ns >= (period_ns / 8).min(100_000);
     owed_ns += if was_busy { ran_ns } else { 0 };
     let is_owed = was_busy && owed_ns >= period_ns;
-    ACCOUNT.set((now_ns, if is_owed { (owed_ns - period_ns).min(period_ns) } else { owed_ns }));
+    let left_ns = if is_owed { (owed_ns - period_ns).min(period_ns) } else { owed_ns };
+    signal_local::with(|local| local.account.set((now_ns, left_ns)));
     is_owed
 }
 
@@ -154,7 +149,7 @@ fn hit(address: usize, context: *mut c_void) {
         LOST.fetch_add(1, Relaxed);
         return;
     };
-    words.extend([threads::current().index(), address, 0]);
+    words.extend([signal_local::with(|local| local.thread.get()), address, 0]);
     let first = words.len();
     // SAFETY: the context is the one that Mono gave to this handler.
     unsafe {

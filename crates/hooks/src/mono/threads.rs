@@ -1,6 +1,5 @@
 //! Threads as the runtime knows them, and their names.
 
-use std::cell::Cell;
 use std::sync::LazyLock;
 
 use dashmap::DashMap;
@@ -11,23 +10,15 @@ use rustc_hash::FxBuildHasher;
 use super::api::*;
 use super::events::Events;
 use super::recording::PROFILER;
+use super::signal_local;
 
 /// By `pthread_t`, since one thread can name another.
 static RUNNING: LazyLock<DashMap<usize, ThreadId, FxBuildHasher>> = LazyLock::new(DashMap::default);
 
-thread_local! {
-    static CURRENT: Cell<ThreadId> = const { Cell::new(ThreadId::NONE) };
-}
-
-/// This thread, once the runtime has announced it. Safe in a signal handler.
-pub(super) fn current() -> ThreadId {
-    CURRENT.get()
-}
-
 pub(super) fn install() {
     PROFILER.thread_started(|thread| {
         if let Some(id) = guard().map(|guard| guard.thread_id()) {
-            CURRENT.set(id);
+            signal_local::with(|local| local.thread.set(id.index()));
             RUNNING.insert(thread, id);
         }
         Events::METADATA.emit(ManagedEvent::Thread { is_end: false, runtime_id: thread as u64 });

@@ -16,10 +16,29 @@ class Tally : LogEventVisitor {
     public override void Visit(ExceptionClauseEvent ev) { Count("Clause" + ev.Type); }
     public override void Visit(MonitorEvent ev) { Count("Monitor" + ev.Event); }
 
+    // Counts "StaticsOf:CLASS" for each range of static roots, by the vtable that its key names.
+    readonly Dictionary<long, string> classes = new Dictionary<long, string>();
+    readonly Dictionary<long, long> vtables = new Dictionary<long, long>();
+    readonly List<long> statics = new List<long>();
+    public override void Visit(ClassLoadEvent ev) { classes[ev.ClassPointer] = ev.Name; }
+    public override void Visit(VTableLoadEvent ev) { vtables[ev.VTablePointer] = ev.ClassPointer; }
+    public override void Visit(HeapRootRegisterEvent ev) {
+        if (ev.Source == LogHeapRootSource.Static) statics.Add(ev.Key);
+    }
+
+    void CountStatics() {
+        foreach (long key in statics) {
+            string name = null;
+            if (vtables.TryGetValue(key, out long owner)) classes.TryGetValue(owner, out name);
+            Count("StaticsOf:" + (name ?? "?").Replace(' ', '_'));
+        }
+    }
+
     static void Main(string[] args) {
         var tally = new Tally();
         using (var file = File.OpenRead(args[0]))
             new LogProcessor(new LogStream(file), null, tally).Process(CancellationToken.None);
+        tally.CountStatics();
         foreach (var pair in tally.counts) Console.WriteLine($"{pair.Key} {pair.Value}");
     }
 }

@@ -148,6 +148,19 @@ fn duration_writes_the_profile_while_the_program_goes_on() {
     assert_eq!(shapes.methods(OUTPUT), SHAPES);
 }
 
+/// Alone, the mode saves itself the full names.
+#[test]
+fn a_recording_beside_the_profile_has_full_names() {
+    let shapes = Shapes::new();
+    let (aot, own) = ("--profile=ringtrace:aot", "--profile=ringtrace:heapshot=exit,output=trace.rtrace");
+    for modules in [[aot, own], [own, aot]] {
+        run(shapes.scratch.mono().args(modules).arg(&shapes.exe)).ok();
+        assert_eq!(shapes.methods(OUTPUT), SHAPES);
+        let compiled = shapes.scratch.report("trace.rtrace")["jit"]["methods"].to_string();
+        assert!(compiled.contains("Shapes:First ()"), "{compiled}");
+    }
+}
+
 #[test]
 fn the_port_serves_aprofutil_and_pull_until_quit() {
     let shapes = Shapes::new();

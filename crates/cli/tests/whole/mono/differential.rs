@@ -1,6 +1,9 @@
 //! The same program under Mono's log profiler and under ours, read by Mono's own tools.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
+
+use serde_json::Value;
 
 use super::mprof::{Mprof, tally};
 use super::{ENDING, EVENTS, GUESTS, profile};
@@ -68,6 +71,12 @@ fn handles_and_code_buffers() {
     let pair = Pair::run("nodefaults,gchandle,jit", &[&EVENTS, "handles"]);
     assert_eq!(pair.ours.number("JIT helpers:"), pair.stock().number("JIT helpers:"));
     assert_eq!(pair.ours.number("Compiled methods:"), pair.stock().number("Compiled methods:"));
+    let report = pair.scratch.report("ours");
+    let pinned = report["gc"]["handles"].as_array().unwrap().last().unwrap();
+    let sites = pinned["sites"].as_array().unwrap().iter();
+    let own: Vec<_> = sites.filter(|site| site["stack"].to_string().contains("Events:Handles")).collect();
+    let total = |key| own.iter().map(|site| site[key].as_u64().unwrap()).sum::<u64>();
+    assert_eq!((total("created"), total("freed")), (17, 12));
     pair.tally_alike(&["CreatedPinned", "DeletedPinned", "ImageLoadEvent", "AssemblyLoadEvent"]);
 }
 
@@ -161,6 +170,49 @@ fn domains_that_are_unloaded() {
     // `mprof-report` misreads what follows an image's unload in a stock file, and may never finish.
     let visits = pair.ours.calls_where(|name| name.contains(".Guest:Visit"));
     assert_eq!(Vec::from_iter(visits.into_values()), [22, 11]);
+}
+
+#[test]
+fn static_roots_name_their_vtables() {
+    let pair = Pair::run("nodefaults", &[&EVENTS, "names"]);
+    pair.tally_alike(&["StaticsOf:Events", "StaticsOf:System.String"]);
+    // Each of four domains has its own, and the later ones may get the addresses of the earlier.
+    profile(&pair.scratch, "log,nodefaults,output=ours", &[&EVENTS, "domains", &GUESTS[0]]).ok();
+    let found = tally(&pair.scratch, "ours");
+    assert_eq!((found["StaticsOf:System.String"], found.get("StaticsOf:?")), (4, None));
+}
+
+#[test]
+fn the_log_counts_its_own_events() {
+    let pair = Pair::run("calls,alloc", &[&EVENTS, "exceptions"]);
+    let [stock, ours] = ["stock", "ours"].map(|file| pair.scratch.report(file));
+    let counters = |report: &Value| -> BTreeMap<String, u64> {
+        let all = report["counters"].as_array().unwrap().iter();
+        all.filter_map(|it| {
+            Some((it["name"].as_str()?.strip_prefix("Event: ")?.into(), it["last"].as_u64()?))
+        })
+        .collect()
+    };
+    let (stock, ours) = (counters(&stock), counters(&ours));
+    let missing: Vec<_> = stock.keys().filter(|name| !ours.contains_key(*name)).collect();
+    assert_eq!(
+        missing,
+        ["Performance counter descriptors", "Performance counter samples", "Sample binaries"]
+    );
+    assert_eq!((ours.len() + missing.len(), ours["Exception throws"]), (stock.len(), 30));
+
+    let found = tally(&pair.scratch, "ours");
+    for (name, kind) in [
+        ("Method entries", "EnterEvent"),
+        ("Method exits", "LeaveEvent"),
+        ("GC allocations", "AllocationEvent"),
+        ("Class loads", "ClassLoadEvent"),
+        ("Image loads", "ImageLoadEvent"),
+        ("Domain names", "AppDomainNameEvent"),
+    ] {
+        assert_eq!(ours[name], found[kind], "{name}");
+    }
+    pair.give(true, |report| report.0.contains("Event: Method entries"));
 }
 
 #[test]

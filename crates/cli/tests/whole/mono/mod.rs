@@ -3,6 +3,7 @@
 mod allocations;
 mod calls;
 mod differential;
+mod harm;
 mod log;
 mod mprof;
 mod runtimes;

@@ -8,12 +8,12 @@ use ringtrace::{Batch, Catalog, Sink};
 use ringtrace_mono_formats::aot::Collector;
 
 use super::{DEFAULT_OUTPUT, Settings};
-use crate::mono::output::{Output, file_name};
+use crate::mono::output::Output;
 
 pub(super) struct Gathering {
     collector: Collector,
-    /// With its spelling, until the profile is in it.
-    output: Option<(String, Output)>,
+    /// Until the profile is in it.
+    output: Option<Output>,
     /// Methods no longer count.
     is_closed: bool,
     is_written: bool,
@@ -28,8 +28,7 @@ fn lock() -> MutexGuard<'static, Option<Gathering>> {
 
 /// Opens the output now, so that a bad one costs no run.
 pub(super) fn open(spelling: Option<&str>) -> Result<(), String> {
-    let output = spelling.map(|spelling| Output::open(spelling).map(|output| (file_name(spelling), output)));
-    let output = output.transpose()?;
+    let output = spelling.map(Output::open).transpose()?;
     *lock() =
         Some(Gathering { collector: Collector::default(), output, is_closed: false, is_written: false });
     Ok(())
@@ -68,14 +67,14 @@ impl Gathering {
 
     fn rescue(&mut self) {
         if !self.is_written {
-            self.output =
-                Output::open(DEFAULT_OUTPUT).map_err(warn).ok().map(|file| (DEFAULT_OUTPUT.into(), file));
+            self.output = Output::open(DEFAULT_OUTPUT).map_err(warn).ok();
             self.write(Some("instead"));
         }
     }
 
     fn write(&mut self, occasion: Option<&str>) {
-        let Some((name, mut output)) = self.output.take() else { return };
+        let Some(mut output) = self.output.take() else { return };
+        let name = std::mem::take(&mut output.name);
         let profile = self.collector.profile();
         let result = output.write_all(&profile.to_bytes());
         drop(output);

@@ -1,8 +1,9 @@
 //! `--profile=ringtrace:aot`: the options and file format of Mono's AOT profiler.
 //!
-//! Methods are named as they are first used, so writing the profile needs nothing from Mono. That
+//! Methods are named soon after their first use, so writing the profile needs nothing from Mono. That
 //! is why it outlives an unloaded domain or an unhandled exception.
 
+mod backlog;
 mod gathering;
 mod options;
 mod pattern;
@@ -14,13 +15,13 @@ use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use ringtrace::internal::{AfterCommand, Options, add_command, ambient, listen, spawn_untraced, warn};
+use ringtrace::internal::{AfterCommand, Options, add_command, ambient, spawn_untraced, warn};
 
 use super::api::{MonoMethod, mono_method_get_token};
 use super::blocking::while_collectable;
 use super::events::Events;
 use super::profiler::{Profiler, shield};
-use super::{recording, shutdown};
+use super::{names, port, recording, shutdown};
 use options::AotOptions;
 use pattern::Pattern;
 use receiver::Receiver;
@@ -66,7 +67,18 @@ pub(super) fn init(text: &str) -> Result<(), String> {
     }
     gathering::open(options.output.as_deref().or(settings.receiver.is_none().then_some(DEFAULT_OUTPUT)))?;
     let recorded = Options { has_other_events: true, ..Options::default() };
-    recording::start(Events::JIT, recorded, vec![Box::new(gathering::Feed(settings))])?;
+    // What is left out is listed by name, and another recording shares the definitions.
+    let needs_names = settings.verbose || recording::INHERITED.is_some();
+    if needs_names {
+        names::spell_out();
+    }
+    let ends_at_exit = options.port.is_none() && settings.duration.is_none() && settings.write_at.is_none();
+    let can_wait = ends_at_exit && !needs_names && settings.receiver.is_none();
+    let events = if can_wait { Events::NONE } else { Events::JIT };
+    recording::start(events, recorded, vec![Box::new(gathering::Feed(settings))])?;
+    if can_wait {
+        backlog::install()?;
+    }
 
     // Mono calls the newest profiler first, so the method that ends the profile is not in it.
     let profiler = Profiler::new();
@@ -108,7 +120,7 @@ fn serve(port: u16) -> Result<(), String> {
         stop(Caller::Foreign, "on `quit`");
         Ok(AfterCommand::Close)
     });
-    listen(port).map(drop).map_err(|error| error.to_string())
+    port::open(port).map(drop)
 }
 
 fn on_method(method: MonoMethod) {

@@ -13,10 +13,12 @@ use super::location;
 use crate::mono::api::*;
 use crate::mono::names::method_name;
 use crate::mono::profiler::Profiler;
+use crate::mono::shutdown;
 
 mono_api! {
     fn load;
     safe fn mono_profiler_enable_allocations() -> c_int;
+    safe fn mono_object_get_domain(object: MonoObject) -> MonoDomain;
     safe fn mono_get_string_class() -> Option<MonoClass>;
     safe fn mono_gchandle_new_weakref(object: MonoObject, through_resurrection: c_int) -> u32;
     safe fn mono_gchandle_get_target(handle: u32) -> Option<MonoObject>;
@@ -33,6 +35,7 @@ const MAX_LENGTH: u32 = 4096;
 #[derive(Clone)]
 struct Made {
     handle: u32,
+    domain: MonoDomain,
     location: Arc<[Arc<str>]>,
 }
 
@@ -63,6 +66,7 @@ pub(super) fn start(profiler: Profiler) -> Result<(), String> {
     profiler.method_begin_invoke(|_| begin(None));
     profiler.method_end_invoke(|_| end(|entry| entry.is_none()));
     profiler.gc_allocation(remember);
+    Profiler::new().domain_unloading(forget);
     Ok(())
 }
 
@@ -108,13 +112,32 @@ fn remember(object: MonoObject) {
         Some(method) => (&LITERALS, vec![format!("a literal in {}", method_name(method)).into()]),
         None => (&STRINGS, stack.location()),
     };
-    let made = Made { handle: mono_gchandle_new_weakref(object, 0), location: location.into() };
+    let made = Made {
+        handle: mono_gchandle_new_weakref(object, 0),
+        domain: mono_object_get_domain(object),
+        location: location.into(),
+    };
     let mut list = lock(list);
     let oldest = if list.len() == MAX_STRINGS { list.pop_front() } else { None };
     list.push_back(made);
     drop(list);
     if let Some(oldest) = oldest {
         mono_gchandle_free(oldest.handle);
+    }
+}
+
+/// The collector is about to release the handles into `domain` itself, and the program will get
+/// their numbers.
+fn forget(domain: MonoDomain) {
+    if shutdown::has_ended() {
+        return;
+    }
+    for list in [&STRINGS, &LITERALS] {
+        let mut list = lock(list);
+        let (doomed, kept): (VecDeque<_>, _) = list.drain(..).partition(|made| made.domain == domain);
+        *list = kept;
+        drop(list);
+        doomed.iter().for_each(|made| mono_gchandle_free(made.handle));
     }
 }
 

@@ -9,12 +9,12 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringtrace::Sink;
-use ringtrace::internal::{Heapshot, listen, warn};
+use ringtrace::internal::{Heapshot, warn};
 use ringtrace_mono_formats::mlpd::WriterOptions;
 
 use super::api::*;
 use super::events::Events;
-use super::{allocations, calls, heapshot, output, recording, sampling, stacks};
+use super::{allocations, calls, heapshot, output, port, recording, sampling, stacks};
 use destination::Log;
 use options::LogOptions;
 
@@ -52,7 +52,7 @@ pub(super) fn init(text: &str) -> Result<(), String> {
     let callspec = options.callspec.as_deref().map(parse_callspec).transpose()?;
     let spelling = destination::spelling(&options)?;
     let port = options.port.or(options.heapshots.contains(&Heapshot::OnDemand).then_some(0));
-    let port = port.map_or(Ok(0), listen).map_err(|error| error.to_string())?;
+    let port = port.map_or(Ok(None), port::open)?.unwrap_or(0);
 
     let is_rtrace = destination::is_rtrace(&spelling);
     let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
@@ -66,7 +66,7 @@ pub(super) fn init(text: &str) -> Result<(), String> {
         let pid = Some(std::process::id());
         sinks.push(Box::new(Log::open(
             &spelling,
-            WriterOptions { description, port, gzip, pid, ..Default::default() },
+            WriterOptions { description, port, gzip, pid, counts_events: true, ..Default::default() },
         )?));
     }
     if options.debug {
