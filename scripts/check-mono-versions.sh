@@ -5,7 +5,7 @@
 #   micromamba create -y -p /tmp/mono-6.12 -c conda-forge mono=6.12
 #   scripts/check-mono-versions.sh /usr/bin/mono /tmp/mono-6.12/bin/mono
 #
-# Needs mcs, mprof-report and jq. RINGTRACE_BIN names the program; by default it is built.
+# Needs mcs, mprof-report, aprofutil and jq. RINGTRACE_BIN names the program; by default it is built.
 set -eu
 
 [ $# -gt 0 ] || { echo "usage: $0 MONO..." >&2; exit 2; }
@@ -19,8 +19,8 @@ export LD_LIBRARY_PATH MONO_DEBUG=no-gdb-backtrace MONO_CRASH_NOFILE=1
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-for source in cases/deep cases/ending cases/exc_corlib cases/generics cases/leak mono/Events; do
-    mcs -warn:0 "$root/crates/cli/tests/programs/$source.cs" -out:"$work/${source#*/}.exe"
+for source in cases/deep cases/ending cases/exc_corlib cases/generics cases/leak mono/Events aot/Shapes; do
+    mcs -warn:0 -unsafe "$root/crates/cli/tests/programs/$source.cs" -out:"$work/${source#*/}.exe"
 done
 mcs -warn:0 "$root/crates/cli/tests/programs/mono/Guest.cs" -out:"$work/Guest.exe"
 failures=0
@@ -50,6 +50,7 @@ query() { "$RINGTRACE_BIN" report --json --strict "$work/out" | jq -r "$@"; }
 calls() { query "[.methods[] | select(.name | startswith(\"$1\")) | .calls] | add"; }
 allocated() { query "[.allocations.types[] | select(.name == \"$1\") | .count] | add"; }
 mprof() { mprof-report --verbose --traces "$work/out"; }
+listed() { "$RINGTRACE_BIN" aot show --json "$work/out" | jq -r ".methods[] | select(.image == \"$1\") | .full_name"; }
 
 for mono in "$@"; do
     for engine in -O=aot --interp; do
@@ -82,6 +83,18 @@ for mono in "$@"; do
         expect "the log, with tiny rings" "80000 80000" "$(calls Events:Work) $(allocated Item)"
         expect "mprof-report's count" 80000 "$(mprof | awk '$4 == "Events:Work" { print $3 }')"
         expect "mprof-report's complaints" 0 "$(mprof | grep -c 'unmatched leave\|unresolved class')"
+
+        # The interpreter inlines what the JIT is told not to.
+        [ "$engine" != --interp ] || engine=--interp=-inline
+        profile 0 aot Shapes
+        expect "an AOT profile's order" "Main First Second Deep Second Of Generic<N.V> Maß Last" \
+            "$(listed Shapes | sed 's/ (.*//; s/.*://' | xargs)"
+        expect "aprofutil's count" "$("$RINGTRACE_BIN" aot show --json "$work/out" | jq '.methods | length')" \
+            "$(timeout 300 aprofutil -s "$work/out" | awk '$1 == "Methods:" { print $2 }' | tr -d ,)"
+        profile 0 aot Events domains "$work/Guest.exe"
+        expect "an AOT profile after unloads" 1 "$(listed Guest | grep -c 'Guest:Main')"
+        profile 1 aot ending mainthrow
+        expect "an AOT profile after an unhandled exception" 1 "$(listed ending | grep -c 'P:Main')"
     done
 done
 

@@ -31,6 +31,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         )
     })?;
     stream.set_read_timeout(Some(timeout))?;
+    // Unlike `ctl`, this leaves the sending side open: `adb forward` would take its end for that of both.
     let answer = stream.write_all(b"save\n").and_then(|()| files::read_bytes(&stream));
     let answer = answer.map_err(|error| match error.kind() {
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
