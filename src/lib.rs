@@ -25,9 +25,10 @@ pub use error::{Error, ErrorKind};
 pub use format::Reader;
 pub use model::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Event, Events, Exit, Image,
-    ImageId, Instance, InstanceId, Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, Stack,
-    StackId, Thread, ThreadId,
+    ImageId, Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, StackId, Thread, ThreadId,
 };
+#[doc(hidden)]
+pub use model::{Instance, InstanceId, Stack};
 pub use options::OnFull;
 pub use recorder::Span;
 pub use rust::public::*;

@@ -164,7 +164,7 @@ fn what_is_written_is_read() {
                     Step::Text(name, value) => Event::Argument { role: ArgumentRole::Result, name, value },
                     Step::List(pairs) => Event::Managed(ManagedEvent::GcMoves { pairs }),
                     &Step::Numbers(value, true) => Event::Value { value },
-                    &Step::Numbers(value, _) => Event::Measure { counter: Default::default(), value: value as f64 / 3.0 },
+                    &Step::Numbers(value, _) => Event::CounterFloat { counter: Default::default(), value: value as f64 / 3.0 },
                 };
                 depths[*thread] += i32::from(matches!(step, Step::Enter(..))) - i32::from(matches!(event, Event::Leave(_)));
                 (time, event)

@@ -17,7 +17,8 @@ fn catalog() -> Catalog {
             ("host".into(), "calls,alloc".into(), "Mono 6.8".into());
         (process.start_ns, process.start_unix_ns, process.end_ns, process.ending) =
             (1000, 1 << 60, 90_000, Ending::Exited(3));
-        (process.calls, process.timed, process.allocations, process.sample_hz) = (true, true, true, 100);
+        (process.has_calls, process.is_timed, process.has_allocations, process.sample_hz) =
+            (true, true, true, 100);
     }));
     catalog.add_thread(Thread::with(|thread| {
         (thread.process, thread.os_id, thread.name) = (process, 43, "m\u{e4}in".into())
@@ -76,8 +77,8 @@ fn batches() -> Vec<Batch> {
         Event::Sample { thread, stack: StackId::from_index(2), address: 0x9000 },
         Event::Value { value: -73_421 },
         Event::Mark { name: method },
-        Event::Count { counter, value: 5 },
-        Event::Measure { counter, value: 0.25 },
+        Event::Counter { counter, value: 5 },
+        Event::CounterFloat { counter, value: 0.25 },
         Event::Latency { method, duration_ns: 700, cancelled: true },
         Event::Argument { role: ArgumentRole::Result, name: "id", value: "\"text\"" },
     ];

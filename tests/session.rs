@@ -66,7 +66,7 @@ fn every_call_of_every_thread_reaches_the_file() {
         assert_eq!(found, names);
         let (_, process) = trace.catalog.processes().next().unwrap();
         assert_eq!(
-            (process.pid, process.ending, process.timed),
+            (process.pid, process.ending, process.is_timed),
             (std::process::id(), Ending::Finished, options.starts_with("calls"))
         );
     }

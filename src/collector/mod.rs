@@ -239,7 +239,7 @@ impl Collecting {
             shared.fail_output(&error);
         }
         let mut collected = std::mem::take(&mut *lock(&shared.collected));
-        let has_calls = collected.processes.iter().any(|process| process.calls);
+        let has_calls = collected.processes.iter().any(|process| process.has_calls);
         collected
             .errors
             .extend(unmatched_error(collected.unmatched.as_deref().unwrap_or_default(), has_calls));

@@ -155,10 +155,10 @@ impl Names {
         self.catalog.update_process(self.process, |process| {
             *process = Process {
                 options: text.into(),
-                calls: process.calls || has_calls,
-                timed: process.timed || options.calls,
-                allocations: process.allocations || options.records_allocations(),
-                alloc_sample: options.alloc_sample.unwrap_or(0),
+                has_calls: process.has_calls || has_calls,
+                is_timed: process.is_timed || options.calls,
+                has_allocations: process.has_allocations || options.records_allocations(),
+                alloc_sample_bytes: options.alloc_sample.unwrap_or(0),
                 sample_hz: options.sample_hz.unwrap_or(0),
                 ..std::mem::take(process)
             };

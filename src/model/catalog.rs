@@ -9,7 +9,7 @@ use super::{
 const UNKNOWN: &str = "[unknown]";
 
 macro_rules! catalog {
-    ($($type:ident $id:ident $one:ident $all:ident $add:ident;)*) => {
+    ($($(#[$meta:meta])* $type:ident $id:ident $one:ident $all:ident $add:ident;)*) => {
         /// Everything that a trace has defined so far.
         ///
         /// It only grows, and an entry refers only to entries that were there before it. Every id
@@ -39,12 +39,14 @@ macro_rules! catalog {
         impl Catalog {
             $(
                 #[doc = concat!("The ", stringify!($one), " with this id; a blank one for `NONE`.")]
+                $(#[$meta])*
                 #[inline]
                 pub fn $one(&self, id: $id) -> &$type {
                     self.$all.get(id.index()).unwrap_or(&self.$all[0])
                 }
 
                 #[doc = concat!("All ", stringify!($all), ", in order of id.")]
+                $(#[$meta])*
                 pub fn $all(&self) -> impl ExactSizeIterator<Item = ($id, &$type)> {
                     let entries = self.$all.iter().enumerate().skip(1);
                     entries.map(|(index, entry)| ($id::from_index(index), entry))
@@ -85,9 +87,9 @@ catalog! {
     Thread ThreadId thread threads add_thread;
     Image ImageId image images add_image;
     Class ClassId class classes add_class;
-    Instance InstanceId instance instances add_instance;
+    #[doc(hidden)] Instance InstanceId instance instances add_instance;
     Method MethodId method methods add_method;
-    Stack StackId stack stacks add_stack;
+    #[doc(hidden)] Stack StackId stack stacks add_stack;
     Counter CounterId counter counters add_counter;
 }
 

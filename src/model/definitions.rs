@@ -26,13 +26,13 @@ wire_structs! {
         /// The recording options, spelled as for `RINGTRACE`.
         options: String,
         /// Whether calls were asked for, with `calls` or `counts`.
-        calls: bool,
+        has_calls: bool,
         /// Whether calls carry times. Without, an enter or leave repeats the thread's last time.
-        timed: bool,
+        is_timed: bool,
         /// Whether allocations were asked for.
-        allocations: bool,
+        has_allocations: bool,
         /// The mean number of bytes between recorded allocations; 0 if all were recorded.
-        alloc_sample: u64,
+        alloc_sample_bytes: u64,
         /// Stack samples a second; 0 for none.
         sample_hz: u32,
         /// The managed runtime and its version, if there is one.
@@ -80,6 +80,7 @@ wire_structs! {
         /// Where it is defined.
         image: ImageId,
         /// Its generic arguments.
+        #[doc(hidden)]
         instance: InstanceId,
         /// The name of its definition in an `.aotprofile`; empty if that format has none for it.
         #[doc(hidden)]
@@ -119,6 +120,7 @@ wire_structs! {
         /// The class that declares it.
         class: ClassId,
         /// Its own generic arguments.
+        #[doc(hidden)]
         instance: InstanceId,
         /// Its name in metadata; empty if an `.aotprofile` cannot name it.
         #[doc(hidden)]

@@ -68,14 +68,14 @@ records! {
         name: MethodId,
     }
     /// A counter's new value.
-    8 Count {
+    8 Counter {
         /// Which.
         counter: CounterId,
         /// The whole value, not the change.
         value: i64,
     }
     /// A counter's new value, where that is a fraction.
-    9 Measure {
+    9 CounterFloat {
         /// Which.
         counter: CounterId,
         /// The whole value, not the change.

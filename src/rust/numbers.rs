@@ -30,7 +30,7 @@ macro_rules! integers {
         impl Quantity for $type {
             #[inline]
             fn event(self, counter: CounterId) -> Event<'static> {
-                Event::Count { counter, value: self.to_i64() }
+                Event::Counter { counter, value: self.to_i64() }
             }
         }
     )*};
@@ -48,7 +48,7 @@ impl<T: Integer + Copy> Integer for &T {
 impl Quantity for f64 {
     #[inline]
     fn event(self, counter: CounterId) -> Event<'static> {
-        Event::Measure { counter, value: self }
+        Event::CounterFloat { counter, value: self }
     }
 }
 

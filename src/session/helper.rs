@@ -79,8 +79,10 @@ impl Helper {
             };
             let mut unmatched = None;
             let drained = drain.finish(ending, |catalog, process| {
-                unmatched =
-                    unmatched_error(&unmatched_patterns(&filter, catalog), catalog.process(process).calls);
+                unmatched = unmatched_error(
+                    &unmatched_patterns(&filter, catalog),
+                    catalog.process(process).has_calls,
+                );
                 if let Some(error) = &unmatched {
                     catalog.add_note(Note {
                         process,

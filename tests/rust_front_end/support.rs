@@ -32,10 +32,10 @@ impl Sink for Collector {
                 }
                 Event::Value { value } => ("value", value.to_string()),
                 Event::Mark { name: method } => ("mark", name(method)),
-                Event::Count { counter, value } => {
+                Event::Counter { counter, value } => {
                     ("count", format!("{} {value}", catalog.counter(counter).name))
                 }
-                Event::Measure { counter, value } => {
+                Event::CounterFloat { counter, value } => {
                     ("measure", format!("{} {value}", catalog.counter(counter).name))
                 }
                 Event::Latency { method, duration_ns, cancelled } => {

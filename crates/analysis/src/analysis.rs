@@ -137,10 +137,10 @@ impl Analysis {
             Event::Value { value } => state.stack.set_value(value),
             Event::Argument { role, name, value } => state.stack.add_argument(role, name, value),
             Event::Mark { name } => self.marks.add(process, name, time),
-            Event::Count { counter, value } => {
+            Event::Counter { counter, value } => {
                 self.counters.add(catalog, process, counter, time, Number::Whole(value))
             }
-            Event::Measure { counter, value } => {
+            Event::CounterFloat { counter, value } => {
                 self.counters.add(catalog, process, counter, time, Number::Fraction(value));
             }
             Event::Latency { method, duration_ns, cancelled } => {

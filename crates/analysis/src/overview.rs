@@ -146,7 +146,7 @@ pub(crate) fn summarize(
         notes_of(catalog, scope, true).into_iter().chain(dropped_problem(report.dropped_events)),
     );
     report.notes.splice(..0, notes_of(catalog, scope, false));
-    let asked_for_calls = catalog.processes().any(|(id, process)| process.calls && scope.has_process(id));
+    let asked_for_calls = catalog.processes().any(|(id, process)| process.has_calls && scope.has_process(id));
     if asked_for_calls && report.methods.is_empty() && !report.selection.is_empty() {
         report.notes.push("The selectors leave no calls.".into());
     }

@@ -105,10 +105,10 @@ fn recorded(catalog: &Catalog) -> Result<Recorded, Error> {
                     .into(),
             ));
         }
-        all.calls |= process.calls && process.timed;
-        all.counts |= process.calls && !process.timed;
-        all.alloc |= process.allocations;
-        all.alloc_sample = all.alloc_sample.or(Some(process.alloc_sample).filter(|&size| size > 0));
+        all.calls |= process.has_calls && process.is_timed;
+        all.counts |= process.has_calls && !process.is_timed;
+        all.alloc |= process.has_allocations;
+        all.alloc_sample = all.alloc_sample.or(Some(process.alloc_sample_bytes).filter(|&size| size > 0));
         all.sample_hz = all.sample_hz.or(Some(process.sample_hz).filter(|&rate| rate > 0));
         all.merge(&Options { filter: options.filter, has_other_events: true, ..Options::default() });
     }

@@ -16,7 +16,7 @@ fn inferno_reads_each_name_as_one_frame_with_its_own_weight() {
         (" ", "[unknown]"),
     ];
     let mut catalog = Catalog::default();
-    let process = catalog.add_process(Process::with(|process| process.timed = true));
+    let process = catalog.add_process(Process::with(|process| process.is_timed = true));
     let mut batch = Batch::default();
     batch.reset(catalog.add_thread(Thread::with(|thread| thread.process = process)));
     for (index, (name, _)) in (1..).zip(names) {

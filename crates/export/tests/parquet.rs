@@ -30,7 +30,7 @@ impl Trace {
             (process.pid, process.host, process.command) = (42, "web-1".into(), vec!["/opt/shop".into()]);
             (process.start_ns, process.start_unix_ns, process.end_ns) =
                 (START_NS, 1_000_000, START_NS + 1000);
-            process.timed = true;
+            process.is_timed = true;
             adjust(process);
         }));
         let thread = catalog
@@ -115,7 +115,7 @@ fn each_kind_of_row_has_its_columns() {
 
 #[test]
 fn what_was_not_recorded_is_null_and_what_was_lost_is_a_row() {
-    let trace = Trace::new(|process| (process.timed, process.alloc_sample) = (false, 1000));
+    let trace = Trace::new(|process| (process.is_timed, process.alloc_sample_bytes) = (false, 1000));
     let events = [
         Event::Enter(trace.outer),
         Event::Leave(Exit::Return),

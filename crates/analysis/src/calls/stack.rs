@@ -79,7 +79,7 @@ impl OpenMethods {
 impl Stack {
     pub fn new(catalog: &Catalog, thread: ThreadId) -> Self {
         let process = catalog.thread(thread).process;
-        let is_untimed = catalog.process(process).calls && !catalog.process(process).timed;
+        let is_untimed = catalog.process(process).has_calls && !catalog.process(process).is_timed;
         let frames = vec![Frame { method: NONE, merge_at: CALLEE_SLACK, ..Frame::default() }];
         Self { thread, process, time_mask: if is_untimed { 0 } else { u64::MAX }, frames, ..Self::default() }
     }

@@ -115,8 +115,8 @@ impl Sink for HeapSink {
         let state = &mut tracked.state;
         state.is_managed |= process.runtime.get(..4).is_some_and(|name| name.eq_ignore_ascii_case("mono"));
         if state.ledger.accounts.is_empty() {
-            state.blocks.mean_interval = process.alloc_sample;
-            state.collector.mean_interval = process.alloc_sample;
+            state.blocks.mean_interval = process.alloc_sample_bytes;
+            state.collector.mean_interval = process.alloc_sample_bytes;
         }
 
         let mut allocated = Amount::default();

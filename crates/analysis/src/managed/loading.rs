@@ -25,7 +25,7 @@ impl Compiler {
         match *event {
             ManagedEvent::Jit { method, precompiled: true, .. } => {
                 totals.precompiled += 1;
-                if catalog.process(process).calls {
+                if catalog.process(process).has_calls {
                     self.unwatched.insert(method);
                 }
             }

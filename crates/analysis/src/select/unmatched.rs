@@ -63,13 +63,13 @@ pub(super) fn explain(catalog: &Catalog, choices: &Choices, scope: &Scope, ends:
         found.push(format!("--from {} is after the end of the trace{length}", duration(from)));
     }
 
-    let mut with_calls = selected().filter(|(_, process)| process.calls).peekable();
+    let mut with_calls = selected().filter(|(_, process)| process.has_calls).peekable();
     let narrows_calls =
         selection.depth.is_some() || selection.min_duration.is_some() || !selection.filter.exclude.is_empty();
     if narrows_calls && with_calls.peek().is_none() {
         found.push("--exclude, --min-duration and --depth choose calls, and this trace has none".into());
     }
-    let is_untimed = with_calls.peek().is_some() && with_calls.all(|(_, process)| !process.timed);
+    let is_untimed = with_calls.peek().is_some() && with_calls.all(|(_, process)| !process.is_timed);
     if is_untimed && (selection.from.is_some() || selection.to.is_some() || selection.min_duration.is_some())
     {
         found

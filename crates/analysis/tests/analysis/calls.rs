@@ -82,7 +82,7 @@ fn a_future_is_one_call_of_several_polls() {
 #[test]
 fn counted_calls_get_no_time_from_other_events() {
     let mut trace = Trace::new();
-    trace.catalog.update_process(trace.process, |process| process.timed = false);
+    trace.catalog.update_process(trace.process, |process| process.is_timed = false);
     let name = trace.method("tick");
     trace.enter(0, "f").push(50 * MS, Event::Mark { name }).leave(50 * MS);
     let report = trace.report();
@@ -128,12 +128,12 @@ fn a_counter_ends_at_its_latest_value_whichever_thread_comes_last() {
     let [one, other] =
         [(); 2].map(|()| trace.catalog.add_counter(Counter::with(|it| it.name = "queue".into())));
     trace
-        .push(10, Event::Count { counter: one, value: i64::MAX })
-        .push(30, Event::Count { counter: one, value: 7 });
+        .push(10, Event::Counter { counter: one, value: i64::MAX })
+        .push(30, Event::Counter { counter: one, value: 7 });
     trace.start_thread("worker");
     trace
-        .push(5, Event::Count { counter: other, value: 1 })
-        .push(20, Event::Count { counter: other, value: -2 });
+        .push(5, Event::Counter { counter: other, value: 1 })
+        .push(20, Event::Counter { counter: other, value: -2 });
     let report = trace.report();
     let [queue] = &report.counters[..] else { panic!("{:?}", report.counters) };
     assert_eq!([queue.first, queue.last, queue.min, queue.max], [1, 7, -2, i64::MAX].map(Number::Whole));

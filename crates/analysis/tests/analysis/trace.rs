@@ -32,7 +32,7 @@ impl Trace {
     pub fn start_process(&mut self, pid: u32, program: &str) {
         self.process = self.catalog.add_process(Process::with(|process| {
             (process.pid, process.command) = (pid, vec![program.into()]);
-            (process.start_ns, process.calls, process.timed) = (START, true, true);
+            (process.start_ns, process.has_calls, process.is_timed) = (START, true, true);
         }));
         self.start_thread("main");
     }

@@ -82,7 +82,7 @@ impl Timeline {
 impl Sink for Timeline {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         let process = catalog.thread(batch.thread()).process;
-        if !catalog.process(process).timed {
+        if !catalog.process(process).is_timed {
             return Ok(());
         }
         let state = slot(&mut self.threads, batch.thread().index());

@@ -111,7 +111,7 @@ impl<W: Write + Send> Table<W> {
         let process = |row: &Row| catalog.process(process_id(row));
         let known = |method: MethodId| (method != MethodId::NONE).then_some(method);
         let method_name = |method| catalog.method(method).name.clone();
-        let timed_call = |row: &Row| call(row).filter(|_| process(row).timed);
+        let timed_call = |row: &Row| call(row).filter(|_| process(row).is_timed);
         let run = self.labels.run.clone().unwrap_or_else(|| {
             let first = catalog.process(first_process);
             format!("{}-{}-{}", first.host, first.pid, first.start_unix_ns)
@@ -130,7 +130,7 @@ impl<W: Write + Send> Table<W> {
         group.integer(|row| {
             let process = process(row);
             let has_time =
-                !matches!(row.what, What::Problem { .. }) && (process.timed || call(row).is_none());
+                !matches!(row.what, What::Problem { .. }) && (process.is_timed || call(row).is_none());
             has_time
                 .then(|| process.start_unix_ns.saturating_add(row.time_ns).saturating_sub(process.start_ns))
         })?;
@@ -150,8 +150,9 @@ impl<W: Write + Send> Table<W> {
         group.column::<BoolType>(|row| call(row).map(|call| call.is_resumed))?;
         group.column::<Int64Type>(|row| call(row)?.value)?;
         group.integer(|row| Some(allocation(row)?.0))?;
-        group
-            .column::<DoubleType>(|row| Some(sample_weight(allocation(row)?.0, process(row).alloc_sample)))?;
+        group.column::<DoubleType>(|row| {
+            Some(sample_weight(allocation(row)?.0, process(row).alloc_sample_bytes))
+        })?;
         let class = |row: &Row| Some(allocation(row)?.1).filter(|&class| class != ClassId::NONE);
         group.text(class, |id| catalog.class(id).name.clone())?;
         group.text(stack, |id| stack_text(catalog, id))?;

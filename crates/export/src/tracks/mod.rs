@@ -141,17 +141,17 @@ impl<F: TrackFormat> Tracks<F> {
                 state.attach(name, Detail::Text(value.into()));
             }
             Event::Alloc { size, .. } => {
-                let interval = at.catalog.process(at.process).alloc_sample;
+                let interval = at.catalog.process(at.process).alloc_sample_bytes;
                 let bytes = size as f64 * sample_weight(size, interval);
                 state.allocated_bytes = state.allocated_bytes.saturating_add(bytes.round() as u64);
                 if at.time_ns.saturating_sub(state.allocation_point.0) >= ALLOCATION_STEP_NS {
                     state.plot_allocations(&mut self.format, at)?;
                 }
             }
-            Event::Count { counter, value } => {
+            Event::Counter { counter, value } => {
                 self.point(at, Series::Counter(counter), Number::Whole(value))?
             }
-            Event::Measure { counter, value } if value.is_finite() => {
+            Event::CounterFloat { counter, value } if value.is_finite() => {
                 self.point(at, Series::Counter(counter), Number::Fraction(value))?;
             }
             Event::Mark { name } => self.instant(at, Kind::Mark, Label::Method(name), &[])?,
@@ -232,7 +232,7 @@ impl<F: TrackFormat> Sink for Tracks<F> {
             self.slices += u64::from(matches!(event, Event::Enter(_) | Event::Resume(_)));
         }
         let process = catalog.process(process);
-        self.has_untimed_calls |= self.slices > slices_before && process.calls && !process.timed;
+        self.has_untimed_calls |= self.slices > slices_before && process.has_calls && !process.is_timed;
         Ok(())
     }
 

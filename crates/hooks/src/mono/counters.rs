@@ -64,9 +64,9 @@ pub(super) fn sample() {
         let (counter, latest) = known.entry(identity).or_insert_with_key(|identity| (define(identity), None));
         if latest.replace(bits) != Some(bits) {
             guard.emit(&if is_fraction {
-                Event::Measure { counter: *counter, value: f64::from_bits(bits) }
+                Event::CounterFloat { counter: *counter, value: f64::from_bits(bits) }
             } else {
-                Event::Count { counter: *counter, value: bits.cast_signed() }
+                Event::Counter { counter: *counter, value: bits.cast_signed() }
             });
         }
     }

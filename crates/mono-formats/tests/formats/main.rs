@@ -67,8 +67,10 @@ fn spell(catalog: &Catalog, event: Event<'_>) -> String {
         Event::Sample { thread, stack, .. } => {
             format!("sample {} {}", catalog.thread(thread).os_id, frames(stack))
         }
-        Event::Count { counter, value } => format!("count {} {value}", catalog.counter(counter).name),
-        Event::Measure { counter, value } => format!("measure {} {value}", catalog.counter(counter).name),
+        Event::Counter { counter, value } => format!("count {} {value}", catalog.counter(counter).name),
+        Event::CounterFloat { counter, value } => {
+            format!("measure {} {value}", catalog.counter(counter).name)
+        }
         Event::Managed(event) => match event {
             ManagedEvent::Jit { method: id, code_address, .. } => {
                 format!("jit {} {code_address:#x}", method(id))

@@ -150,11 +150,11 @@ fn counters_and_samples_come_back() {
         precompiled: false,
     };
     let events = [
-        Event::Count { counter: own, value: i64::MAX },
-        Event::Count { counter: own, value: -3 },
-        Event::Count { counter: unsigned, value: 4_000_000_000 },
-        Event::Measure { counter: load, value: 0.25 },
-        Event::Count { counter: unsigned, value: 1 },
+        Event::Counter { counter: own, value: i64::MAX },
+        Event::Counter { counter: own, value: -3 },
+        Event::Counter { counter: unsigned, value: 4_000_000_000 },
+        Event::CounterFloat { counter: load, value: 0.25 },
+        Event::Counter { counter: unsigned, value: 1 },
         Event::Managed(jit),
         sample(stacks[0], 0x904),
         sample(stacks[1], 0x7000),

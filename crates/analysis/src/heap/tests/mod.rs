@@ -30,7 +30,7 @@ impl Trace {
 
     fn with(options: HeapOptions, alloc_sample: u64) -> Self {
         let mut catalog = Catalog::default();
-        let process = catalog.add_process(made(|it: &mut Process| it.alloc_sample = alloc_sample));
+        let process = catalog.add_process(made(|it: &mut Process| it.alloc_sample_bytes = alloc_sample));
         let threads = [(); 3].map(|()| catalog.add_thread(made(|it: &mut Thread| it.process = process)));
         Self { catalog, process, threads, sink: HeapSink::new(options), now_ns: 0 }
     }

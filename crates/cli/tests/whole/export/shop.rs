@@ -31,7 +31,7 @@ impl Builder {
             (process.pid, process.command) = (4242, vec!["/opt/shop".into(), "--serve".into()]);
             (process.start_ns, process.end_ns, process.ending) =
                 (START_NS, START_NS + END_NS, Ending::Exited(0));
-            (process.calls, process.timed, process.allocations) = (true, true, true);
+            (process.has_calls, process.is_timed, process.has_allocations) = (true, true, true);
             adjust(process);
         }));
         Self {
@@ -115,7 +115,7 @@ pub fn shop_that_dropped(count: u64) -> Scratch {
             (start + 15 * US, Enter(lookup)),
             (start + 35 * US + delay, back),
             (start + 50 * US + delay, back),
-            (start + 51 * US + delay, Event::Count { counter, value: request as i64 - 1 }),
+            (start + 51 * US + delay, Event::Counter { counter, value: request as i64 - 1 }),
         ];
         let free = (request % 2 == 0).then_some((start + 60 * US, Event::Free { address }));
         trace.write(main, events.into_iter().chain(free));

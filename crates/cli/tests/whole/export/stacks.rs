@@ -47,7 +47,7 @@ fn folded_stacks_hold_each_weight() {
 #[test]
 fn calls_without_times_are_weighed_by_number() {
     let scratch = Scratch::new();
-    let mut trace = Builder::new(&scratch, |process| process.timed = false);
+    let mut trace = Builder::new(&scratch, |process| process.is_timed = false);
     let (tick, main) = (trace.method("tick"), trace.thread(4242, "main"));
     trace.write(main, [[(0, Event::Enter(tick)), (0, Event::Leave(Exit::Return))]; 7].concat());
     trace.finish();

@@ -22,7 +22,7 @@ fn write_ticks(scratch: &Scratch, file: &str, pid: u32, start_ns: u64) {
     let mut catalog = Catalog::default();
     let process = catalog.add_process(Process::with(|process| {
         (process.pid, process.command, process.start_ns) = (pid, vec![format!("clock{pid}")], start_ns);
-        (process.calls, process.timed) = (true, true);
+        (process.has_calls, process.is_timed) = (true, true);
     }));
     let [ticker, sleeper] = ["", "sleeper"]
         .map(|name| catalog.add_thread(Thread::with(|it| (it.process, it.name) = (process, name.into()))));

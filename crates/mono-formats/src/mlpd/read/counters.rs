@@ -33,12 +33,14 @@ impl Counters {
         let is_whole = *flags & (counter::SECTION_BITS | counter::VARIANCE_BITS) == counter::PERFORMANCE;
         *total = if is_whole { bits } else { total.wrapping_add(bits) };
         let value = match *flags & counter::TYPE_BITS {
-            counter::DOUBLE => return Some(Event::Measure { counter: *id, value: f64::from_bits(bits) }),
+            counter::DOUBLE => {
+                return Some(Event::CounterFloat { counter: *id, value: f64::from_bits(bits) });
+            }
             counter::I32 => (*total as i32).into(),
             counter::WORD if word_mask != u64::MAX => (*total as i32).into(),
             counter::U32 => (*total as u32).into(),
             _ => total.cast_signed(),
         };
-        Some(Event::Count { counter: *id, value })
+        Some(Event::Counter { counter: *id, value })
     }
 }

@@ -44,7 +44,7 @@ impl Reading<'_> {
     pub(super) fn enter(&mut self, time: u64, key: u64) -> io::Result<()> {
         if !self.has_calls {
             self.has_calls = true;
-            self.names.catalog.update_process(self.process, |process| process.calls = true);
+            self.names.catalog.update_process(self.process, |process| process.has_calls = true);
         }
         let method = self.names.method(key);
         self.life().enter(key, method);
@@ -76,8 +76,8 @@ impl Reading<'_> {
         let text;
         let event = match record {
             Record::Alloc { vtable, object, size } => {
-                if !self.names.catalog.process(self.process).allocations {
-                    self.names.catalog.update_process(self.process, |process| process.allocations = true);
+                if !self.names.catalog.process(self.process).has_allocations {
+                    self.names.catalog.update_process(self.process, |process| process.has_allocations = true);
                 }
                 let (class, stack) = (self.names.vtable(vtable), self.stack(lists));
                 self.recent.insert(object, class);

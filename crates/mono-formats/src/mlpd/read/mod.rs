@@ -48,7 +48,7 @@ pub fn read_more(mut input: impl Read, catalog: &mut Catalog, sink: &mut dyn Sin
     let mut next = input.next();
     let start_ns = header.start_ns.or(next.as_ref().map(|(buffer, _)| buffer.head.time)).unwrap_or(0);
     let process = catalog.add_process(Process::with(|process| {
-        (process.pid, process.start_ns, process.timed) = (header.pid, start_ns, true);
+        (process.pid, process.start_ns, process.is_timed) = (header.pid, start_ns, true);
         process.start_unix_ns = header.start_unix_ms.saturating_mul(1_000_000);
         process.options.clone_from(&header.description);
         process.runtime = format!("Mono (MLPD {}, {})", header.version, header.platform);

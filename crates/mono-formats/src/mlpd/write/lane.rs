@@ -191,10 +191,10 @@ impl Lane {
                 });
             }
             Event::Managed(event) => self.managed(catalog, time, event, shared),
-            Event::Count { counter, value } => {
+            Event::Counter { counter, value } => {
                 shared.ledger.counter(counter, Value::Whole(value), time);
             }
-            Event::Measure { counter, value } => {
+            Event::CounterFloat { counter, value } => {
                 shared.ledger.counter(counter, Value::Fraction(value), time);
             }
             Event::Sample { .. } | Event::FreeUndone { .. } => {}

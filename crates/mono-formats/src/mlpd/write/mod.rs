@@ -138,8 +138,8 @@ impl<W: Write> Writer<W> {
         let Some(output) = &mut self.output else { return Ok(()) };
         shared.clock = Clock::starting_at(process.start_ns);
         shared.is_managed = !process.runtime.is_empty();
-        shared.omissions.has_sampled_allocations = process.alloc_sample != 0;
-        shared.omissions.has_untimed_calls = process.calls && !process.timed;
+        shared.omissions.has_sampled_allocations = process.alloc_sample_bytes != 0;
+        shared.omissions.has_untimed_calls = process.has_calls && !process.is_timed;
         // `mprof-report` measures time from the first buffer whose base is not 0.
         let start = shared.clock.of(process.start_ns).max(1);
         (self.process, shared.ledger.floor, self.last_sync) = (id, start, (start, 0));
