@@ -8,7 +8,8 @@ use crate::options::Options;
 use crate::shared::word::{self, Key};
 use crate::sys::process;
 use crate::{
-    Catalog, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread, ThreadId,
+    Catalog, Ending, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread,
+    ThreadId,
 };
 
 const CACHE_BITS: u32 = 13;
@@ -86,7 +87,8 @@ impl Names {
             process: ProcessId::NONE,
             linker: Linker::default(),
             resolver,
-            cache: Box::new(CallCache([(0, 0); 1 << CACHE_BITS])),
+            // SAFETY: it holds only integers. `Box::new` would build it on the program's stack first.
+            cache: unsafe { Box::new_zeroed().assume_init() },
             methods: WordMap::default(),
             classes: WordMap::default(),
             functions: WordMap::default(),
@@ -114,6 +116,13 @@ impl Names {
                 }
             }
         }
+    }
+
+    /// A copy of the catalog as it would be if the recording ended then.
+    pub(super) fn as_ended(&self, ending: Ending, end_ns: u64) -> Catalog {
+        let mut catalog = self.catalog.clone();
+        catalog.update_process(self.process, |process| (process.ending, process.end_ns) = (ending, end_ns));
+        catalog
     }
 
     fn add_image(&mut self, id: ImageId) {

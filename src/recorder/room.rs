@@ -103,6 +103,7 @@ impl Recorder {
             Room::Full => {
                 self.drop_events(matches!(exit, Exit::Return | Exit::Exception).into());
                 self.gap().close_call();
+                self.slot.get().inspect(|slot| slot.note_closed_in_gap(self.gap().closed));
             }
             Room::Unwanted => {}
         }
@@ -135,6 +136,7 @@ impl Recorder {
     #[inline(never)]
     pub(super) fn make_room(&self, count: usize) -> Room {
         let _errno = KeepErrno::new();
+        let _uncancellable = sys::Uncancellable::new();
         loop {
             let (arena, slot, ring) = match self.current_ring() {
                 Ok(found) => found,

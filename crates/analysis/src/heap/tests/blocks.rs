@@ -86,7 +86,7 @@ fn live_figures_can_be_of_a_chosen_time() {
     trace.send(0, &[(3_000_000, free(8)), (4_000_000, alloc(8, 700, stack))]);
     let heap = trace.heap();
     assert_eq!((heap.live_bytes, heap.peak_bytes, heap.short_lived_count), (10, 700, 1));
-    let sizes: Vec<_> = heap.sizes.iter().map(|class| (class.up_to, class.count)).collect();
+    let sizes: Vec<_> = heap.sizes.iter().map(|class| (class.max_bytes, class.count)).collect();
     assert_eq!(sizes, [(8, 1), (16, 1), (1024, 1)]);
 }
 
@@ -136,7 +136,7 @@ fn sampled_estimates_are_unbiased_and_marked() {
     let sizes = [("tiny", 16), ("middling", 1000), ("near", 3080), ("large", 50_000)];
     let mut trace = Trace::with(HeapOptions::default(), MEAN);
     let stacks = sizes.map(|(name, _)| trace.stack(&[name]));
-    let mut sampler = ByteSampler::from_words([0, 1]);
+    let mut sampler = ByteSampler::with_seed(1);
     let mut events = Vec::new();
     for (address, ((_, size), stack)) in (1..=4 * ROUNDS).zip(sizes.iter().zip(stacks).cycle()) {
         if sampler.take(*size, MEAN) {
