@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, Hash};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::drain::WordHasher;
@@ -242,12 +242,18 @@ pub fn sync_images() {
 /// The same, for a caller that has seen the loader change something, and so knows that it works.
 pub fn sync_changed_images() {
     images::avoid_loader(false);
+    if session::current_arena().is_none() {
+        IS_STALE.store(true, Ordering::Relaxed);
+    }
     sync_images();
 }
 
+/// Images came or went while there was no table to tell. Relaxed: the loader's lock, or a fork, orders it.
+static IS_STALE: AtomicBool = AtomicBool::new(false);
+
 /// In a forked child: the parent's images serve until one is seen to come or go.
 pub(crate) fn inherit_images() {
-    images::avoid_loader(synced() != 0);
+    images::avoid_loader(synced() != 0 && !IS_STALE.load(Ordering::Relaxed));
 }
 
 /// The native images in the table. Written under the lock of `Maps::native`.
@@ -286,6 +292,7 @@ pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {
             }
         }
         RANGES.replace(known.iter().map(|(image, _)| image.range()));
+        IS_STALE.store(false, Ordering::Relaxed);
         // Pairs with the load in `synced`.
         SYNCED.store(generation, Ordering::Release);
     });

@@ -21,7 +21,7 @@ use crate::options::Options;
 use crate::session::{ambient, link, unmatched_error};
 use crate::shared::arena::{Arena, LAYOUT};
 use crate::sys::clock::Timebase;
-use crate::sys::process::{peer_pid, random};
+use crate::sys::process::{Watched, peer_pid, random};
 use crate::{Catalog, Error, Process, ProcessId, Summary};
 
 /// What `record` got.
@@ -177,6 +177,8 @@ fn greet(mut socket: UnixStream, shared: &Shared) {
                 lock(&shared.traced).remove(&memory);
             }
         }
+        // Killed while it waited for the answer, it has taken its memory along, and recorded nothing.
+        Err(_) if !Watched::new(pid).has_memory() => {}
         Err(why) => {
             let _ = writeln!(socket, "{why}");
             lock(&shared.collected)

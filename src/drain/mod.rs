@@ -212,9 +212,10 @@ impl<'a> Drain<'a> {
         self.arena.directory().set_accepting(false);
         self.round();
         self.name_live_threads();
+        let end_ns = self.timebase.now();
+        self.pruner.release(end_ns, true, &mut |batch| self.outputs.events(&self.names.catalog, batch));
         self.snapshot_if_due(false);
-        let (catalog, process, end_ns) = (&mut self.names.catalog, self.names.process, self.timebase.now());
-        self.pruner.release(end_ns, true, &mut |batch| self.outputs.events(catalog, batch));
+        let (catalog, process) = (&mut self.names.catalog, self.names.process);
         catalog.update_process(process, |process| (process.ending, process.end_ns) = (ending, end_ns));
         if let lost @ 1.. = self.arena.header().lost_entries.load(Relaxed) {
             catalog

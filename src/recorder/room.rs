@@ -32,6 +32,13 @@ pub fn set_world_stopped(stopped: bool) {
     IS_WORLD_STOPPED.store(stopped, Relaxed);
 }
 
+/// For the few steps that reach a cancellation point. A signal handler may jump out of the rest, and
+/// would leave cancellation off.
+fn uncancellably<T>(work: impl FnOnce() -> T) -> T {
+    let _uncancellable = sys::Uncancellable::new();
+    work()
+}
+
 /// What came of a search for room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Room {
@@ -136,7 +143,6 @@ impl Recorder {
     #[inline(never)]
     pub(super) fn make_room(&self, count: usize) -> Room {
         let _errno = KeepErrno::new();
-        let _uncancellable = sys::Uncancellable::new();
         loop {
             let (arena, slot, ring) = match self.current_ring() {
                 Ok(found) => found,
@@ -202,7 +208,7 @@ impl Recorder {
                 self.arena.set(Some(arena));
                 return None;
             }
-            std::thread::sleep(Duration::from_millis(1));
+            uncancellably(|| std::thread::sleep(Duration::from_millis(1)));
         };
         let (name, length) = sys::thread_name();
         text::store(&slot.name, &name[..length]);
@@ -275,7 +281,7 @@ impl Recorder {
             } else if now - since > PATIENCE_NS {
                 since = now;
                 if arena.mapping().id().is_some() {
-                    session::link::notice_if_gone(arena);
+                    uncancellably(|| session::link::notice_if_gone(arena));
                 } else if IS_WORLD_STOPPED.load(Relaxed) {
                     return self.spill(arena, slot);
                 }

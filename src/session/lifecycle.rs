@@ -23,7 +23,7 @@ pub(super) fn start_if_armed() {
         state.phase == Phase::Armed && state.pid == std::process::id()
     });
     if is_armed && let Err(error) = start(None, Vec::new(), false) {
-        sys::warn(format_args!("{error}; the program goes on untraced"));
+        untraced(|| sys::warn(format_args!("{error}; the program goes on untraced")));
     }
 }
 

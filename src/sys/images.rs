@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::Image;
 
@@ -68,11 +68,24 @@ fn for_each(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
-/// A number that grows with every load and unload.
+/// Counts the changes of the loader's own two counts, whose sum can fall after a `dlmopen`.
+fn generation_of(info: &libc::dl_phdr_info) -> u64 {
+    // Relaxed: the loader holds its lock while it describes its images.
+    static SEEN: [AtomicU64; 2] = [const { AtomicU64::new(u64::MAX) }; 2];
+    static GENERATION: AtomicU64 = AtomicU64::new(0);
+    let counts = [info.dlpi_adds, info.dlpi_subs];
+    if SEEN.each_ref().map(|seen| seen.load(Relaxed)) != counts {
+        GENERATION.fetch_add(1, Relaxed);
+        SEEN.iter().zip(counts).for_each(|(seen, count)| seen.store(count, Relaxed));
+    }
+    GENERATION.load(Relaxed)
+}
+
+/// A number that grows whenever something has been loaded or unloaded.
 pub(crate) fn generation() -> u64 {
     let mut generation = 0;
     for_each(|info| {
-        generation = info.dlpi_adds + info.dlpi_subs;
+        generation = generation_of(info);
         false
     });
     generation
@@ -82,7 +95,7 @@ pub(crate) fn generation() -> u64 {
 pub(crate) fn loaded() -> (u64, Vec<Loaded>) {
     let (mut generation, mut images) = (0, Vec::new());
     for_each(|info| {
-        generation = info.dlpi_adds + info.dlpi_subs;
+        generation = generation_of(info);
         // SAFETY: the loader's description is valid while it holds its lock, as it does here.
         images.extend(unsafe { read(info) });
         true

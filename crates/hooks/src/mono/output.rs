@@ -13,6 +13,7 @@ pub(super) struct Output {
     // The order matters: the command ends only once its input is closed.
     file: GuardedFile,
     _command: Option<Consumer>,
+    is_claimed: bool,
     /// The file that it turned out to be, or else the spelling.
     pub(super) name: String,
 }
@@ -30,8 +31,15 @@ impl Output {
         opened.map_err(|error| format!("cannot write to `{spelling}`: {error}"))
     }
 
+    /// Ends the output while the process goes on. A file stays locked, so that no later child empties it.
+    pub(super) fn close(self) {
+        if self.is_claimed {
+            std::mem::forget(self.file);
+        }
+    }
+
     fn of(file: File, name: String) -> Self {
-        Self { file: GuardedFile::from_file(file), _command: None, name }
+        Self { file: GuardedFile::from_file(file), _command: None, is_claimed: false, name }
     }
 
     /// Empties the file, unless it is in use: a child process that inherits `MONO_ENV_OPTIONS` is
@@ -49,6 +57,7 @@ impl Output {
                 return Ok(Self::of(File::create(&own)?, own));
             }
             file.set_len(0)?;
+            return Ok(Self { is_claimed: true, ..Self::of(file, name) });
         }
         Ok(Self::of(file, name))
     }

@@ -1,5 +1,5 @@
 /* Places where a tracer can hang, crash or change a program. The first argument picks one.
- * With -DLIBRARY this is the library that the program links, and with -DPLUGIN one that it loads. */
+ * With -DLIBRARY this is the library that the program links, and with -DPLUGIN or -DNAME one that it loads. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
@@ -17,7 +17,11 @@ enum { JUMPING_SIZE = 12345 };
 extern jmp_buf out_of_malloc;
 void work(void), in_child(void), on_alarm(int);
 
-#if defined(PLUGIN)
+#if defined(NAME)
+
+void NAME(void) {}
+
+#elif defined(PLUGIN)
 
 __attribute__((constructor)) static void load(void) {
     for (int i = 0; i < PLUGIN; i++)
@@ -75,7 +79,15 @@ UNTRACED static void *in_thread(void *(*routine)(void *), size_t stack_size) {
     return result;
 }
 
-/* Every mode but the plugins' calls work() once, and exits with 0 if all is as without a tracer. */
+static sigjmp_buf timeout;
+
+UNTRACED static void time_out(int signal) { siglongjmp(timeout, signal); }
+
+static void spin(void) {}
+
+UNTRACED static void call(void *plugin, const char *name) { ((void (*)(void))dlsym(plugin, name))(); }
+
+/* Every mode but the plugins' and "timeouts" calls work() once, and exits with 0 if all is as without a tracer. */
 UNTRACED int main(int argc, char **argv) {
     const char *mode = argv[1];
     if (!strcmp(mode, "fork")) {
@@ -101,6 +113,34 @@ UNTRACED int main(int argc, char **argv) {
         if (!setjmp(out_of_malloc))
             return malloc(JUMPING_SIZE) ? 1 : 2;
         work();
+        return 0;
+    }
+    if (!strcmp(mode, "timeouts")) {
+        int state;
+        spin();
+        signal(SIGALRM, time_out);
+        for (volatile int i = 0; i < 50; i++)
+            if (!sigsetjmp(timeout, 1))
+                for (setitimer(ITIMER_REAL, &(struct itimerval){{0}, {0, 2000}}, NULL);;)
+                    spin();
+        return pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state) || state != PTHREAD_CANCEL_ENABLE;
+    }
+    if (!strcmp(mode, "namespace")) {
+        call(dlopen("./alpha.so", RTLD_NOW), "alpha");
+        dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW);
+        call(dlopen("./beta.so", RTLD_NOW), "beta");
+        return 0;
+    }
+    if (!strcmp(mode, "grandchild")) { /* its parent swaps the plugins, and records nothing */
+        void *plugin = dlopen("./alpha.so", RTLD_NOW);
+        call(plugin, "alpha");
+        if (!fork()) {
+            dlclose(plugin);
+            plugin = dlopen("./beta.so", RTLD_NOW);
+            if (!fork())
+                call(plugin, "beta");
+        }
+        wait(NULL);
         return 0;
     }
     if (!strcmp(mode, "load"))

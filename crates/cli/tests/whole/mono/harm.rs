@@ -49,6 +49,15 @@ fn a_child_leaves_its_parents_output_alone() {
 }
 
 #[test]
+fn a_child_leaves_a_profile_alone_that_its_parent_has_finished() {
+    let scratch = Scratch::new();
+    let (outcome, child) = run_family(&scratch, "aot,write-at-method=Harm:Parent");
+    let childs = format!("output.{child}.aotprofile");
+    outcome.says("at `Harm:Parent`").says(&childs);
+    assert!(scratch.path(&childs).exists());
+}
+
+#[test]
 fn a_child_runs_although_its_inherited_port_is_taken() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();

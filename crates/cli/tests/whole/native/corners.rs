@@ -85,3 +85,19 @@ fn a_librarys_signal_handler_can_interrupt_the_loader() {
     assert_eq!(calls(&report, "work"), 501);
     assert!(calls(&report, "on_alarm") > 0);
 }
+
+#[test]
+fn a_handler_that_jumps_out_of_a_waiting_hook_leaves_the_thread_cancellable() {
+    assert!(calls(&Corners::new().recorded(&["--ring-size", "16K"], &["timeouts"]), "spin") > 0);
+}
+
+#[test]
+fn plugins_keep_their_names_beside_another_namespace_and_in_a_grandchild() {
+    let corners = Corners::new();
+    corners.build(&["-DNAME=alpha", "-shared", "-oalpha.so"]);
+    corners.build(&["-DNAME=beta", "-shared", "-obeta.so"]);
+    for mode in ["namespace", "grandchild"] {
+        let report = corners.recorded(&[], &[mode]);
+        assert_eq!((calls(&report, "alpha"), calls(&report, "beta")), (1, 1), "{mode}");
+    }
+}

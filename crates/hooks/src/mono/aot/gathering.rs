@@ -77,7 +77,7 @@ impl Gathering {
         let name = std::mem::take(&mut output.name);
         let profile = self.collector.profile();
         let result = output.write_all(&profile.to_bytes());
-        drop(output);
+        output.close();
         self.is_written = true;
         match (result, occasion) {
             (Err(error), _) => warn(format_args!("aot: cannot write to `{name}`: {error}")),
