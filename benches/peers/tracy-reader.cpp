@@ -1,4 +1,4 @@
-// Stands in for Tracy's viewer: takes a client's stream up to its first frame mark, and prints how many
+// Stands in for Tracy's viewer: takes a client's stream up to its first plotted value, and prints how many
 // zone events and bytes it held. Built against the headers of the client. Usage: tracy-reader PORT
 #include <arpa/inet.h>
 #include <cstdio>
@@ -40,13 +40,27 @@ static void greet(int port) {
     receive(&welcome, sizeof welcome);
 }
 
+// Of an item, with the text that follows some kinds.
+static size_t size_of(const char *item) {
+    QueueType type = QueueType(*item);
+    if (type >= QueueType::StringData)
+        fail("the client sent an answer, and nothing was asked");
+    size_t size = QueueDataSize[uint8_t(type)];
+    uint8_t low = item[size], high = item[size + 1];
+    if (type == QueueType::SingleStringData8 || type == QueueType::SecondStringData8)
+        return size + 1 + low;
+    if (type == QueueType::SingleStringData || type == QueueType::SecondStringData)
+        return size + 2 + ProtocolOffset8Bit + low + 256 * high;
+    return size;
+}
+
 int main(int argc, char **argv) {
     if (argc != 2)
         fail("usage: tracy-reader PORT");
     alarm(100);
     greet(atoi(argv[1]));
     // A frame may refer to the 64 KiB before it.
-    static char packed[LZ4Size], frames[3 * TargetFrameSize];
+    static char packed[LZ4Size], frames[3 * TargetFrameSize + 2];
     LZ4_streamDecode_t *stream = LZ4_createStreamDecode();
     unsigned long events = 0, bytes = 0;
     for (char *next = frames;; next = next - frames > 2 * TargetFrameSize ? frames : next) {
@@ -59,12 +73,10 @@ int main(int argc, char **argv) {
         int length = LZ4_decompress_safe_continue(stream, packed, next, size, TargetFrameSize);
         if (length < 0)
             fail("a frame is damaged");
-        for (char *end = next + length; next < end; next += QueueDataSize[uint8_t(*next)]) {
+        for (char *end = next + length; next < end; next += size_of(next)) {
             QueueType type = QueueType(*next);
-            if (type == QueueType::FrameMarkMsg)
+            if (type == QueueType::PlotDataDouble)
                 return printf("%lu %lu\n", events, bytes) < 0;
-            if (type >= QueueType::SingleStringData)
-                fail("the client sent text, which nothing asked for");
             events += type >= QueueType::ZoneBegin && type <= QueueType::ZoneEnd16;
         }
     }

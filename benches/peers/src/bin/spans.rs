@@ -89,7 +89,8 @@ fn start_tracy() -> Result<(tracy_client::Client, Child)> {
 }
 
 fn finish_tracy((client, reader): (tracy_client::Client, Child)) -> Result<()> {
-    client.frame_mark();
+    // Unlike a frame mark, it does not overtake the spans.
+    client.plot(tracy_client::plot_name!("end"), 0.0);
     let printed = String::from_utf8(reader.wait_with_output()?.stdout)?;
     let (events, bytes) = printed.trim().split_once(' ').ok_or("tracy-reader failed")?;
     EVENTS.store(events.parse()?, Relaxed);
