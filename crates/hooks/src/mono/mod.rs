@@ -27,6 +27,7 @@ mod port;
 mod precompiled;
 mod profiler;
 mod recording;
+mod sampler_thread;
 mod sampling;
 mod shutdown;
 mod signal_local;

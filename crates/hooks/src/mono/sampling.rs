@@ -16,7 +16,7 @@ use super::api::*;
 use super::blocking::while_collectable;
 use super::profiler::MonoProfilerHandle;
 use super::recording::PROFILER;
-use super::{calls, helper, jit, names, precompiled, signal_local};
+use super::{calls, helper, jit, names, precompiled, sampler_thread, signal_local};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
 
@@ -60,7 +60,9 @@ static LOST: AtomicU64 = AtomicU64::new(0);
 pub(super) fn allow(backlog: usize) {
     let words = (backlog.min(1 << 20) * USUAL_WORDS / BUFFERS.len()).max(HEADER_WORDS + MAX_STACK_WORDS);
     BUFFER_WORDS.fetch_max(words, Relaxed);
-    mono_profiler_enable_sampling(PROFILER.handle());
+    if mono_profiler_enable_sampling(PROFILER.handle()) != 0 {
+        sampler_thread::await_at_start();
+    }
 }
 
 /// Whether sampling has ever been on, so that samples may be waiting.

@@ -100,3 +100,16 @@ fn the_sampling_handler_does_not_ask_the_loader_for_its_state() {
     assert_eq!(run(scratch.mono().env("LD_PRELOAD", watcher).args(arguments)).ok().stdout, "seen\n");
     assert!(scratch.report("trace.rtrace")["samples"]["count"].as_u64().unwrap() > 0);
 }
+
+#[test]
+fn a_short_program_ends_though_monos_sampling_thread_is_slow_to_start() {
+    // On one processor, about one run in six would end before that thread had run.
+    // SAFETY: a set is plain bits, and the call concerns only this thread and its children.
+    unsafe {
+        let mut only: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut only);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&only), &only), 0);
+    }
+    let scratch = Scratch::new();
+    (0..30).for_each(|_| drop(profile(&scratch, "log,nodefaults", &[&HARM, "child"]).ok()));
+}
