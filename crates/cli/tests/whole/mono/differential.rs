@@ -217,9 +217,11 @@ fn the_log_counts_its_own_events() {
 
 #[test]
 fn samples() {
-    let pair = Pair::run("nodefaults,sample-real=500", &[&EVENTS, "busy"]);
-    pair.give(true, |report| report.number("Managed hits:") > 10);
-    let samples = Mprof::read(&pair.scratch, "ours", &["--reports=sample"]).0;
+    // No two runs have the same samples, and on a busy machine the stock profiler's may be next to none.
+    let scratch = Scratch::new();
+    profile(&scratch, "log,nodefaults,sample-real=500,output=ours", &[&EVENTS, "busy"]).ok();
+    assert!(Mprof::read_flawless(&scratch, "ours").number("Managed hits:") > 10);
+    let samples = Mprof::read(&scratch, "ours", &["--reports=sample"]).0;
     for name in ["Events:Spin ()", "System.Collections.Generic.ArraySortHelper`1", "memset"] {
         assert!(samples.contains(name), "no {name} in:\n{samples}");
     }
