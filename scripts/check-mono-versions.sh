@@ -10,10 +10,7 @@ set -eu
 
 [ $# -gt 0 ] || { echo "usage: $0 MONO..." >&2; exit 2; }
 root=$(cd "$(dirname "$0")/.." && pwd)
-if [ -z "${RINGTRACE_BIN:-}" ]; then
-    cargo build --quiet --release --manifest-path "$root/Cargo.toml" -p ringtrace-cli
-    RINGTRACE_BIN=$root/target/release/ringtrace
-fi
+RINGTRACE_BIN=$("$root/scripts/program.sh")
 LD_LIBRARY_PATH=$("$RINGTRACE_BIN" lib-dir)
 export LD_LIBRARY_PATH MONO_DEBUG=no-gdb-backtrace MONO_CRASH_NOFILE=1
 
