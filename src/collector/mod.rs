@@ -234,10 +234,12 @@ impl Collecting {
             catalog.add_problem(ProcessId::NONE, "No process was recorded.");
         }
         drop(collected);
-        let say_problems = || Stream::new(shared.file.clone()).end(&catalog, false);
-        if let Err(error) =
-            catalog.has_problems().then(say_problems).unwrap_or(Ok(())).and_then(|()| shared.file.end())
-        {
+        let said = if catalog.has_problems() {
+            Stream::new(shared.file.clone()).end(&catalog, false)
+        } else {
+            Ok(())
+        };
+        if let Err(error) = said.and_then(|()| shared.file.end()) {
             shared.fail_output(&error);
         }
         let mut collected = std::mem::take(&mut *lock(&shared.collected));

@@ -6,7 +6,6 @@ use std::io::{self, Read, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use super::KeepErrno;
 
@@ -34,11 +33,6 @@ fn identity(file: &File) -> Option<(u64, u64)> {
 }
 
 impl GuardedFile {
-    /// Creates or empties a file.
-    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
-        File::create(path).map(Self::from_file)
-    }
-
     /// Takes over an open file, pipe or socket.
     pub fn from_file(file: File) -> Self {
         // SAFETY: duplicating a descriptor that we own disturbs nothing.
