@@ -9,8 +9,8 @@ use ringtrace::{Batch, Catalog, Reader, Session, Sink};
 
 #[inline(always)]
 fn span() {
-    static SITE: ringtrace::internal::Site =
-        ringtrace::internal::Site::new(|| "span", "bench", file!(), line!());
+    static SITE: ringtrace::unstable::macros::Site =
+        ringtrace::unstable::macros::Site::new(|| "span", "bench", file!(), line!());
     let _span = SITE.enter();
 }
 

@@ -17,6 +17,6 @@ timeout 600 npm install --prefix "$tools/node" --silent --no-audit --no-fund --i
 PATH=$tools/venv/bin:$PATH:$tools/go/bin
 command -v go >/dev/null || timeout 1800 micromamba create --yes --quiet -p "$tools/go" -c conda-forge go-nocgo
 
-cargo build --quiet --profile "$profile" -p ringtrace-cli -p ringtrace-export --bins --examples
+cargo build --quiet --profile "$profile" -p ringtrace-cli -p ringtrace --bins --examples
 [ "$profile" = dev ] && profile=debug
 exec timeout 7200 python -B scripts/exports/check.py "$target/$profile" "$tools" "$@"

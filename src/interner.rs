@@ -8,16 +8,18 @@ use std::hash::{BuildHasherDefault, Hash};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use ringtrace_trace::model::Table;
+use ringtrace_trace::{
+    Class, ClassId, Counter, CounterId, Definition, Image, ImageId, Instance, InstanceId, Method, MethodId,
+};
+
 use crate::drain::WordHasher;
-use crate::model::{Definition, Table};
 use crate::recorder::untraced;
+use crate::session;
 use crate::shared::entry::Entry;
 use crate::sys::KeepErrno;
 use crate::sys::images::{self, Loaded};
 use crate::sys::ranges::Ranges;
-use crate::{
-    Class, ClassId, Counter, CounterId, Image, ImageId, Instance, InstanceId, Method, MethodId, session,
-};
 
 type DashMap<K, V> = dashmap::DashMap<K, V, BuildHasherDefault<WordHasher>>;
 
@@ -149,7 +151,7 @@ pub fn intern_instance(arguments: &[ClassId]) -> InstanceId {
         let add = || {
             let of_class = |&class| maps.images_of(ImageId::NONE, class, InstanceId::NONE);
             let images: Vec<ImageId> = arguments.iter().flat_map(of_class).collect();
-            let id = define(0, Instance { arguments: arguments.into() }.into());
+            let id = define(0, Instance::with(|instance| instance.arguments = arguments.into()).into());
             maps.images_of_instance.insert(InstanceId(id), images.clone());
             Interned { id, images }
         };

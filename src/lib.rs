@@ -6,34 +6,27 @@
 mod allocator;
 mod collector;
 mod drain;
-mod error;
-mod format;
 mod interner;
-mod model;
-mod options;
 mod recorder;
 mod rust;
 mod session;
 mod shared;
-mod summary;
 mod sync;
 mod sys;
 mod unwind;
 
-pub use allocator::public::*;
-pub use error::{Error, ErrorKind};
-pub use format::Reader;
-pub use model::{
-    ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Event, Events, Exit, Image,
-    ImageId, Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, StackId, Thread, ThreadId,
-};
-#[doc(hidden)]
-pub use model::{Instance, InstanceId, Stack};
-pub use options::OnFull;
+pub use allocator::{AllocationCount, TracingAllocator, assert_allocations, count_allocations};
 pub use recorder::Span;
-pub use rust::public::*;
+pub use ringtrace_macros::trace;
+pub use ringtrace_trace::options::OnFull;
+pub use ringtrace_trace::{
+    ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Error, ErrorKind, Event,
+    Events, Exit, Image, ImageId, Method, MethodId, MethodKind, Note, Process, ProcessId, Reader, Sink,
+    StackId, Summary, Thread, ThreadId,
+};
+#[cfg(feature = "tracing")]
+pub use rust::TracingLayer;
 pub use session::{Session, SessionBuilder};
-pub use summary::Summary;
 
 #[doc(hidden)]
-pub mod internal;
+pub mod unstable;

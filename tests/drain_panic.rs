@@ -6,8 +6,9 @@ mod support;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ringtrace::internal::{self, Resolver, Symbol};
+use ringtrace::unstable;
 use ringtrace::{Image, MethodKind, Session};
+use ringtrace_trace::{Resolver, Symbol};
 use support::Keep;
 
 struct Broken;
@@ -20,12 +21,12 @@ impl Resolver for Broken {
 
 #[test]
 fn no_thread_waits_for_a_drain_that_has_panicked() {
-    internal::ambient::set_resolver(|| Box::new(Broken));
+    unstable::control::ambient::set_resolver(|| Box::new(Broken));
     let (sender, outcome) = mpsc::channel();
     std::thread::spawn(move || {
         let session = Session::builder().options("ring-size=16K").sink(Keep::default()).start().unwrap();
-        let key = internal::Key::address(work as fn() as usize);
-        internal::hook_enter(key, 0);
+        let key = unstable::hook::Key::address(work as fn() as usize);
+        unstable::hook::hook_enter(key, 0);
         // Far more than the ring holds.
         (0..100_000).for_each(|_| work());
         assert!(session.flush().is_err());

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use ringtrace::internal::{ManagedEvent, TraceWriter};
 use ringtrace::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Ending, ErrorKind, Event, Exit, Method, MethodId, Process,
-    Reader, Sink, Stack, StackId, Thread, ThreadId,
+    Reader, Sink, StackId, Thread, ThreadId,
 };
+use ringtrace_trace::{ManagedEvent, Stack, TraceWriter};
 use support::{Keep, Trace, read};
 
 const HEADER_SIZE: usize = 24;

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use ringtrace::internal::{
-    Command, Filter, Options, glob_matches, parse_command, parse_duration, parse_size,
-};
+use ringtrace::unstable::control::{Command, parse_command};
+use ringtrace_trace::options::{Filter, Options, glob_matches, parse_duration, parse_size};
 
 #[test]
 fn sizes_and_times_are_taken_as_people_type_them() {

@@ -3,11 +3,11 @@
 
 mod support;
 
-use ringtrace::internal::{Field, ManagedEvent, TraceWriter};
 use ringtrace::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Event, Exit, Image, ImageId,
-    Instance, Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, Stack, StackId, Thread, ThreadId,
+    Method, MethodId, MethodKind, Note, Process, ProcessId, Sink, StackId, Thread, ThreadId,
 };
+use ringtrace_trace::{Field, Instance, ManagedEvent, Stack, TraceWriter};
 
 fn catalog() -> Catalog {
     let mut catalog = Catalog::default();

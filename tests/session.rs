@@ -8,7 +8,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ringtrace::internal::{self, Extras, Key, StackSource};
+use ringtrace::unstable;
+use ringtrace::unstable::hook::{Extras, Key, StackSource};
 use ringtrace::{
     Batch, Catalog, Class, ClassId, Ending, ErrorKind, Event, Exit, Image, Method, OnFull, Session, Sink,
     StackId,
@@ -239,9 +240,9 @@ fn a_stopped_world_spills_instead_of_waiting_for_a_stuck_drain() {
         .sink(keep.clone())
         .start()
         .unwrap();
-    internal::set_world_stopped(true);
+    unstable::hook::set_world_stopped(true);
     (0..700).for_each(|_| work());
-    internal::set_world_stopped(false);
+    unstable::hook::set_world_stopped(false);
     drop(open_gate);
     assert_eq!(session.finish().unwrap().dropped_events(), 0);
     assert_eq!(keep.trace().stacks(), counts([("outer", 700), ("outer;inner", 1400)]));
@@ -437,17 +438,17 @@ fn hooks_pair_leaves_and_a_reused_key_keeps_both_meanings() {
     let (a, b) = (Key::address(0x1000), Key::address(0x2000));
     let trace = record("calls", |_| {
         for (first, second) in [("a", "b"), ("c", "d")] {
-            let image = internal::intern_image(1, Image::default);
+            let image = unstable::define::intern_image(1, Image::default);
             assert_eq!(
-                internal::intern_method(0x1000, || named(first, image)),
-                internal::intern_method(0x1000, || unreachable!())
+                unstable::define::intern_method(0x1000, || named(first, image)),
+                unstable::define::intern_method(0x1000, || unreachable!())
             );
-            internal::intern_method(0x2000, || named(second, image));
-            internal::hook_leave(b, Exit::Exception);
-            internal::hook_enter(a, 0);
-            internal::hook_enter(b, 0);
-            internal::hook_leave(a, Exit::Return);
-            internal::forget_image(image);
+            unstable::define::intern_method(0x2000, || named(second, image));
+            unstable::hook::hook_leave(b, Exit::Exception);
+            unstable::hook::hook_enter(a, 0);
+            unstable::hook::hook_enter(b, 0);
+            unstable::hook::hook_leave(a, Exit::Return);
+            unstable::define::forget_image(image);
         }
     });
     assert_eq!(trace.outline(), "a( b( ?) ) c( d( ?) )");
@@ -456,15 +457,16 @@ fn hooks_pair_leaves_and_a_reused_key_keeps_both_meanings() {
 #[test]
 fn stacks_of_any_depth_go_through_a_small_ring_and_are_stored_once() {
     let trace = record("alloc,ring-size=16K", |_| {
-        let define =
-            |depth: u32| Key::method(internal::define_method(Method::with(|method| method.line = depth)));
+        let define = |depth: u32| {
+            Key::method(unstable::define::define_method(Method::with(|method| method.line = depth)))
+        };
         let frames: Vec<Key> = (0..5000).map(define).collect();
-        internal::intern_class(77, || Class::with(|class| class.name = "Item".into()));
+        unstable::define::intern_class(77, || Class::with(|class| class.name = "Item".into()));
         for (depth, unchanged) in [(5000, 0), (3, 3), (5000, 3), (5000, 5000)] {
             let event =
                 Event::Alloc { address: 8, size: depth as u64, class: ClassId::NONE, stack: StackId::NONE };
             let stack = StackSource::Frames { frames: &frames[..depth], unchanged };
-            internal::guard().unwrap().emit_with(&event, Extras { stack, class_key: 77, fenced: true });
+            unstable::hook::guard().unwrap().emit_with(&event, Extras { stack, class_key: 77, fenced: true });
         }
     });
     assert_eq!((trace.summary.events(), trace.catalog.stacks().len()), (4, 5000));

@@ -10,13 +10,14 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each crate of the library, and the variable that holds its folder.
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 7] = [
     ("ringtrace", "DEP_RINGTRACE_RUNTIME_SOURCE"),
     ("ringtrace-analysis", "DEP_RINGTRACE_ANALYSIS_SOURCE"),
     ("ringtrace-hooks", "DEP_RINGTRACE_HOOKS_SOURCE"),
     ("ringtrace-macros", "DEP_RINGTRACE_MACROS_SOURCE"),
     ("ringtrace-mono-formats", "DEP_RINGTRACE_MONO_FORMATS_SOURCE"),
     ("ringtrace-symbols", "DEP_RINGTRACE_SYMBOLS_SOURCE"),
+    ("ringtrace-trace", "DEP_RINGTRACE_TRACE_SOURCE"),
 ];
 
 const MANIFEST: &str = r#"
@@ -38,6 +39,9 @@ debug = false
 opt-level = 1
 
 [profile.dev.package.ringtrace-analysis]
+opt-level = 1
+
+[profile.dev.package.ringtrace-trace]
 opt-level = 1
 
 [profile.dev.package.zstd-sys]

@@ -1,6 +1,6 @@
 #![no_main]
 
-use ringtrace::internal::Options;
+use ringtrace_trace::options::Options;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(options) = Options::parse(text) {

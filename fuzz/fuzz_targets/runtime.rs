@@ -5,7 +5,8 @@
 
 use std::io;
 
-use ringtrace::internal::{self, Extras, Key, StackSource};
+use ringtrace::unstable;
+use ringtrace::unstable::hook::{Extras, Key, StackSource};
 use ringtrace::{Batch, Catalog, ClassId, Event, Exit, Method, Session, Sink, Span, StackId};
 
 const OPTIONS: [&str; 6] = [
@@ -100,30 +101,33 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 Some(0)
             }
             9 => {
-                (0..many).for_each(|_| internal::hook_enter(key(amount), 0));
+                (0..many).for_each(|_| unstable::hook::hook_enter(key(amount), 0));
                 Some(many)
             }
             10 => {
-                internal::hook_leave(key(amount), [Exit::Return, Exit::Exception][usize::from(amount >> 7)]);
+                unstable::hook::hook_leave(
+                    key(amount),
+                    [Exit::Return, Exit::Exception][usize::from(amount >> 7)],
+                );
                 None
             }
             11 => {
                 let event =
                     Event::Alloc { address: 8, size: many, class: ClassId::NONE, stack: StackId::NONE };
-                internal::guard()
+                unstable::hook::guard()
                     .expect("no hook runs")
                     .emit_with(&event, Extras { stack: StackSource::Shadow, ..Extras::NONE });
                 Some(1)
             }
             _ => {
                 let address = 0x1000 + u64::from(amount % 4);
-                internal::forget_method(address);
-                internal::intern_method(address, Method::default);
+                unstable::define::forget_method(address);
+                unstable::define::intern_method(address, Method::default);
                 Some(0)
             }
         };
         count(&mut run, events);
     }
     run.into_iter().for_each(Run::finish);
-    internal::guard().expect("no hook runs").close_above(0, Exit::Unseen);
+    unstable::hook::guard().expect("no hook runs").close_above(0, Exit::Unseen);
 });

@@ -53,7 +53,7 @@ class Bench:
         return run(self.binaries / "ringtrace", *arguments)
 
     def record(self, name: str, *arguments: str) -> Trace:
-        """Runs crates/export/examples/service.rs."""
+        """Runs examples/service.rs."""
         path = self.folder / f"{name}.rtrace"
         printed = run(self.binaries / "examples/service", *arguments, RINGTRACE=f"calls,alloc,output={path}")
         report = json.loads(self.ringtrace("report", "--json", "--strict", path))

@@ -6,8 +6,8 @@ use std::cell::Cell;
 use super::preloaded::{self, HeapHooks};
 use super::record::{record_alloc, record_free, record_free_undone};
 use super::sampler::ByteSampler;
-use crate::internal::{alloc_sample, allocations_on};
 use crate::recorder::is_inside_tracer;
+use crate::recorder::switches::{alloc_sample, allocations_on};
 
 /// A global allocator that records each allocation with its stack, while a
 /// [`Session`](crate::Session) has the `alloc` or `alloc-sample` option.

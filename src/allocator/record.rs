@@ -9,13 +9,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
+use ringtrace_trace::{ClassId, Event, StackId};
+
 use super::sampled::SampledBlocks;
-use crate::internal::{
-    Extras, Guard, Key, StackSource, alloc_sample, guard, on_thread_exit, sync_changed_images,
-};
+use crate::interner::sync_changed_images;
+use crate::recorder::switches::alloc_sample;
+use crate::recorder::{Extras, Guard, StackSource, guard, on_thread_exit};
+use crate::shared::word::Key;
 use crate::sys::KeepErrno;
 use crate::unwind::{Registers, Unwinder, image_range};
-use crate::{ClassId, Event, StackId};
 
 const FENCED: Extras<'_> = Extras { fenced: true, ..Extras::NONE };
 

@@ -15,14 +15,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::format::{Stream, TraceFile};
-use crate::model::Resolver;
-use crate::options::Options;
+use ringtrace_trace::format::{Stream, TraceFile};
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Catalog, Error, Process, ProcessId, Resolver, Summary};
+
 use crate::session::{ambient, link, unmatched_error};
 use crate::shared::arena::{Arena, LAYOUT};
 use crate::sys::clock::Timebase;
 use crate::sys::process::{Watched, peer_pid, random};
-use crate::{Catalog, Error, Process, ProcessId, Summary};
 
 /// What `record` got.
 #[derive(Debug, Default)]

@@ -7,14 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 
+use ringtrace_trace::{Batch, Catalog, Ending, Error, ProcessId, Sink, TraceWriter};
+
 use super::{Shared, lock};
 use crate::drain::{Drain, Drained, FanOut, Flight, Late, Outputs, Setup, unmatched_patterns};
-use crate::format::TraceWriter;
 use crate::session::link;
 use crate::shared::arena::Arena;
 use crate::sys::clock::Timebase;
 use crate::sys::process::Watched;
-use crate::{Batch, Catalog, Ending, Error, ProcessId, Sink};
 
 /// The copy of the trace that goes back to the program, for sinks of its own. Its failure only
 /// means that the program has gone.

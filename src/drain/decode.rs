@@ -2,13 +2,14 @@
 
 use std::sync::atomic::AtomicU64;
 
+use ringtrace_trace::format::BATCH_WORDS;
+use ringtrace_trace::model::{Outline, Table, code};
+use ringtrace_trace::{Batch, Event, Exit, StackId, ThreadId};
+
 use super::names::Names;
-use crate::format::BATCH_WORDS;
-use crate::model::{Outline, Table, code};
 use crate::shared::ring::{Ring, get};
 use crate::shared::word::{self, Key};
 use crate::sys::clock::Timebase;
-use crate::{Batch, Event, Exit, StackId, ThreadId};
 
 /// What the drain knows of a thread.
 #[derive(Debug)]

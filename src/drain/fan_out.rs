@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 
-use crate::{Batch, Catalog, Error, ProcessId, Sink};
+use ringtrace_trace::{Batch, Catalog, Error, ProcessId, Sink};
 
 /// How other threads reach a [`FanOut`]. It holds no lock that the drain needs.
 #[derive(Clone)]

@@ -6,9 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::format::{BATCH_EVENTS, Encoder, Kind, Stream, TraceFile, watermark_payload};
+use ringtrace_trace::format::{BATCH_EVENTS, Encoder, Kind, Stream, TraceFile, watermark_payload};
+use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
+
 use crate::session::output::numbered;
-use crate::{Batch, Catalog, Note, ProcessId, Sink};
 
 /// Slow calls cause a snapshot no more often than this.
 const AUTOMATIC_INTERVAL: Duration = Duration::from_secs(1);
@@ -121,7 +122,7 @@ impl Flight {
                 self.overwritten
             );
             let process = catalog.processes().next().map_or(ProcessId::NONE, |(id, _)| id);
-            catalog.add_note(Note { process, is_problem: false, text });
+            catalog.add_advice(process, text);
         }
         let mut stream = Stream::new(file);
         self.chunks.iter().try_for_each(|chunk| stream.write(&catalog, chunk.kind, &chunk.payload))?;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
-use crate::model::Outline;
-use crate::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use ringtrace_trace::model::Outline;
+use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 
 /// Keeps from its sink the leaves of calls that began before it joined.
 pub(crate) struct Late<S> {

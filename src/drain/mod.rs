@@ -22,12 +22,12 @@ pub(crate) use late::Late;
 pub(crate) use names::WordHasher;
 pub(crate) use prune::unmatched_patterns;
 
-use crate::model::Resolver;
-use crate::options::Options;
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Batch, Catalog, Ending, Error, ProcessId, Resolver, Sink, Summary};
+
 use crate::shared::arena::Arena;
 use crate::shared::text;
 use crate::sys::clock::Timebase;
-use crate::{Batch, Catalog, Ending, Error, Note, ProcessId, Sink, Summary};
 
 /// The longest sleep, and so about the longest that an event waits to be written.
 const IDLE_SLEEP: Duration = Duration::from_millis(20);
@@ -98,7 +98,8 @@ pub(crate) struct Drain<'a> {
 impl<'a> Drain<'a> {
     pub(crate) fn new(setup: Setup<'a, '_>) -> Self {
         let Setup { arena, options, resolver, pid, outputs } = setup;
-        let batch_events = outputs.flight.as_ref().map_or(crate::format::BATCH_EVENTS, Flight::batch_events);
+        let batch_events =
+            outputs.flight.as_ref().map_or(ringtrace_trace::format::BATCH_EVENTS, Flight::batch_events);
         Self {
             arena,
             pid,
@@ -222,7 +223,7 @@ impl<'a> Drain<'a> {
                 .add_problem(process, format!("The table of names was full, so {lost} names are missing."));
         }
         if let Some(text) = self.pruner.explanation() {
-            catalog.add_note(Note { process, is_problem: false, text });
+            catalog.add_advice(process, text);
         }
         last_words(catalog, process);
         self.outputs.watermark(catalog, process, end_ns);

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 
-use crate::model::{Definition, Linker, Resolver, Table, add_resolved, code};
-use crate::options::Options;
+use ringtrace_trace::model::{Linker, Table, add_resolved, code};
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{
+    Catalog, Definition, Ending, ImageId, Method, MethodId, MethodKind, ProcessId, Resolver, Stack, StackId,
+    Thread, ThreadId,
+};
+
 use crate::shared::word::{self, Key};
 use crate::sys::process;
-use crate::{
-    Catalog, Ending, ImageId, Method, MethodId, MethodKind, Process, ProcessId, Stack, StackId, Thread,
-    ThreadId,
-};
 
 const CACHE_BITS: u32 = 13;
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -105,7 +106,10 @@ impl Names {
         match definition {
             Definition::Process(_) | Definition::Note(_) if !is_current => {}
             Definition::Process(process) => self.process = self.catalog.add_process(process),
-            Definition::Note(note) => self.catalog.add_note(crate::Note { process: self.process, ..note }),
+            Definition::Note(mut note) => {
+                note.process = self.process;
+                self.catalog.add_note(note);
+            }
             definition => {
                 let local = self.linker.define(&mut self.catalog, &mut self.resolver, id, definition);
                 match (table, key) {
@@ -153,15 +157,12 @@ impl Names {
         let Ok(options) = Options::parse(text) else { return };
         let has_calls = options.calls || options.counts;
         self.catalog.update_process(self.process, |process| {
-            *process = Process {
-                options: text.into(),
-                has_calls: process.has_calls || has_calls,
-                is_timed: process.is_timed || options.calls,
-                has_allocations: process.has_allocations || options.records_allocations(),
-                alloc_sample_bytes: options.alloc_sample.unwrap_or(0),
-                sample_hz: options.sample_hz.unwrap_or(0),
-                ..std::mem::take(process)
-            };
+            process.options = text.into();
+            process.has_calls |= has_calls;
+            process.is_timed |= options.calls;
+            process.has_allocations |= options.records_allocations();
+            process.alloc_sample_bytes = options.alloc_sample.unwrap_or(0);
+            process.sample_hz = options.sample_hz.unwrap_or(0);
         });
     }
 
@@ -211,7 +212,10 @@ impl Names {
         let (offset, is_unresolved) = (address.wrapping_sub(image.bias), id != ImageId::NONE);
         let name =
             if is_unresolved { format!("{}+{offset:#x}", image.name) } else { format!("{address:#x}") };
-        let method = Method { name, image: id, kind, offset, is_unresolved, ..Method::default() };
+        let method = Method::with(|method| {
+            (method.name, method.image, method.kind) = (name, id, kind);
+            (method.offset, method.is_unresolved) = (offset, is_unresolved);
+        });
         let method = add_resolved(&mut self.catalog, &mut self.resolver, method);
         if kind == MethodKind::Function { &mut self.functions } else { &mut self.places }
             .insert(address, method);
@@ -223,7 +227,9 @@ impl Names {
     pub(super) fn stack(&mut self, parent: StackId, frame: Key) -> StackId {
         let method = self.method(frame, MethodKind::Place);
         let key = u64::from(parent.0) << 32 | u64::from(method.0);
-        *self.stacks.entry(key).or_insert_with(|| self.catalog.add_stack(Stack { parent, method }))
+        *self.stacks.entry(key).or_insert_with(|| {
+            self.catalog.add_stack(Stack::with(|stack| (stack.parent, stack.method) = (parent, method)))
+        })
     }
 
     /// The thread that the program knows as `id`, defined now if it is new.
@@ -233,7 +239,9 @@ impl Names {
         }
         *self.threads.entry(id).or_insert_with(|| {
             let name = self.given_names.get(&id).cloned().unwrap_or_else(name);
-            self.catalog.add_thread(Thread { process: self.process, os_id: os_id.into(), name })
+            self.catalog.add_thread(Thread::with(|thread| {
+                (thread.process, thread.os_id, thread.name) = (self.process, os_id.into(), name)
+            }))
         })
     }
 

@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::format::{BATCH_EVENTS, BATCH_WORDS};
-use crate::model::Outline;
-use crate::options::{Filter, Options};
-use crate::{Batch, Catalog, Event, MethodId, MethodKind, ThreadId};
+use ringtrace_trace::format::{BATCH_EVENTS, BATCH_WORDS};
+use ringtrace_trace::model::Outline;
+use ringtrace_trace::options::{Filter, Options};
+use ringtrace_trace::{Batch, Catalog, Event, MethodId, MethodKind, ThreadId};
 
 /// A thread that holds back this many events lets them all go, short calls or not.
 const MAX_HELD: usize = 1 << 20;
@@ -195,11 +195,11 @@ impl ThreadCalls {
     /// Takes a short call out of the held events, and keeps what happened in it that is not its own.
     fn discard_call(&mut self, events: usize, words: usize) {
         let held = &mut self.held;
-        let inside = (held.words.len() > words).then(|| Batch {
-            codes: held.codes[events..].into(),
-            times: held.times[events..].into(),
-            words: held.words[words..].into(),
-            ..Batch::default()
+        let inside = (held.words.len() > words).then(|| {
+            let mut inside = Batch::default();
+            (inside.codes, inside.times) = (held.codes[events..].into(), held.times[events..].into());
+            inside.words = held.words[words..].into();
+            inside
         });
         held.codes.truncate(events);
         held.times.truncate(events);

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Batch, Ending, Event, ThreadId};
+
 use super::Drain;
 use super::decode::{Decoder, ThreadState};
-use crate::options::Options;
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
 use crate::shared::slots::{End, Sighting};
 use crate::shared::text;
 use crate::sys::{self, process};
-use crate::{Batch, Ending, Event, ThreadId};
 
 /// A new thread's name is looked at again after this long, since it is often set from outside.
 const NAMING_DELAY_NS: u64 = 50_000_000;

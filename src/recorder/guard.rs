@@ -5,15 +5,16 @@ use std::sync::atomic::AtomicU64;
 use std::thread::{Builder, JoinHandle};
 use std::{io, slice};
 
+use ringtrace_trace::model::WordSink;
+use ringtrace_trace::{Event, ThreadId};
+
 use super::room::Room;
 use super::switches;
 use super::thread::{Activity, Recorder, SentStack};
 use crate::allocator::HiddenFromLibrary;
-use crate::model::WordSink;
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
 use crate::sys::{self, clock};
-use crate::{Event, ThreadId};
 
 /// The most words that an event's fields may take. A larger event is counted as dropped.
 pub const MAX_EVENT_WORDS: usize = 1000;

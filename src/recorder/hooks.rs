@@ -1,9 +1,10 @@
 //! Enter and leave for hooks that are only told an address: a shadow stack keeps them paired.
 
+use ringtrace_trace::Exit;
+
 use super::switches::{self, Timing};
 use super::thread::{Activity, Recorder};
 use super::{Guard, guard};
-use crate::Exit;
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
 use crate::sys::{MappedVec, clock};
@@ -89,7 +90,7 @@ impl Guard {
     /// The shadow stack, outermost first. Nothing can be recorded while it is in use:
     ///
     /// ```compile_fail,E0502
-    /// let mut guard = ringtrace::internal::guard().unwrap();
+    /// let mut guard = ringtrace::unstable::hook::guard().unwrap();
     /// let frames = guard.frames();
     /// guard.close_above(0, ringtrace::Exit::Unseen);
     /// frames.last();

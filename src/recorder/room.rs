@@ -6,14 +6,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use ringtrace_trace::Exit;
+
 use super::switches::{self, Timing};
 use super::thread::{Gap, Recorder};
+use crate::session;
 use crate::shared::arena::{Arena, MIN_RING_WORDS};
 use crate::shared::ring::{Ring, put};
 use crate::shared::slots::Slot;
 use crate::shared::{text, word};
 use crate::sys::{self, KeepErrno, clock};
-use crate::{Exit, session};
 
 const WAIT_STEP: Duration = Duration::from_millis(20);
 /// How long a drain may make no progress before a waiting thread looks into why.
@@ -245,7 +247,7 @@ impl Recorder {
             return false;
         }
         gap.closed = 0;
-        let unknown = switches::timing().enter_tag() | crate::internal::Key::method(crate::MethodId::NONE).0;
+        let unknown = switches::timing().enter_tag() | word::Key::method(ringtrace_trace::MethodId::NONE).0;
         let calls = gap.opened.iter().copied().chain((0..gap.unnamed).map(|_| unknown));
         let written =
             calls.take_while(|enter| self.refill(ring, 2) && self.try_enter(enter | word::RESUMED)).count();

@@ -4,16 +4,18 @@
 
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use ringtrace_trace::model::WordSink;
+use ringtrace_trace::{Event, StackId};
+
 use super::guard::{Cursor, Item, write_stack};
 use super::switches;
 use super::thread::{Activity, Recorder};
-use crate::model::WordSink;
+use crate::session;
 use crate::shared::handoff::Lendable;
 use crate::shared::ring::Producer;
 use crate::shared::slots::Slot;
 use crate::shared::word::{self, Key};
 use crate::sys::{self, KeepErrno};
-use crate::{Event, StackId, session};
 
 const SPARE_RINGS: usize = 16;
 const SPARE_RING_WORDS: u64 = 1 << 17;
@@ -56,8 +58,9 @@ pub fn emit_sample(frames: &[Key], address: u64) {
     let event = Event::Sample { thread, stack: StackId::NONE, address };
     let item = Item::new(&event, true, 0);
     let cut = frames.len().saturating_sub(MAX_FRAMES);
-    let key =
-        |index| if cut > 0 && index == cut { Key::method(crate::MethodId::NONE) } else { frames[index] };
+    let key = |index| {
+        if cut > 0 && index == cut { Key::method(ringtrace_trace::MethodId::NONE) } else { frames[index] }
+    };
     let count = 3 + 2 + frames.len() - cut + item.words;
 
     let try_spare = |spare: &Lendable| {

@@ -5,16 +5,18 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
+use ringtrace_trace::options::Filter;
+use ringtrace_trace::{Event, Exit, Image, ImageId, Method, MethodId};
+
 use super::switches::{self, Timing};
 use super::thread::{Activity, Recorder};
 use super::{guard, untraced};
-use crate::options::Filter;
 use crate::shared::handoff::Published;
 use crate::shared::ring::put;
 use crate::shared::text;
 use crate::shared::word::{self, Key};
 use crate::sys::{self, clock};
-use crate::{Event, Exit, Image, ImageId, Method, MethodId, interner, session};
+use crate::{interner, session};
 
 const OFF: u64 = 0;
 const UNREGISTERED: u64 = 1;
@@ -157,7 +159,7 @@ fn complete_thread_name(recorder: &Recorder) {
         && let Some(name) = std::thread::current().name().filter(|name| name.len() > 15)
     {
         text::store(&slot.name, name.as_bytes());
-        crate::internal::name_thread(recorder.id(), name);
+        session::name_thread(recorder.id(), name);
     }
 }
 
@@ -204,10 +206,12 @@ impl Sites {
             let program = std::env::current_exe().unwrap_or_default();
             let is_main =
                 program.file_stem().is_some_and(|stem| stem.to_string_lossy().replace('-', "_") == name);
-            interner::define_image(Image { name: name.into(), is_main, ..Image::default() })
+            interner::define_image(Image::with(|image| (image.name, image.is_main) = (name.into(), is_main)))
         });
-        let (file, line) = (site.file.into(), site.line);
-        interner::define_method(Method { name: site.name().into(), image, file, line, ..Method::default() })
+        interner::define_method(Method::with(|method| {
+            (method.name, method.image) = (site.name().into(), image);
+            (method.file, method.line) = (site.file.into(), site.line);
+        }))
     }
 }
 

@@ -6,8 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
-use crate::OnFull;
-use crate::options::Options;
+use ringtrace_trace::options::{OnFull, Options};
+
 use crate::shared::word;
 use crate::sys::clock;
 

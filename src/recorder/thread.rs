@@ -5,16 +5,18 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{Ordering, compiler_fence};
 
+use ringtrace_trace::ThreadId;
+use ringtrace_trace::model::Table;
+
 use super::Guard;
 use super::hooks::Frame;
 use super::switches::Timing;
-use crate::model::Table;
+use crate::interner;
 use crate::shared::arena::Arena;
 use crate::shared::ring::Producer;
 use crate::shared::slots::Slot;
 use crate::shared::text;
 use crate::sys::{self, MappedVec};
-use crate::{ThreadId, interner};
 
 /// What a thread is doing, as far as its hooks are concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,9 +4,11 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
+use ringtrace_trace::Event;
+
 use super::macros::emit;
-use crate::Event;
-use crate::internal::{Site, Span, now_ns};
+use crate::recorder::{Site, Span};
+use crate::sys::clock::now_ns;
 
 /// Wraps the body of an `async fn`.
 #[cfg(not(feature = "off"))]

@@ -6,6 +6,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
+use ringtrace_trace::Event;
 use rustc_hash::FxHashMap;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
@@ -14,8 +15,9 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::macros::emit;
-use crate::Event;
-use crate::internal::{Site, Span, calls_on, now_ns, untraced};
+use crate::recorder::switches::calls_on;
+use crate::recorder::{Site, Span, untraced};
+use crate::sys::clock::now_ns;
 
 /// A [`Layer`] that records `tracing` spans, each named `target::name`.
 ///

@@ -2,9 +2,12 @@
 
 use std::sync::OnceLock;
 
+use ringtrace_trace::{Counter, CounterId, Event};
+
 use super::numbers::Quantity;
-use crate::internal::{Site, calls_on, define_counter, guard, untraced};
-use crate::{Counter, CounterId, Event};
+use crate::interner::define_counter;
+use crate::recorder::switches::calls_on;
+use crate::recorder::{Site, guard, untraced};
 
 /// Begins a span, which ends when the [`Span`](crate::Span) that this gives is dropped.
 ///
@@ -31,7 +34,7 @@ macro_rules! span {
     ($name:expr, $value:expr $(,)?) => {{
         let span = $crate::span!($name);
         if span.is_recorded() {
-            span.value($crate::internal::Integer::to_i64($value));
+            span.value($crate::unstable::macros::Integer::to_i64($value));
         }
         span
     }};
@@ -45,7 +48,7 @@ macro_rules! span {
 #[macro_export]
 macro_rules! mark {
     ($name:expr $(,)?) => {
-        $crate::internal::mark($crate::__site!(const { $name }))
+        $crate::unstable::macros::mark($crate::__site!(const { $name }))
     };
 }
 
@@ -58,7 +61,7 @@ macro_rules! mark {
 #[macro_export]
 macro_rules! counter {
     ($name:expr, $value:expr $(,)?) => {
-        if $crate::internal::CounterSite::is_on() {
+        if $crate::unstable::macros::CounterSite::is_on() {
             $crate::__counter_site!($name).set($value);
         }
     };
@@ -72,12 +75,12 @@ mod on {
     macro_rules! __site {
         () => {{
             fn here() -> &'static ::core::primitive::str {
-                $crate::internal::enclosing_function(::core::any::type_name_of_val(&here))
+                $crate::unstable::macros::enclosing_function(::core::any::type_name_of_val(&here))
             }
             $crate::__site!(here())
         }};
         ($name:expr) => {{
-            static __RINGTRACE_SITE: $crate::internal::Site = $crate::internal::Site::new(
+            static __RINGTRACE_SITE: $crate::unstable::macros::Site = $crate::unstable::macros::Site::new(
                 || $name,
                 ::core::module_path!(),
                 ::core::file!(),
@@ -91,8 +94,8 @@ mod on {
     #[macro_export]
     macro_rules! __counter_site {
         ($name:expr) => {{
-            static __RINGTRACE_COUNTER: $crate::internal::CounterSite =
-                $crate::internal::CounterSite::new($name);
+            static __RINGTRACE_COUNTER: $crate::unstable::macros::CounterSite =
+                $crate::unstable::macros::CounterSite::new($name);
             &__RINGTRACE_COUNTER
         }};
     }
@@ -106,7 +109,7 @@ mod off {
     macro_rules! __site {
         ($($name:expr)?) => {{
             $(const _: fn() -> &'static ::core::primitive::str = || $name;)?
-            &$crate::internal::NO_SITE
+            &$crate::unstable::macros::NO_SITE
         }};
     }
 
@@ -115,7 +118,7 @@ mod off {
     macro_rules! __counter_site {
         ($name:expr) => {{
             const _: &::core::primitive::str = $name;
-            &$crate::internal::NO_COUNTER
+            &$crate::unstable::macros::NO_COUNTER
         }};
     }
 }

@@ -7,22 +7,13 @@ mod layer;
 mod macros;
 mod numbers;
 
-/// Re-exported at the crate's root.
-pub(crate) mod public {
-    pub use ringtrace_macros::trace;
-
-    #[cfg(feature = "tracing")]
-    pub use super::layer::TracingLayer;
-}
-
-/// Re-exported from `ringtrace::internal`.
-pub(crate) mod internal {
-    pub use super::future::{FutureValue, traced};
-    pub use super::macros::{CounterSite, enclosing_function, mark};
-    #[cfg(feature = "off")]
-    pub use super::macros::{NO_COUNTER, NO_SITE};
-    pub use super::numbers::{Integer, Quantity};
-}
+pub use future::{FutureValue, traced};
+#[cfg(feature = "tracing")]
+pub use layer::TracingLayer;
+pub use macros::{CounterSite, enclosing_function, mark};
+#[cfg(feature = "off")]
+pub use macros::{NO_COUNTER, NO_SITE};
+pub use numbers::Integer;
 
 /// Before the 2024 edition, the temporaries of a body's last expression outlive its variables.
 ///

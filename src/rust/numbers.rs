@@ -1,6 +1,6 @@
 //! The numbers that spans and counters take.
 
-use crate::{CounterId, Event};
+use ringtrace_trace::{CounterId, Event};
 
 /// What a span can carry.
 #[diagnostic::on_unimplemented(message = "a span's value must be an integer of up to 64 bits, not `{Self}`")]

@@ -4,14 +4,14 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Ending, Error, ErrorKind, Resolver, Sink, Summary};
+
 use super::helper::{Helper, ask};
 use super::state::{self, OPTIONS, Phase, with_state};
 use super::{lifecycle, link, process_hooks};
-use crate::model::Resolver;
-use crate::options::Options;
 use crate::recorder::{switches, untraced};
 use crate::sys;
-use crate::{Ending, Error, ErrorKind, Sink, Summary};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "RINGTRACE";

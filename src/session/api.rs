@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use ringtrace_trace::options::{OnFull, Options};
+use ringtrace_trace::{Ending, Error, ErrorKind, Sink, Summary};
+
 use super::{ambient, control, lifecycle, server};
-use crate::options::Options;
-use crate::{Ending, Error, ErrorKind, OnFull, Sink, Summary};
 
 /// With the feature `off`, a session does nothing.
 const IS_OFF: bool = cfg!(feature = "off");

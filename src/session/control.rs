@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use ringtrace_trace::options::Filter;
+use ringtrace_trace::{Error, ErrorKind, Note, ThreadId};
+
 use super::helper::ask;
 use super::lifecycle;
 use super::state::{self, OPTIONS, Phase, State, with_state};
-use crate::options::Filter;
 use crate::recorder::{switches, untraced};
 use crate::shared::entry::Entry;
 use crate::shared::text;
-use crate::{Error, ErrorKind, Note, ThreadId};
 
 fn change(edit: impl FnOnce(&mut State)) {
     lifecycle::start_if_armed();
@@ -85,7 +86,7 @@ fn push_note(is_problem: bool, text: String) {
     state::push_entry(&Entry::Define {
         id: 0,
         key: 0,
-        definition: Note { is_problem, text, ..Note::default() }.into(),
+        definition: Note::with(|note| (note.is_problem, note.text) = (is_problem, text)).into(),
     });
 }
 

@@ -6,14 +6,15 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Ending, Error, Reader, Sink, Summary};
+
 use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Outputs, Setup, unmatched_patterns};
-use crate::options::Options;
 use crate::recorder::spawn_untraced;
 use crate::shared::arena::Arena;
 use crate::shared::request::Request;
 use crate::sys::clock::{self, Timebase};
 use crate::sys::{self, GuardedFile};
-use crate::{Ending, Error, Note, Reader, Sink, Summary};
 
 const THREAD_NAME: &str = "ringtrace";
 const WAIT_STEP: Duration = Duration::from_millis(100);
@@ -84,11 +85,7 @@ impl Helper {
                     catalog.process(process).has_calls,
                 );
                 if let Some(error) = &unmatched {
-                    catalog.add_note(Note {
-                        process,
-                        is_problem: false,
-                        text: format!("In this recording, {error}."),
-                    });
+                    catalog.add_advice(process, format!("In this recording, {error}."));
                 }
             });
             // A handler of a fatal signal is waiting for this. It only ends a wait, so it is relaxed.
@@ -145,12 +142,10 @@ impl Helper {
 
     pub(super) fn finish(self, ending: Ending) -> Result<Summary, Error> {
         let Some(thread) = self.thread else {
-            let (now, before) = (totals(self.arena), self.counted_before);
-            return Ok(Summary {
-                events: now.events - before.events,
-                dropped_events: now.dropped_events - before.dropped_events,
-                ..now
-            });
+            let mut counted = totals(self.arena);
+            counted.events -= self.counted_before.events;
+            counted.dropped_events -= self.counted_before.dropped_events;
+            return Ok(counted);
         };
         match self.ending {
             // A drain that has ended already has its result waiting.
@@ -198,8 +193,10 @@ pub(super) fn ask(arena: &Arena, request: &Request) -> bool {
 
 /// What the drain has delivered, once it has caught up.
 pub(super) fn totals(arena: &Arena) -> Summary {
-    let has_problems = !ask(arena, &arena.header().flush);
+    let mut totals = Summary::default();
+    totals.has_problems = !ask(arena, &arena.header().flush);
     // The answer orders them.
-    let [events, dropped_events] = arena.header().totals.each_ref().map(|total| total.load(Relaxed));
-    Summary { events, dropped_events, has_problems }
+    [totals.events, totals.dropped_events] =
+        arena.header().totals.each_ref().map(|total| total.load(Relaxed));
+    totals
 }

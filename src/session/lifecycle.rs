@@ -2,16 +2,18 @@
 
 use std::sync::atomic::Ordering;
 
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Ending, Error, Sink, Summary};
+
 use super::helper::Helper;
 use super::output::Output;
 use super::state::{Phase, State, current_arena, lock, with_state};
 use super::{process_hooks, server};
-use crate::options::Options;
+use crate::interner;
 use crate::recorder::{self, switches, untraced};
 use crate::shared::entry::Entry;
 use crate::sys::images::{self, Loaded};
 use crate::sys::{self, KeepErrno, clock, process};
-use crate::{Ending, Error, Sink, Summary, interner};
 
 pub(super) fn start_if_armed() {
     let _errno = KeepErrno::new();

@@ -12,7 +12,8 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use crate::Error;
+use ringtrace_trace::Error;
+
 use crate::shared::arena::{Arena, LAYOUT};
 use crate::sys::{self, GuardedFile};
 

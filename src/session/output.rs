@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use ringtrace_trace::format::{TraceFile, writer_of};
+use ringtrace_trace::{Error, TraceWriter};
+
 use crate::drain::Flight;
-use crate::format::{TraceFile, TraceWriter, writer_of};
 use crate::sys::{self, ChildCopy, GuardedFile, process};
 
 /// Where a trace goes unless `output` says otherwise.

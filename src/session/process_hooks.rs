@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, Once, RwLockWriteGuard};
 use std::time::Duration;
 
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Ending, ErrorKind};
+
 use super::lifecycle;
 use super::state::{self, State};
-use crate::options::Options;
+use crate::interner;
 use crate::recorder::{self, switches, untraced};
 use crate::sys::{self, KeepErrno};
-use crate::{Ending, ErrorKind, interner};
 
 /// How long a dying program waits for its flight recording to be written, in milliseconds.
 const LAST_WORDS_MS: u32 = 5000;
@@ -82,43 +84,63 @@ thread_local! {
     static HELD: RefCell<ManuallyDrop<Option<Held>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
+/// Runs `fork`, which gives 0 in the child, for a way to fork that skips the C library's handlers.
+pub fn around_fork<T: Default + PartialEq>(fork: impl FnOnce() -> T) -> T {
+    before_fork();
+    let pid = fork();
+    if pid == T::default() {
+        after_fork_in_child()
+    } else {
+        after_fork_in_parent()
+    }
+    pid
+}
+
+/// Takes the runtime's locks, so that the child finds them in order.
+pub extern "C" fn before_fork() {
+    if recorder::is_inside_tracer() && !state::lock_comes_free() {
+        return;
+    }
+    let _errno = KeepErrno::new();
+    untraced(|| {
+        let (state, interner) = (state::lock(), interner::lock_for_fork());
+        let newest = state::current_arena().map_or(0, |arena| arena.table().newest());
+        HELD.with_borrow_mut(|held| **held = Some((state, interner, newest)));
+    });
+}
+
+/// Lets go of the locks, whether or not the fork succeeded.
+pub extern "C" fn after_fork_in_parent() {
+    let _errno = KeepErrno::new();
+    HELD.with_borrow_mut(|held| held.take());
+}
+
+/// Leaves the parent's recording. The child's own starts at its first event.
+pub extern "C" fn after_fork_in_child() {
+    let _errno = KeepErrno::new();
+    recorder::leave_parents_ring();
+    recorder::forget_spare_rings();
+    interner::inherit_images();
+    let Some((mut state, interner, newest)) = HELD.with_borrow_mut(|held| held.take()) else {
+        state::set_arena(None);
+        return switches::switch_off();
+    };
+    untraced(|| state.become_child(newest));
+    let wants_samples = state.options.sample_hz.is_some();
+    drop((state, interner));
+    // Samples cannot start a recording, as other events do.
+    if wants_samples {
+        lifecycle::start_if_armed();
+    }
+}
+
 pub(super) fn watch_forks() {
-    extern "C" fn before() {
-        if recorder::is_inside_tracer() && !state::lock_comes_free() {
-            return;
-        }
-        let _errno = KeepErrno::new();
-        untraced(|| {
-            let (state, interner) = (state::lock(), interner::lock_for_fork());
-            let newest = state::current_arena().map_or(0, |arena| arena.table().newest());
-            HELD.with_borrow_mut(|held| **held = Some((state, interner, newest)));
-        });
-    }
-    extern "C" fn in_parent() {
-        let _errno = KeepErrno::new();
-        HELD.with_borrow_mut(|held| held.take());
-    }
-    extern "C" fn in_child() {
-        let _errno = KeepErrno::new();
-        recorder::leave_parents_ring();
-        recorder::forget_spare_rings();
-        interner::inherit_images();
-        let Some((mut state, interner, newest)) = HELD.with_borrow_mut(|held| held.take()) else {
-            state::set_arena(None);
-            return switches::switch_off();
-        };
-        untraced(|| state.become_child(newest));
-        let wants_samples = state.options.sample_hz.is_some();
-        drop((state, interner));
-        // Samples cannot start a recording, as other events do.
-        if wants_samples {
-            lifecycle::start_if_armed();
-        }
-    }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // SAFETY: the handlers are never unloaded.
-        untraced(|| unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) });
+        untraced(|| unsafe {
+            libc::pthread_atfork(Some(before_fork), Some(after_fork_in_parent), Some(after_fork_in_child))
+        });
     });
 }
 

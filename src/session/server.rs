@@ -7,10 +7,11 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use ringtrace_trace::Error;
+use ringtrace_trace::options::{Options, nearest, split_options};
+
 use super::state::{self, State, with_state};
 use super::{ambient, control, helper};
-use crate::Error;
-use crate::options::{Options, nearest, split_options};
 use crate::recorder::{spawn_untraced, switches, untraced};
 use crate::sys::{self, GuardedFile};
 
@@ -128,7 +129,7 @@ pub enum Command {
     /// Switch allocations on or off.
     Allocations(bool),
     /// Replace the filter.
-    Filter(crate::options::Filter),
+    Filter(ringtrace_trace::options::Filter),
     /// Write out what is recorded.
     Flush,
     /// Write the flight recorder's snapshot.
@@ -161,7 +162,7 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
 }
 
 /// Parses an option list that may hold only `include` and `exclude`.
-pub(super) fn parse_filter(text: &str) -> Result<crate::options::Filter, Error> {
+pub(super) fn parse_filter(text: &str) -> Result<ringtrace_trace::options::Filter, Error> {
     let mut options = Options::default();
     for (name, value) in split_options(text)? {
         if !["include", "exclude"].contains(&name.as_str()) {

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapOption;
+use ringtrace_trace::Error;
+use ringtrace_trace::options::Options;
 
 use super::helper::Helper;
 use super::lifecycle::start_if_armed;
 use super::link::Link;
 use super::process_hooks;
-use crate::Error;
-use crate::options::Options;
 use crate::recorder::{Site, Sites, switches, untraced};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;

@@ -1,7 +1,7 @@
 //! What the entries of the definition table mean.
 
-use crate::model::Definition;
-use crate::model::wire::{Wire, take_varint};
+use ringtrace_trace::Definition;
+use ringtrace_trace::model::wire::{Wire, take_varint};
 
 /// One entry.
 #[derive(Debug)]

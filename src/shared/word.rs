@@ -12,7 +12,7 @@
 //!
 //! The commonest item is a bare clock reading, so that it takes no instruction to build.
 
-use crate::{Exit, MethodId};
+use ringtrace_trace::{Exit, MethodId};
 
 pub(crate) const TAG_SHIFT: u32 = 61;
 pub(crate) const UNTIMED_ENTER: u64 = 0b010 << TAG_SHIFT;

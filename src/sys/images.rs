@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use crate::Image;
+use ringtrace_trace::Image;
 
 const NOTE_BUILD_ID: u32 = 3;
 
@@ -43,9 +43,11 @@ impl Loaded {
         // The drain may look for the file later, from another folder.
         let path = std::fs::canonicalize(&given).unwrap_or(given);
         let build_id = if self.build_id.is_empty() { stamp(&path) } else { self.build_id.clone() };
-        let Self { bias, start, end, .. } = *self;
-        let path = path.to_string_lossy().into_owned();
-        Image { name, path, build_id, is_main, is_dynamic: false, bias, start, end }
+        Image::with(|image| {
+            (image.name, image.path) = (name, path.to_string_lossy().into_owned());
+            (image.build_id, image.is_main) = (build_id, is_main);
+            (image.bias, image.start, image.end) = (self.bias, self.start, self.end);
+        })
     }
 }
 

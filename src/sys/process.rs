@@ -5,8 +5,9 @@ use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use ringtrace_trace::{Ending, Process};
+
 use super::clock;
-use crate::{Ending, Process};
 
 /// The most of a command line that is kept, in bytes.
 const MAX_COMMAND: usize = 16 << 10;
@@ -16,15 +17,12 @@ pub(crate) fn describe() -> Process {
     let mut command = fs::read("/proc/self/cmdline").unwrap_or_default();
     command.truncate(MAX_COMMAND);
     let words = command.strip_suffix(&[0]).unwrap_or(&command).split(|&byte| byte == 0);
-    Process {
-        pid: std::process::id(),
-        parent_pid: std::os::unix::process::parent_id(),
-        command: words.map(|word| String::from_utf8_lossy(word).into_owned()).collect(),
-        host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
-        start_ns: clock::now_ns(),
-        start_unix_ns: clock::unix_ns(),
-        ..Process::default()
-    }
+    Process::with(|process| {
+        (process.pid, process.parent_pid) = (std::process::id(), std::os::unix::process::parent_id());
+        process.command = words.map(|word| String::from_utf8_lossy(word).into_owned()).collect();
+        process.host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
+        (process.start_ns, process.start_unix_ns) = (clock::now_ns(), clock::unix_ns());
+    })
 }
 
 /// An environment variable, unless the program has more privileges than whoever set it.

@@ -17,8 +17,8 @@ pub fn one_at_a_time() -> MutexGuard<'static, ()> {
 #[macro_export]
 macro_rules! call {
     ($name:literal) => {{
-        static SITE: ringtrace::internal::Site =
-            ringtrace::internal::Site::new(|| $name, "tests", file!(), line!());
+        static SITE: ringtrace::unstable::macros::Site =
+            ringtrace::unstable::macros::Site::new(|| $name, "tests", file!(), line!());
         SITE.enter()
     }};
 }

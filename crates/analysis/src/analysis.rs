@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use ringtrace::{Catalog, CounterId, MethodId, ProcessId};
+use ringtrace_trace::{Catalog, CounterId, MethodId, ProcessId};
 use rustc_hash::FxHashMap;
 
 use crate::durations::Durations;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ringtrace::{Catalog, MethodId};
+use ringtrace_trace::{Catalog, MethodId};
 
 const UNSEEN: u32 = u32::MAX;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ringtrace::{Catalog, Ending, Event, Note, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, Ending, Event, Note, ProcessId, ThreadId};
 
 use crate::text::counted;
 use crate::{ProcessStats, Report, Scope, ThreadStats, add};

@@ -1,6 +1,6 @@
 //! Statistical samples, by method and by call chain.
 
-use ringtrace::{Catalog, MethodId, StackId};
+use ringtrace_trace::{Catalog, MethodId, StackId};
 use rustc_hash::FxHashMap;
 
 use crate::names::{Names, name_and_image, sort_and_renumber};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ringtrace::Catalog;
-use ringtrace::internal::Options;
 use ringtrace_analysis::Report;
+use ringtrace_trace::Catalog;
+use ringtrace_trace::options::Options;
 
 use crate::Error;
 use crate::metric::Metric;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use ringtrace::{Catalog, Exit, ProcessId, ThreadId};
 use ringtrace_analysis::{Scope, dropped_problem, notes_of};
+use ringtrace_trace::{Catalog, Exit, ProcessId, ThreadId};
 
 /// How to make an export smaller.
 pub(crate) const NARROW_IT: &str =

@@ -12,7 +12,7 @@ mod tracks;
 
 use std::io::{self, Write};
 
-use ringtrace::Sink;
+use ringtrace_trace::Sink;
 
 pub use html::{Timeline, write_html};
 pub use stacks::{Weight, write_flamegraph, write_folded, write_pprof};

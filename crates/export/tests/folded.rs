@@ -1,7 +1,7 @@
 //! Folded stacks, as the inferno crate reads them.
 
-use ringtrace::{Batch, Catalog, Event, Exit, Method, Process, Sink, Thread};
 use ringtrace_analysis::{Analysis, Config, Scope};
+use ringtrace_trace::{Batch, Catalog, Event, Exit, Method, Process, Sink, Thread};
 
 #[test]
 fn inferno_reads_each_name_as_one_frame_with_its_own_weight() {

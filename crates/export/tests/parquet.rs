@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
-use ringtrace::{
+use ringtrace_export::Labels;
+use ringtrace_trace::{
     Batch, Catalog, Class, Event, Exit, Image, Method, MethodId, Process, Sink, Stack, StackId, Thread,
     ThreadId,
 };
-use ringtrace_export::Labels;
 
 const START_NS: u64 = 5_000;
 const DOCUMENTATION: &str = include_str!("../../../docs/parquet.md");

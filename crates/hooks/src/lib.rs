@@ -9,7 +9,8 @@ mod native;
 mod own_destructors;
 mod own_heap;
 
-use ringtrace::internal::{ambient, untraced};
+use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::hook::untraced;
 
 #[used]
 #[unsafe(link_section = ".init_array")]

@@ -7,7 +7,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 
-use ringtrace::internal::untraced;
+use ringtrace::unstable::hook::untraced;
 
 struct Destructor {
     function: unsafe extern "C" fn(*mut c_void),

@@ -23,7 +23,7 @@ pub(crate) fn instrument(arguments: &Arguments, signature: &mut Signature, block
         if let Some(value) = &arguments.value {
             prologue.push(parse_quote! {
                 if #span.is_recorded() {
-                    #span.value(::ringtrace::internal::Integer::to_i64(#value));
+                    #span.value(::ringtrace::unstable::macros::Integer::to_i64(#value));
                 };
             });
         }
@@ -48,10 +48,10 @@ fn await_traced(arguments: &Arguments, parameters: &TokenStream, body: &TokenStr
     let (new_slot, set_value) = match &arguments.value {
         None => (quote!(()), None),
         Some(value) => (
-            quote!(&::ringtrace::internal::FutureValue::default()),
+            quote!(&::ringtrace::unstable::macros::FutureValue::default()),
             Some(quote! {
                 if #site_variable.method().is_some() {
-                    #slot.set(::ringtrace::internal::Integer::to_i64(#value));
+                    #slot.set(::ringtrace::unstable::macros::Integer::to_i64(#value));
                 };
             }),
         ),
@@ -59,7 +59,7 @@ fn await_traced(arguments: &Arguments, parameters: &TokenStream, body: &TokenStr
     parse_quote! {
         let #site_variable = #site;
         let #slot = #new_slot;
-        ::ringtrace::internal::traced(#site_variable, #slot, async move { #parameters #set_value #body }).await
+        ::ringtrace::unstable::macros::traced(#site_variable, #slot, async move { #parameters #set_value #body }).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use addr2line::gimli::{self, DwarfSections, EndianSlice, NativeEndian, SectionId};
 use object::Object;
-use ringtrace::internal::Symbol;
+use ringtrace_trace::Symbol;
 
 use crate::MAX_LOADED_BYTES;
 use crate::demangle::demangle;

@@ -41,7 +41,7 @@ impl Elf {
         Some(Self { file, headers: Headers::try_new(cache, |cache| Parsed::parse(cache)).ok()? })
     }
 
-    /// Opens `path` only if it is the build that `identity` names, as [`ringtrace::Image::build_id`] does.
+    /// Opens `path` only if it is the build that `identity` names, as [`ringtrace_trace::Image::build_id`] does.
     pub(crate) fn open_build(path: &Path, identity: &str) -> Option<Self> {
         let elf = Self::open(path)?;
         let found = if identity.contains(':') { elf.size_and_time() } else { elf.build_id() };

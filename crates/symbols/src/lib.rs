@@ -13,8 +13,7 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use ringtrace::internal::{Resolver, Symbol};
-use ringtrace::{Image, MethodKind};
+use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
 use module::Module;
 pub use obstacle::obstacle;

@@ -5,8 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::Object;
-use ringtrace::internal::Symbol;
-use ringtrace::{Image, MethodKind};
+use ringtrace_trace::{Image, MethodKind, Symbol};
 
 use crate::demangle::demangle;
 use crate::dwarf::Dwarf;

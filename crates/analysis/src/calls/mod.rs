@@ -6,8 +6,7 @@ mod stack;
 mod summary;
 mod tally;
 
-use ringtrace::internal::Step;
-use ringtrace::{Catalog, Events, Exit, MethodId, ProcessId};
+use ringtrace_trace::{Catalog, Events, Exit, MethodId, ProcessId, Step};
 use rustc_hash::FxHashMap;
 
 pub use self::paths::PathBudget;

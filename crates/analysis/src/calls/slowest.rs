@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ringtrace::{ProcessId, ThreadId};
+use ringtrace_trace::{ProcessId, ThreadId};
 
 use super::stack::{Frame, Stack};
 use crate::{Argument, slot};

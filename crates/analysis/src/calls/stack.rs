@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use ringtrace::{ArgumentRole, Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{ArgumentRole, Catalog, ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::paths::NONE;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ringtrace::Catalog;
+use ringtrace_trace::Catalog;
 use rustc_hash::FxHashMap;
 
 use super::Calls;

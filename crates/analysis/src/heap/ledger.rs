@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, SubAssign};
 
-use ringtrace::{ClassId, StackId};
+use ringtrace_trace::{ClassId, StackId};
 use rustc_hash::FxHashMap;
 
 use super::Point;

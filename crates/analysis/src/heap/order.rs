@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use ringtrace::{Catalog, ThreadId};
+use ringtrace_trace::{Catalog, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::process::{Change, ProcessState};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ringtrace::{Catalog, ThreadId};
+use ringtrace_trace::{Catalog, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Block, Blocks, Freed};

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::Heap;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ringtrace::{Catalog, MethodId, StackId};
+use ringtrace_trace::{Catalog, MethodId, StackId};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 

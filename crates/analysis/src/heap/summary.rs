@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ringtrace::{Catalog, ClassId, MethodId, ProcessId};
+use ringtrace_trace::{Catalog, ClassId, MethodId, ProcessId};
 
 use super::ledger::{Amount, rounded};
 use super::sink::{Totals, Tracked};

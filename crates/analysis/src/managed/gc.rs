@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ManagedEvent, ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::{Gc, Generation, Handles, Pause, Scope, add, slot, sum};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ringtrace::{Catalog, ProcessId};
+use ringtrace_trace::{Catalog, ProcessId};
 use rustc_hash::FxHashMap;
 
 use super::sites::{Site, owned};

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Catalog, MethodId, ProcessId};
+use ringtrace_trace::{Catalog, ManagedEvent, MethodId, ProcessId};
 use rustc_hash::FxHashSet;
 
 use crate::names::{Names, name_and_image};

@@ -6,8 +6,7 @@ mod handles;
 mod loading;
 mod sites;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ManagedEvent, ProcessId, ThreadId};
 
 use self::gc::Collector;
 pub(crate) use self::gc::Pauses;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ringtrace::{Catalog, ClassId, MethodId, StackId, ThreadId};
+use ringtrace_trace::{Catalog, ClassId, MethodId, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::calls::Calls;

@@ -1,6 +1,6 @@
 //! Narrows one thread's calls, and keeps them paired.
 
-use ringtrace::{ArgumentRole, Batch, Event, Exit, MethodId};
+use ringtrace_trace::{ArgumentRole, Batch, Event, Exit, MethodId};
 
 /// The most values that wait for one call.
 const MAX_HELD: usize = 256;

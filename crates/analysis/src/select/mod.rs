@@ -6,8 +6,7 @@ mod unmatched;
 
 use std::io;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Batch, Catalog, Event, MethodId, ProcessId, Sink, StackId, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, MethodId, ProcessId, Sink, StackId, ThreadId};
 
 use self::calls::{Limits, OpenCalls};
 use self::scope::{FileStart, nanoseconds, process_matches, thread_matches};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ringtrace::internal::{Filter, glob_matches};
-use ringtrace::{Catalog, Process, ProcessId, Thread, ThreadId};
+use ringtrace_trace::options::{Filter, glob_matches};
+use ringtrace_trace::{Catalog, Process, ProcessId, Thread, ThreadId};
 
 use crate::text::duration;
 

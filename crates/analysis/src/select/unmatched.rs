@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ringtrace::internal::Filter;
-use ringtrace::{Catalog, Ending};
+use ringtrace_trace::options::Filter;
+use ringtrace_trace::{Catalog, Ending};
 
 use super::scope::process_matches;
 use super::{Choices, Scope};

@@ -1,7 +1,7 @@
 //! Single calls, futures, samples and the overview.
 
-use ringtrace::{ArgumentRole, Counter, Ending, Event, Exit, Image, Method, ThreadId};
 use ringtrace_analysis::{Config, Number, Selection};
+use ringtrace_trace::{ArgumentRole, Counter, Ending, Event, Exit, Image, Method, ThreadId};
 
 use crate::trace::{MS, Trace, method};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use ringtrace::internal::Filter;
 use ringtrace_analysis::{Config, Selection};
+use ringtrace_trace::options::Filter;
 
 use crate::trace::Trace;
 

@@ -1,7 +1,7 @@
 //! The text and the JSON.
 
-use ringtrace::{ArgumentRole, Event, Exit};
 use ringtrace_analysis::{Report, Section, TextOptions, write_json, write_text};
+use ringtrace_trace::{ArgumentRole, Event, Exit};
 use serde_json::{Value, json};
 
 use crate::trace::{MS, START, Trace};

@@ -1,7 +1,6 @@
 //! Collections, exceptions, locks and compilation.
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Event, StackId};
+use ringtrace_trace::{Event, ManagedEvent, StackId};
 
 use crate::trace::{MS, Trace, method};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ringtrace::Event;
-use ringtrace::internal::Filter;
 use ringtrace_analysis::{Analysis, Config, Selection, Selector};
+use ringtrace_trace::Event;
+use ringtrace_trace::options::Filter;
 
 use crate::trace::{MS, Trace};
 

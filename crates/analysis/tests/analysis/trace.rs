@@ -1,10 +1,10 @@
 //! Builds a trace event by event.
 
-use ringtrace::{
+use ringtrace_analysis::{Analysis, Config, MethodStats, Report, Selection, Selector};
+use ringtrace_trace::{
     Batch, Catalog, Class, ClassId, Event, Exit, Image, ImageId, Method, MethodId, Process, ProcessId, Sink,
     Stack, StackId, Thread, ThreadId,
 };
-use ringtrace_analysis::{Analysis, Config, MethodStats, Report, Selection, Selector};
 
 /// When the first process starts. Tests give times since then.
 pub const START: u64 = 5_000_000_000;

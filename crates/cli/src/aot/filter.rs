@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
-use ringtrace::internal::{Filter, glob_matches};
 use ringtrace_mono_formats::aot::{Builder, Method, Profile};
+use ringtrace_trace::options::{Filter, glob_matches};
 
 use super::files;
 

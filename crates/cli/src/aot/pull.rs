@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use ringtrace::internal::parse_duration;
 use ringtrace_mono_formats::aot::{Profile, is_aotprofile};
+use ringtrace_trace::options::parse_duration;
 
 use super::files;
 

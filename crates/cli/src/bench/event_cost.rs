@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ringtrace::internal::Site;
+use ringtrace::unstable::macros::Site;
 
 static EMPTY: Site = Site::new(|| "empty", module_path!(), file!(), line!());
 const SPANS: u32 = 2000;

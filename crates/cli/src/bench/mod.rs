@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ringtrace::internal::parse_duration;
 use ringtrace_compare::{Bench, Round};
+use ringtrace_trace::options::parse_duration;
 
 use crate::diff::gate;
 use crate::record::RecordingArgs;

@@ -112,7 +112,7 @@ pub fn write_file(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result
         let mut start = [0; 16];
         let has_start =
             path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-        let is_trace = has_start && ringtrace::internal::is_rtrace(&start);
+        let is_trace = has_start && ringtrace_trace::is_rtrace(&start);
         ensure!(!is_trace, "{} is a trace, and would be overwritten", path.display());
         fs::write(path, bytes)
     };

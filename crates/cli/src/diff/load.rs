@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use ringtrace::{Catalog, Ending};
 use ringtrace_analysis::{Config, Scope, notes_of};
 use ringtrace_compare::{Profile, Summary};
+use ringtrace_trace::{Catalog, Ending};
 
 use crate::{input, terminal};
 

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use ringtrace::{Batch, Catalog, Sink};
 use ringtrace_analysis::text::counted;
 use ringtrace_analysis::{Analysis, Config, Report, Scope, Selection, Selector, dropped_problem, notes_of};
+use ringtrace_trace::{Batch, Catalog, Sink};
 
 pub use self::screen::{terminal_width, wants_color};
 pub use self::selectors::Selectors;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use ringtrace::internal::{Filter, parse_duration};
 use ringtrace_analysis::Selection;
+use ringtrace_trace::options::{Filter, parse_duration};
 
 #[derive(clap::Args, Clone, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Selectors")]

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use ringtrace::{Catalog, Reader, Sink};
 use ringtrace_analysis::Selection;
 use ringtrace_mono_formats::{aot, mlpd};
 use ringtrace_symbols::Symbolizer;
+use ringtrace_trace::{Catalog, Reader, Sink};
 
 /// Enough to tell the formats apart.
 const MAGIC_BYTES: u64 = 16;

@@ -11,7 +11,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use ringtrace::internal::{Collected, Collector, DEFAULT_OUTPUT, Options, with_pid};
+use ringtrace::unstable::collect::{Collected, Collector};
+use ringtrace::unstable::os::{DEFAULT_OUTPUT, with_pid};
+use ringtrace_trace::options::Options;
 
 pub use options::RecordingArgs;
 

@@ -1,6 +1,7 @@
 //! The recording options as flags. Their values go to the runtime's one parser.
 
-use ringtrace::internal::{Options, ambient};
+use ringtrace::unstable::control::ambient;
+use ringtrace_trace::options::Options;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Recording")]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use ringtrace::{Batch, Catalog, ProcessId, Sink};
 use ringtrace_analysis::{Analysis, Config, Report};
+use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
 
 use crate::input::Trace;
 

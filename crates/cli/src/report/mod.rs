@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use ringtrace::internal::parse_duration;
 use ringtrace_analysis::heap::HeapOptions;
 use ringtrace_analysis::{Config, Report, Section, Sort, TextOptions, write_json, write_text};
+use ringtrace_trace::options::parse_duration;
 
 use self::apart::Apart;
 use crate::{input, terminal};

@@ -1,7 +1,7 @@
 //! Seeded trials on a simulated machine, so that nothing here depends on real time.
 
 use fastrand::Rng;
-use ringtrace::internal::Options;
+use ringtrace_trace::options::Options;
 
 use super::*;
 use crate::comparison::Verdict;

@@ -2,7 +2,7 @@
 
 mod parse;
 
-use ringtrace::internal::Filter;
+use ringtrace_trace::options::Filter;
 
 use crate::metric::{Metric, PerMetric};
 use crate::names::Name;

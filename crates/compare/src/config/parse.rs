@@ -1,6 +1,6 @@
 //! The TOML file.
 
-use ringtrace::internal::{nearest, parse_duration, parse_size};
+use ringtrace_trace::options::{nearest, parse_duration, parse_size};
 use toml::{Table, Value};
 
 use super::{Config, Limits};

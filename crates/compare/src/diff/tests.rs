@@ -1,4 +1,4 @@
-use ringtrace::internal::Options;
+use ringtrace_trace::options::Options;
 
 use super::*;
 use crate::comparison::{Status, Verdict};

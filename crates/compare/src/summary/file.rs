@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use ringtrace::internal::Options;
+use ringtrace_trace::options::Options;
 use serde::{Deserialize, Serialize};
 
 use super::{Recorded, Subject, Summary};

@@ -4,7 +4,7 @@ mod file;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ringtrace::internal::Options;
+use ringtrace_trace::options::Options;
 
 use crate::Error;
 use crate::metric::{Metric, Values};

@@ -6,8 +6,8 @@ mod timeline;
 
 use std::io::{self, Write};
 
-use ringtrace::Catalog;
 use ringtrace_analysis::{Report, Scope};
+use ringtrace_trace::Catalog;
 
 pub use timeline::Timeline;
 

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use ringtrace::{Catalog, ThreadId};
 use ringtrace_analysis::heap::Usage;
 use ringtrace_analysis::{Report, Scope, SlowCall, text};
+use ringtrace_trace::{Catalog, ThreadId};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};

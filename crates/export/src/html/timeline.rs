@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 
-use ringtrace::{Batch, Catalog, Event, MethodId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, MethodId, Sink, ThreadId};
 
 use crate::facts::{self, slot};
 

@@ -4,7 +4,7 @@ mod table;
 
 use std::io::{self, Write};
 
-use ringtrace::{Batch, Catalog, ClassId, Event, Exit, MethodId, Sink, StackId, ThreadId};
+use ringtrace_trace::{Batch, Catalog, ClassId, Event, Exit, MethodId, Sink, StackId, ThreadId};
 
 use crate::facts::{self, slot};
 use crate::{Exporter, Labels};

@@ -11,8 +11,8 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
-use ringtrace::{Catalog, ClassId, MethodId, ProcessId, StackId, ThreadId};
 use ringtrace_analysis::heap::sample_weight;
+use ringtrace_trace::{Catalog, ClassId, MethodId, ProcessId, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::{Call, Row, What};

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 use inferno::flamegraph::color::{BasicPalette, Palette};
 use inferno::flamegraph::{self, TextTruncateDirection};
-use ringtrace::Catalog;
 use ringtrace_analysis::{Report, text};
+use ringtrace_trace::Catalog;
 
 use super::{Pruned, Stacks, Weight};
 use crate::BUFFER_BYTES;

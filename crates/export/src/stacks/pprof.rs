@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use ringtrace::Catalog;
 use ringtrace_analysis::{Report, text};
+use ringtrace_trace::Catalog;
 use rustc_hash::FxHashMap;
 
 use super::{Stacks, Weight};

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ringtrace::{Catalog, ThreadId};
+use ringtrace_trace::{Catalog, ThreadId};
 use serde_json::json;
 
 use super::numbering::Numbering;

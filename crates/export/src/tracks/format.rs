@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ringtrace::{Catalog, CounterId, MethodId, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, CounterId, MethodId, ProcessId, ThreadId};
 
 /// What a slice or an instant stands for. Viewers call it the category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,10 +12,11 @@ mod spool;
 
 use std::io;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{ArgumentRole, Batch, Catalog, Event, Exit, MethodId, ProcessId, Sink, ThreadId};
 use ringtrace_analysis::heap::sample_weight;
 use ringtrace_analysis::{process_of, text};
+use ringtrace_trace::{
+    ArgumentRole, Batch, Catalog, Event, Exit, ManagedEvent, MethodId, ProcessId, Sink, ThreadId,
+};
 
 pub(crate) use chrome::Chrome;
 use format::{At, Detail, Details, Kind, Label, Number, Series, TrackFormat};

@@ -1,6 +1,6 @@
 //! Process and thread numbers that viewers can tell apart.
 
-use ringtrace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ProcessId, ThreadId};
 use rustc_hash::FxHashSet;
 
 use crate::facts::slot;

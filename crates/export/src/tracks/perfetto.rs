@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use ringtrace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::numbering::Numbering;

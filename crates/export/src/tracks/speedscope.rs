@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ringtrace::{Catalog, MethodId, ThreadId};
+use ringtrace_trace::{Catalog, MethodId, ThreadId};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;

@@ -5,11 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ringtrace::internal::{
-    Options, allocations_on, ambient, calls_on, set_allocations, set_calls, set_filter, snapshot,
-    split_options,
-};
-use ringtrace::{Error, ErrorKind};
+use ringtrace::unstable::control::{ambient, set_allocations, set_calls, set_filter, snapshot};
+use ringtrace::unstable::hook::{allocations_on, calls_on};
+use ringtrace_trace::options::{Options, split_options};
+use ringtrace_trace::{Error, ErrorKind};
 
 use super::status::{Status, optional, required, run};
 use crate::native::update_sampling;

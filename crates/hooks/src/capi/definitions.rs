@@ -2,8 +2,9 @@
 
 use std::ffi::c_char;
 
-use ringtrace::internal::{define_class, define_image, define_method, note};
-use ringtrace::{Class, ClassId, Image, ImageId, Method};
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::define::{define_class, define_image, define_method};
+use ringtrace_trace::{Class, ClassId, Image, ImageId, Method};
 
 use super::handles::{Handle, Kind, Owners};
 use super::status::{Status, optional, required, run};

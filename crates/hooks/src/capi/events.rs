@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use ringtrace::internal::{
-    ByteSampler, Extras, Key, StackSource, alloc_sample, allocations_on, guard, hook_enter, hook_leave,
-    record_free, remember_if_sampling,
+use ringtrace::unstable::heap::{ByteSampler, record_free, remember_if_sampling};
+use ringtrace::unstable::hook::{
+    Extras, Key, StackSource, alloc_sample, allocations_on, guard, hook_enter, hook_leave,
 };
-use ringtrace::{ClassId, Event, Exit, MethodId, StackId};
+use ringtrace_trace::{ClassId, Event, Exit, MethodId, StackId};
 
 use super::handles::{Handle, Kind};
 use super::status::Status;

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use ringtrace::internal::guard;
+use ringtrace::unstable::hook::guard;
 
 use super::status::Status;
 use crate::native::shielded;

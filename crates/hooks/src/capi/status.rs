@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 
-use ringtrace::internal::untraced;
+use ringtrace::unstable::hook::untraced;
 
 use crate::native::shielded;
 

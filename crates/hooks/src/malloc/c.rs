@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use ringtrace::internal::{record_free, record_free_undone};
+use ringtrace::unstable::heap::{record_free, record_free_undone};
 
 use super::next::{self, Block};
 use super::{Thread, allocate, bootstrap, is_on};

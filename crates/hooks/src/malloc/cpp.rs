@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{mem, ptr};
 
-use ringtrace::internal::untraced;
+use ringtrace::unstable::hook::untraced;
 
 use super::next::{self, Block, c_name};
 use super::{allocate, c, is_on};
@@ -90,7 +90,7 @@ fn last_resort(operator: &Operator, throws: bool) -> Option<*mut c_void> {
     let next = Some(operator.next.load(Relaxed)).filter(|next| !next.is_null());
     let next = next.or_else(|| in_cpp_library(operator.name));
     if next.is_none() && throws {
-        ringtrace::internal::warn(
+        ringtrace::unstable::os::warn(
             "`new` is out of memory, and no C++ library is loaded to throw `bad_alloc`",
         );
         std::process::abort();

@@ -12,7 +12,7 @@ mod thread;
 
 use std::ffi::c_void;
 
-use ringtrace::internal::{HeapHooks, record_free, record_free_undone};
+use ringtrace::unstable::heap::{HeapHooks, record_free, record_free_undone};
 use startup::is_on;
 pub(crate) use startup::{stand_down, start};
 use thread::Thread;

@@ -4,7 +4,8 @@ use std::sync::Once;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringtrace::internal::{allocations_on, ambient, untraced};
+use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::hook::{allocations_on, untraced};
 
 use super::{cpp, next};
 

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use ringtrace::internal::{ByteSampler, alloc_sample, record_alloc};
+use ringtrace::unstable::heap::{ByteSampler, record_alloc};
+use ringtrace::unstable::hook::alloc_sample;
 
 /// All zeros is how it starts.
 pub(super) struct Thread {

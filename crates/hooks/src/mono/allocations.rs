@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringtrace::internal::{ByteSampler, alloc_sample, allocations_on};
-use ringtrace::{ClassId, Event, StackId};
+use ringtrace::unstable::heap::ByteSampler;
+use ringtrace::unstable::hook::{alloc_sample, allocations_on};
+use ringtrace_trace::{ClassId, Event, StackId};
 
 use super::api::*;
 use super::recording::PROFILER;

@@ -4,8 +4,9 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
-use ringtrace::Exit;
-use ringtrace::internal::{Key, filter_allows, hook_enter, hook_leave};
+use ringtrace::unstable::control::filter_allows;
+use ringtrace::unstable::hook::{Key, hook_enter, hook_leave};
+use ringtrace_trace::Exit;
 
 use super::api::*;
 use super::names;
@@ -108,7 +109,7 @@ fn instrumentation(method: MonoMethod) -> u32 {
 
 fn passes_filter(method: MonoMethod) -> bool {
     let has_filter =
-        ringtrace::internal::ambient::options().is_some_and(|options| !options.filter.is_empty());
+        ringtrace::unstable::control::ambient::options().is_some_and(|options| !options.filter.is_empty());
     let image = mono_class_get_image(mono_method_get_class(method));
     !has_filter || filter_allows(&names::method_name(method), &names::image_name(image))
 }

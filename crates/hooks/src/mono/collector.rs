@@ -7,8 +7,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringtrace::internal::{ManagedEvent, set_world_stopped};
-use ringtrace::{Event, StackId};
+use ringtrace::unstable::hook::set_world_stopped;
+use ringtrace_trace::{Event, ManagedEvent, StackId};
 
 use super::api::*;
 use super::events::{self, Events};

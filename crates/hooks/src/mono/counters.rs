@@ -3,8 +3,9 @@
 use std::ffi::{c_char, c_int};
 use std::sync::{LazyLock, Mutex};
 
-use ringtrace::internal::{define_counter, guard};
-use ringtrace::{Counter, CounterId, Event};
+use ringtrace::unstable::define::define_counter;
+use ringtrace::unstable::hook::guard;
+use ringtrace_trace::{Counter, CounterId, Event};
 use rustc_hash::FxHashMap;
 
 use super::api::*;

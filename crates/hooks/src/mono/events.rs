@@ -3,8 +3,8 @@
 use std::ops::BitOr;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ringtrace::Event;
-use ringtrace::internal::{ManagedEvent, guard};
+use ringtrace::unstable::hook::guard;
+use ringtrace_trace::{Event, ManagedEvent};
 
 /// A set of kinds of event. Calls, allocations, samples and snapshots have options of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,7 +1,6 @@
 //! What interrupts a method: throws, the clauses that they run, and contended locks.
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Event, StackId};
+use ringtrace_trace::{Event, ManagedEvent, StackId};
 
 use super::allocations::class_of;
 use super::api::*;

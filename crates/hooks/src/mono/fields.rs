@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use ringtrace::internal::{Field, ManagedEvent};
+use ringtrace_trace::{Field, ManagedEvent};
 
 use super::api::*;
 use super::{events, names};

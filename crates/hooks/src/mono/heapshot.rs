@@ -8,10 +8,11 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use ringtrace::internal::{
-    AfterCommand, Extras, Heapshot, ManagedEvent, add_command, guard, note, now_ns, warn,
-};
-use ringtrace::{ClassId, Event};
+use ringtrace::unstable::control::{AfterCommand, add_command, note};
+use ringtrace::unstable::hook::{Extras, guard};
+use ringtrace::unstable::os::{now_ns, warn};
+use ringtrace_trace::options::Heapshot;
+use ringtrace_trace::{ClassId, Event, ManagedEvent};
 
 use super::allocations::ALIGNMENT;
 use super::api::*;

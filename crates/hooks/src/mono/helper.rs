@@ -8,7 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use ringtrace::internal::{note, warn};
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::os::warn;
 
 use super::api::*;
 use super::blocking::while_collectable;

@@ -5,8 +5,8 @@ use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
 use dashmap::DashMap;
-use ringtrace::MethodId;
-use ringtrace::internal::{ManagedEvent, now_ns};
+use ringtrace::unstable::os::now_ns;
+use ringtrace_trace::{ManagedEvent, MethodId};
 use rustc_hash::FxBuildHasher;
 
 use super::api::*;

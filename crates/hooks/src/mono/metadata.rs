@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ringtrace::internal::ManagedEvent;
+use ringtrace_trace::ManagedEvent;
 
 use super::api::*;
 use super::events::{self, Events};

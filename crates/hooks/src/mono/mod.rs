@@ -38,7 +38,8 @@ use std::ffi::{c_char, c_int};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringtrace::internal::{DEFAULT_OUTPUT, OPTION_NAMES, Options, split_options, unknown_option, warn};
+use ringtrace::unstable::os::{DEFAULT_OUTPUT, warn};
+use ringtrace_trace::options::{OPTION_NAMES, Options, split_options, unknown_option};
 
 use api::mono_api;
 use events::Events;

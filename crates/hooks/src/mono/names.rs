@@ -10,10 +10,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use dashmap::DashMap;
-use ringtrace::internal::{
+use ringtrace::unstable::define::{
     forget_image, forget_method, intern_class, intern_image, intern_instance, intern_method, interned_image,
 };
-use ringtrace::{Class, ClassId, Image, ImageId, InstanceId, Method, MethodId, MethodKind};
+use ringtrace_trace::{Class, ClassId, Image, ImageId, InstanceId, Method, MethodId, MethodKind};
 use rustc_hash::FxBuildHasher;
 
 use super::api::*;

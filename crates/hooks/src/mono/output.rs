@@ -6,7 +6,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use ringtrace::internal::{GuardedFile, warn};
+use ringtrace::unstable::os::{GuardedFile, warn};
 
 /// A file, a descriptor, or the input of a command. Dropping it waits for the command.
 pub(super) struct Output {

@@ -1,6 +1,7 @@
 //! The command server's port, which a child process may inherit while its parent holds it.
 
-use ringtrace::internal::{listen, warn};
+use ringtrace::unstable::control::listen;
+use ringtrace::unstable::os::warn;
 
 /// Whether child processes are given this port too.
 pub(super) fn is_inherited(port: u16) -> bool {

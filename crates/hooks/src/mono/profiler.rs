@@ -37,7 +37,7 @@ impl Profiler {
         match setter.load() {
             // SAFETY: every setter has this signature, and `callbacks!` gives each event's own.
             Ok(address) => unsafe { std::mem::transmute::<*mut c_void, Setter>(address)(self.0, callback) },
-            Err(why) => ringtrace::internal::warn(why),
+            Err(why) => ringtrace::unstable::os::warn(why),
         }
     }
 }

@@ -4,8 +4,9 @@ use std::ffi::c_char;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
-use ringtrace::Sink;
-use ringtrace::internal::{Heapshot, Options, ambient, listen, set_runtime_name};
+use ringtrace::unstable::control::{ambient, listen, set_runtime_name};
+use ringtrace_trace::Sink;
+use ringtrace_trace::options::{Heapshot, Options};
 
 use super::api::*;
 use super::events::Events;

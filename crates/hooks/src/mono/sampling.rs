@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError, TryLockError};
 use std::time::Duration;
 
-use ringtrace::internal::{Extras, Key, StackSource, guard, sync_images};
-use ringtrace::{Event, StackId, ThreadId};
+use ringtrace::unstable::define::sync_images;
+use ringtrace::unstable::hook::{Extras, Key, StackSource, guard};
+use ringtrace_trace::{Event, StackId, ThreadId};
 
 use super::api::*;
 use super::blocking::while_collectable;

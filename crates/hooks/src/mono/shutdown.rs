@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ringtrace::internal::{ambient, warn};
+use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::os::warn;
 
 use super::api::mono_domain_get;
 use super::blocking::while_collectable;

@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use ringtrace::Event;
-use ringtrace::internal::{Extras, Key, StackSource, guard};
+use ringtrace::unstable::hook::{Extras, Key, StackSource, guard};
+use ringtrace_trace::Event;
 
 use super::api::*;
 use super::{calls, collector, names, precompiled, recording};

@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use dashmap::DashMap;
-use ringtrace::ThreadId;
-use ringtrace::internal::{ManagedEvent, guard, name_thread};
+use ringtrace::unstable::control::name_thread;
+use ringtrace::unstable::hook::guard;
+use ringtrace_trace::{ManagedEvent, ThreadId};
 use rustc_hash::FxBuildHasher;
 
 use super::api::*;

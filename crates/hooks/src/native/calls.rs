@@ -1,7 +1,7 @@
 //! What `-finstrument-functions` calls.
 
-use ringtrace::Exit;
-use ringtrace::internal::{Key, hook_enter, hook_leave};
+use ringtrace::unstable::hook::{Key, hook_enter, hook_leave};
+use ringtrace_trace::Exit;
 
 use super::libraries;
 

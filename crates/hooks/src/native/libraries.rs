@@ -7,9 +7,10 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use ringtrace::internal::{
-    ambient, guard, is_in_defined_image, notice_unloads, sync_changed_images, sync_images,
-};
+use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::define::{is_in_defined_image, sync_changed_images, sync_images};
+use ringtrace::unstable::hook::guard;
+use ringtrace::unstable::unwind::notice_unloads;
 
 use super::next::Next;
 use super::shielded;

@@ -31,7 +31,7 @@ impl Next {
     #[cold]
     fn look_up(&self) -> usize {
         // SAFETY: the names are terminated, and the library is one that this one links.
-        let address = ringtrace::internal::untraced(|| unsafe {
+        let address = ringtrace::unstable::hook::untraced(|| unsafe {
             let next = libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr());
             if !next.is_null() {
                 return next;

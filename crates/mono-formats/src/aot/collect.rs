@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Batch, Catalog, ClassId, Event, InstanceId, MethodId, MethodKind, Sink};
+use ringtrace_trace::{Batch, Catalog, ClassId, Event, InstanceId, ManagedEvent, MethodId, MethodKind, Sink};
 
 use super::{Builder, Method, Profile, Type};
 use crate::{counted, slot};
@@ -105,7 +104,7 @@ impl Collector {
         }
     }
 
-    fn add_method(&mut self, catalog: &Catalog, method: &ringtrace::Method) -> Result<usize, Obstacle> {
+    fn add_method(&mut self, catalog: &Catalog, method: &ringtrace_trace::Method) -> Result<usize, Obstacle> {
         if catalog.image(method.image).is_dynamic {
             return Err(Obstacle::Dynamic);
         }

@@ -1,6 +1,6 @@
 //! The bytes of a profile: a header, then records that each open with a kind and an id.
 
-use ringtrace::{Error, ErrorKind};
+use ringtrace_trace::{Error, ErrorKind};
 use rustc_hash::FxHashMap;
 
 use super::{Image, Method, Profile, Type};

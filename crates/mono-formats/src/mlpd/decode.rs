@@ -1,6 +1,6 @@
 //! Takes the events of one buffer apart, in any version that we read.
 
-use ringtrace::Exit;
+use ringtrace_trace::Exit;
 
 use super::layout::{Head, NAMED_CODE_BUFFER, counter, subject, tag};
 use super::record::{CounterDescription, Fault, Lists, Record};

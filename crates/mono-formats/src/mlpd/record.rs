@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ringtrace::Exit;
+use ringtrace_trace::Exit;
 
 /// Why the rest of a buffer cannot be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,11 @@
 //! Profiles: their bytes, merging, and collecting them from events.
 
 use proptest::prelude::*;
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{
-    Batch, Catalog, Class, ClassId, Event, Image, ImageId, Instance, InstanceId, Method, MethodKind, Sink,
-};
 use ringtrace_mono_formats::aot::{Builder, Collector, Profile};
+use ringtrace_trace::{
+    Batch, Catalog, Class, ClassId, Event, Image, ImageId, Instance, InstanceId, ManagedEvent, Method,
+    MethodKind, Sink,
+};
 
 use crate::seeded;
 

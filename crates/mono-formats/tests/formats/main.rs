@@ -7,9 +7,8 @@ mod mlpd_writer;
 use std::io;
 
 use proptest::test_runner::{Config, RngSeed};
-use ringtrace::internal::ManagedEvent;
-use ringtrace::{Batch, Catalog, Error, Event, Sink, StackId};
 use ringtrace_mono_formats::mlpd;
+use ringtrace_trace::{Batch, Catalog, Error, Event, ManagedEvent, Sink, StackId};
 
 fn seeded() -> Config {
     Config { cases: 128, rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() }
@@ -49,7 +48,7 @@ impl Sink for Transcript {
         Ok(())
     }
 
-    fn watermark(&mut self, _: &Catalog, _: ringtrace::ProcessId, time: u64) -> io::Result<()> {
+    fn watermark(&mut self, _: &Catalog, _: ringtrace_trace::ProcessId, time: u64) -> io::Result<()> {
         self.watermarks.push((time, self.events.len()));
         Ok(())
     }

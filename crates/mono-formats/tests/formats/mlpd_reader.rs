@@ -5,8 +5,8 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use proptest::prelude::*;
-use ringtrace::{Catalog, Ending};
 use ringtrace_mono_formats::mlpd;
+use ringtrace_trace::{Catalog, Ending};
 
 use crate::{Transcript, seeded};
 
@@ -264,7 +264,7 @@ proptest! {
         let (mut catalog, mut written) = (Catalog::default(), Vec::new());
         let mut writer = mlpd::Writer::new(&mut written, mlpd::WriterOptions::default());
         if mlpd::read_more(bytes.as_slice(), &mut catalog, &mut writer).is_ok() {
-            ringtrace::Sink::finish(&mut writer, &catalog).unwrap();
+            ringtrace_trace::Sink::finish(&mut writer, &catalog).unwrap();
             drop(writer);
             prop_assert_eq!(Transcript::of(&written).unwrap().problems(), "");
         }

@@ -4,12 +4,11 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
-use ringtrace::internal::ManagedEvent as Managed;
-use ringtrace::{
-    Batch, Catalog, Class, ClassId, Counter, Event, Exit, Method, MethodId, MethodKind, Process, ProcessId,
-    Sink, Stack, StackId, Thread, ThreadId,
-};
 use ringtrace_mono_formats::mlpd::{Writer, WriterOptions};
+use ringtrace_trace::{
+    Batch, Catalog, Class, ClassId, Counter, Event, Exit, ManagedEvent as Managed, Method, MethodId,
+    MethodKind, Process, ProcessId, Sink, Stack, StackId, Thread, ThreadId,
+};
 
 use crate::{Transcript, seeded};
 

@@ -1,6 +1,6 @@
 //! The objects and references of one snapshot.
 
-use ringtrace::ClassId;
+use ringtrace_trace::ClassId;
 
 /// Nodes and edges are numbered in 32 bits. A snapshot with more is marked incomplete.
 const MAX_ITEMS: usize = 1 << 30;

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 pub use data::{Growth, Holder, Referrer, RootPath, Snapshot, Step, TypeGrowth, TypeShare};
 pub(super) use graph::Graph;
-use ringtrace::Catalog;
+use ringtrace_trace::Catalog;
 pub(super) use roots::Roots;
 
 use super::Heap;

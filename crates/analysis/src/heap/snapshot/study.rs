@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ringtrace::Catalog;
+use ringtrace_trace::Catalog;
 use rustc_hash::FxHashMap;
 
 use super::dominators::dominators;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use ringtrace::internal::ByteSampler;
+use ringtrace::unstable::heap::ByteSampler;
 
 use super::*;
 

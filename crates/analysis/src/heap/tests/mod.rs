@@ -3,7 +3,7 @@
 mod blocks;
 mod objects;
 
-use ringtrace::{
+use ringtrace_trace::{
     Batch, Catalog, Class, ClassId, Event, Method, Process, ProcessId, Sink, Stack, StackId, Thread, ThreadId,
 };
 

@@ -1,6 +1,6 @@
 //! Garbage-collected heaps.
 
-use ringtrace::internal::{Field, ManagedEvent as Managed};
+use ringtrace_trace::{Field, ManagedEvent as Managed};
 
 use super::*;
 

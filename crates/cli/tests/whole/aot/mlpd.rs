@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::sync::LazyLock;
 
-use ringtrace::internal::ManagedEvent as Managed;
-use ringtrace::{Batch, Catalog, Class, Event, Image, Process, Sink, StackId, Thread};
 use ringtrace_mono_formats::mlpd::{Writer, WriterOptions};
+use ringtrace_trace::{
+    Batch, Catalog, Class, Event, Image, ManagedEvent as Managed, Process, Sink, StackId, Thread,
+};
 use serde_json::Value;
 
 use super::mprof::{Printed, numbers};

@@ -2,10 +2,9 @@
 
 use std::fs::File;
 
-use ringtrace::internal::{ManagedEvent, TraceWriter};
-use ringtrace::{
-    Batch, Catalog, ClassId, Counter, Ending, Event, Exit, Image, Method, MethodId, Process, ProcessId, Sink,
-    Stack, StackId, Thread, ThreadId,
+use ringtrace_trace::{
+    Batch, Catalog, ClassId, Counter, Ending, Event, Exit, Image, ManagedEvent, Method, MethodId, Process,
+    ProcessId, Sink, Stack, StackId, Thread, ThreadId, TraceWriter,
 };
 
 use crate::support::Scratch;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use ringtrace::{Event, Exit};
+use ringtrace_trace::{Event, Exit};
 
 use super::protobuf::Message;
 use super::shop::{Builder, US, many_paths, recursion, shop};

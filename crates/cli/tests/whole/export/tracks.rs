@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ringtrace::{Event, Exit};
+use ringtrace_trace::{Event, Exit};
 use serde_json::Value;
 
 use super::protobuf::Message;

@@ -1,6 +1,6 @@
 //! However a program ends, its last event is in the trace.
 
-use ringtrace::{Batch, Catalog, Ending, Reader, Sink};
+use ringtrace_trace::{Batch, Catalog, Ending, Reader, Sink};
 
 use super::{Hazards, meet, signal};
 use crate::support::{RINGTRACE, Running, Scratch, calls, run, wait_for};

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io;
 use std::time::Duration;
 
-use ringtrace::{Batch, Catalog, Event, Reader, Sink};
+use ringtrace_trace::{Batch, Catalog, Event, Reader, Sink};
 
 use super::{meet, signal};
 use crate::support::{RINGTRACE, Running, Scratch, wait_for};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use ringtrace::{Batch, Catalog, Event, Reader, Sink, StackId};
+use ringtrace_trace::{Batch, Catalog, Event, Reader, Sink, StackId};
 
 use super::*;
 

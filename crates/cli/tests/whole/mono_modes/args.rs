@@ -1,6 +1,6 @@
 use std::io;
 
-use ringtrace::{ArgumentRole, Batch, Catalog, Event, Reader, Sink};
+use ringtrace_trace::{ArgumentRole, Batch, Catalog, Event, Reader, Sink};
 
 use super::profile;
 use crate::support::Scratch;
@@ -8,7 +8,7 @@ use crate::support::Scratch;
 /// The calls that have values, as they end.
 #[derive(Default)]
 struct Values {
-    open: std::collections::HashMap<ringtrace::ThreadId, Vec<(String, Vec<String>)>>,
+    open: std::collections::HashMap<ringtrace_trace::ThreadId, Vec<(String, Vec<String>)>>,
     calls: Vec<String>,
 }
 

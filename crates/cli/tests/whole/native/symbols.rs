@@ -4,9 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use ringtrace::internal::Resolver;
-use ringtrace::{Image, MethodKind};
 use ringtrace_symbols::{Symbolizer, obstacle};
+use ringtrace_trace::{Image, MethodKind, Resolver};
 
 use super::{INSTRUMENT, names, record};
 use crate::support::{RINGTRACE, Scratch, calls, lib_dir, method, run};

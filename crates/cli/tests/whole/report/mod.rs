@@ -8,8 +8,7 @@ mod stock;
 
 use std::fs::File;
 
-use ringtrace::internal::TraceWriter;
-use ringtrace::{Batch, Catalog, Ending, Event, Exit, Method, Process, Sink, Thread};
+use ringtrace_trace::{Batch, Catalog, Ending, Event, Exit, Method, Process, Sink, Thread, TraceWriter};
 
 use crate::support::Scratch;
 

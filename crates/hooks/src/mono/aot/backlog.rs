@@ -6,7 +6,8 @@
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ringtrace::internal::{ManagedEvent, warn};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::ManagedEvent;
 
 use crate::mono::api::*;
 use crate::mono::blocking::while_collectable;

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ringtrace::internal::warn;
-use ringtrace::{Batch, Catalog, Sink};
+use ringtrace::unstable::os::warn;
 use ringtrace_mono_formats::aot::Collector;
+use ringtrace_trace::{Batch, Catalog, Sink};
 
 use super::{DEFAULT_OUTPUT, Settings};
 use crate::mono::output::Output;

@@ -15,7 +15,10 @@ use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use ringtrace::internal::{AfterCommand, Options, add_command, ambient, spawn_untraced, warn};
+use ringtrace::unstable::control::{AfterCommand, add_command, ambient};
+use ringtrace::unstable::hook::spawn_untraced;
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::Options;
 
 use super::api::{MonoMethod, mono_method_get_token};
 use super::blocking::while_collectable;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ringtrace::internal::{parse_duration, split_options, unknown_option};
+use ringtrace_trace::options::{parse_duration, split_options, unknown_option};
 
 pub(super) const HELP: &str = "\
 Usage: mono --profile=ringtrace:aot[,OPTION...] PROGRAM

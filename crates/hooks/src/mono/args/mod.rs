@@ -12,8 +12,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
-use ringtrace::internal::{Filter, Options, ambient, calls_on, filter_allows, guard, note, warn};
-use ringtrace::{ArgumentRole, Event};
+use ringtrace::unstable::control::{ambient, filter_allows, note};
+use ringtrace::unstable::hook::{calls_on, guard};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{Filter, Options};
+use ringtrace_trace::{ArgumentRole, Event};
 
 use self::plan::{Plan, Variable};
 use super::api::*;

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
-use ringtrace::ArgumentRole;
+use ringtrace_trace::ArgumentRole;
 
 use super::frame::Source;
 use super::shape::Shape;

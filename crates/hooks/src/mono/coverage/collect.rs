@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use ringtrace::internal::warn;
+use ringtrace::unstable::os::warn;
 use rustc_hash::FxHashMap;
 
 use super::data::{Assembly, Method, Statement};

@@ -11,7 +11,8 @@ mod xml;
 use std::io::{self, BufWriter, Write};
 use std::sync::{Mutex, PoisonError};
 
-use ringtrace::internal::{split_options, unknown_option, warn};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{split_options, unknown_option};
 
 use self::data::Assembly;
 use self::filter::ClassFilter;

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::OnceLock;
 
-use ringtrace::internal::{Options, split_options, unknown_option};
-use ringtrace::{Batch, Catalog, ProcessId, Sink};
 use ringtrace_analysis::{Analysis, Config, Scope, Section, TextOptions, write_text};
+use ringtrace_trace::options::{Options, split_options, unknown_option};
+use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
 
 use super::events::Events;
 use super::output::Output;

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ringtrace::internal::warn;
+use ringtrace::unstable::os::warn;
 use ringtrace_analysis::text::safe;
 
 use super::location::{Frame, Stack};

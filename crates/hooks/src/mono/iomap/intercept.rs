@@ -9,7 +9,8 @@ use std::path::Path;
 use std::ptr::null;
 use std::sync::OnceLock;
 
-use ringtrace::internal::{untraced, warn};
+use ringtrace::unstable::hook::untraced;
+use ringtrace::unstable::os::warn;
 
 use super::findings::Sight;
 use super::strings::string_text;

@@ -11,7 +11,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use ringtrace::internal::{split_options, unknown_option, warn};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{split_options, unknown_option};
 
 use super::api::*;
 use super::output::Output;

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ringtrace::internal::warn;
-use ringtrace::{Batch, Catalog, ProcessId, Sink};
+use ringtrace::unstable::os::warn;
 use ringtrace_mono_formats::mlpd::{Writer, WriterOptions};
+use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
 
 use super::options::LogOptions;
 use crate::mono::output::Output;

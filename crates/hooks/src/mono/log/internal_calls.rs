@@ -3,7 +3,8 @@
 use std::ffi::{CString, c_char};
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringtrace::internal::{allocations_on, ambient, set_allocations};
+use ringtrace::unstable::control::{ambient, set_allocations};
+use ringtrace::unstable::hook::allocations_on;
 
 use super::destination::{CALL_DEPTH, MAX_FRAMES};
 use super::options;

@@ -8,9 +8,10 @@ use std::ffi::{CString, c_char, c_int};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ringtrace::Sink;
-use ringtrace::internal::{Heapshot, warn};
+use ringtrace::unstable::os::warn;
 use ringtrace_mono_formats::mlpd::WriterOptions;
+use ringtrace_trace::Sink;
+use ringtrace_trace::options::Heapshot;
 
 use super::api::*;
 use super::events::Events;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ringtrace::internal::{Heapshot, Options, split_options, unknown_option, warn};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{Heapshot, Options, split_options, unknown_option};
 
 use crate::mono::events::Events;
 use crate::mono::sampling;

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
-use ringtrace::Exit;
-use ringtrace::internal::{Frame, Guard, note};
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::hook::{Frame, Guard};
+use ringtrace_trace::Exit;
 
 struct Coroutine {
     stack_end: usize,

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ringtrace::Exit;
-use ringtrace::internal::guard;
+use ringtrace::unstable::hook::guard;
+use ringtrace_trace::Exit;
 
 use super::{depth_without_inlined, unwind};
 use crate::native::next::Next;

@@ -4,8 +4,8 @@ use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
 
 use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_RSP, ucontext_t};
-use ringtrace::Exit;
-use ringtrace::internal::{abandon_hook, guard};
+use ringtrace::unstable::hook::{abandon_hook, guard};
+use ringtrace_trace::Exit;
 
 use super::{coroutines, depth_without_inlined, unwind};
 use crate::native::next::Next;

@@ -6,8 +6,8 @@ mod jumps;
 mod sampler;
 mod timers;
 
-use ringtrace::Exit;
-use ringtrace::internal::{Frame, Guard};
+use ringtrace::unstable::hook::{Frame, Guard};
+use ringtrace_trace::Exit;
 
 pub(super) use sampler::update as update_sampling;
 

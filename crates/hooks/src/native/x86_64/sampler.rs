@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{io, ptr};
 
 use libc::{siginfo_t, ucontext_t};
-use ringtrace::MethodId;
-use ringtrace::internal::{
-    Key, Registers, ambient, emit_sample, note, prepare_sampling, untraced, unwind_from, warn,
-};
+use ringtrace::unstable::control::{ambient, note};
+use ringtrace::unstable::hook::{Key, emit_sample, prepare_sampling, untraced};
+use ringtrace::unstable::os::warn;
+use ringtrace::unstable::unwind::{Registers, unwind_from};
+use ringtrace_trace::MethodId;
 
 use super::timers;
 use crate::native::shielded;
@@ -96,7 +97,7 @@ fn install() -> io::Result<()> {
     let is_handled = |action: &Action| action.handler > libc::SIG_IGN;
     if !is_handled(&exchange_action(None)?) {
         // glibc sets its handler when the first thread is made, and would replace ours then.
-        _ = ringtrace::internal::spawn_untraced("ringtrace", || ())?.join();
+        _ = ringtrace::unstable::hook::spawn_untraced("ringtrace", || ())?.join();
     }
     let glibc = exchange_action(None)?;
     if !is_handled(&glibc) {

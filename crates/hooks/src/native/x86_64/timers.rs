@@ -9,7 +9,8 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::{fs, io, ptr};
 
 use libc::pid_t;
-use ringtrace::internal::{guard, note, untraced};
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::hook::{guard, untraced};
 
 use super::sampler::SIGNAL;
 use crate::native::next::Next;

@@ -1,6 +1,6 @@
 //! Counters, whose values a file mostly holds as changes.
 
-use ringtrace::{Catalog, Counter, CounterId, Event};
+use ringtrace_trace::{Catalog, Counter, CounterId, Event};
 use rustc_hash::FxHashMap;
 
 use crate::mlpd::layout::counter;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
-use ringtrace::{ClassId, ImageId, MethodId};
+use ringtrace_trace::{ClassId, ImageId, MethodId};
 use rustc_hash::FxHashMap;
 
 use crate::mlpd::record::Record;

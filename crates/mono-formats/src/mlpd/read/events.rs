@@ -2,8 +2,7 @@
 
 use std::io;
 
-use ringtrace::internal::ManagedEvent as Managed;
-use ringtrace::{ClassId, Event, Exit, StackId};
+use ringtrace_trace::{ClassId, Event, Exit, ManagedEvent as Managed, StackId};
 
 use super::Reading;
 use crate::mlpd::record::{Lists, Record};

@@ -11,7 +11,9 @@ use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
 use flate2::bufread::MultiGzDecoder;
-use ringtrace::{Batch, Catalog, Ending, Error, ErrorKind, Event, Note, Process, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{
+    Batch, Catalog, Ending, Error, ErrorKind, Event, Note, Process, ProcessId, Sink, ThreadId,
+};
 
 use self::counters::Counters;
 use self::events::RecentObjects;

@@ -6,7 +6,9 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use ringtrace::{Catalog, Class, ClassId, Image, ImageId, Method, MethodId, MethodKind, Stack, StackId};
+use ringtrace_trace::{
+    Catalog, Class, ClassId, Image, ImageId, Method, MethodId, MethodKind, Stack, StackId,
+};
 use rustc_hash::FxHashMap;
 
 use super::definitions::{Definitions, declaring_type};

@@ -1,6 +1,6 @@
 //! The threads of a file, and their open calls.
 
-use ringtrace::{Catalog, MethodId, ProcessId, StackId, Thread, ThreadId};
+use ringtrace_trace::{Catalog, MethodId, ProcessId, StackId, Thread, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::names::Names;

@@ -1,6 +1,6 @@
 //! Counters: a description before the first value, and integers as changes.
 
-use ringtrace::{Catalog, CounterId};
+use ringtrace_trace::{Catalog, CounterId};
 
 use super::encode::Encoder;
 use crate::mlpd::layout::{counter, tag};

@@ -1,7 +1,6 @@
 //! One thread's events, encoded.
 
-use ringtrace::internal::ManagedEvent as Managed;
-use ringtrace::{Batch, Catalog, Event, Events, Exit, MethodId, StackId};
+use ringtrace_trace::{Batch, Catalog, Event, Events, Exit, ManagedEvent as Managed, MethodId, StackId};
 
 use super::counters::Value;
 use super::encode::{Encoder, Queue};

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Write};
 
-use ringtrace::{Catalog, ClassId, CounterId, ImageId, MethodId, StackId};
+use ringtrace_trace::{Catalog, ClassId, CounterId, ImageId, MethodId, StackId};
 use rustc_hash::FxHashMap;
 
 use super::counters::{Counters, Value};

@@ -17,7 +17,7 @@ mod tally;
 
 use std::io::{self, Write};
 
-use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashSet;
 
 use self::lane::{Lane, Shared};

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use ringtrace::Process;
+use ringtrace_trace::Process;
 
 use super::WriterOptions;
 use crate::mlpd::layout::{FILE_MAGIC, VERSION};

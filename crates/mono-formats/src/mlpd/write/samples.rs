@@ -1,6 +1,6 @@
 //! Gives each sample an address that `mprof-report`, which ignores its frames, credits rightly.
 
-use ringtrace::{Catalog, MethodId, MethodKind};
+use ringtrace_trace::{Catalog, MethodId, MethodKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::encode::Encoder;

@@ -9,20 +9,20 @@ mod ids;
 mod linker;
 mod managed;
 mod sink;
-pub(crate) mod wire;
+pub mod wire;
 
 pub use batch::{Batch, Events, Step};
-pub(crate) use batch::{Outline, code};
+pub use batch::{Outline, code};
 pub use catalog::Catalog;
 pub use definitions::{
     Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Process, Stack,
     Thread,
 };
 pub use event::{ArgumentRole, Event, Exit};
-pub(crate) use fields::WordSink;
-pub(crate) use ids::Table;
+pub use fields::WordSink;
+pub use ids::Table;
 pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, ProcessId, StackId, ThreadId};
-pub(crate) use linker::{Linker, add_resolved};
+pub use linker::{Linker, add_resolved};
 pub use linker::{Resolver, Symbol};
 pub use managed::ManagedEvent;
 pub use sink::Sink;

@@ -2,7 +2,8 @@
 
 /// A table of definitions. The numbers are those of the file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Table {
+#[allow(missing_docs)]
+pub enum Table {
     Process = 0,
     Thread = 1,
     Image = 2,
@@ -15,14 +16,15 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(crate) const COUNT: usize = 9;
+    /// How many tables there are.
+    pub const COUNT: usize = 9;
 }
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident => $table:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub(crate) u32);
+        pub struct $name(#[doc(hidden)] pub u32);
 
         impl $name {
             /// Stands for "none" or "not known". The catalog has a blank entry for it.

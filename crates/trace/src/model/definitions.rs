@@ -265,14 +265,15 @@ macro_rules! definition {
         })*
 
         impl Definition {
-            pub(crate) fn table(&self) -> Table {
+            /// The table that it belongs in.
+            pub fn table(&self) -> Table {
                 match self {
                     $(Self::$name(_) => Table::$name,)*
                 }
             }
 
             /// Appends the table, `id`, and the fields behind their length.
-            pub(crate) fn encode(&self, id: u32, out: &mut Vec<u8>) {
+            pub fn encode(&self, id: u32, out: &mut Vec<u8>) {
                 let mut body = Vec::new();
                 match self {
                     $(Self::$name(value) => value.put(&mut body),)*
@@ -283,7 +284,7 @@ macro_rules! definition {
             }
 
             /// Takes one entry. The inner `None` is an entry of a table that this version lacks.
-            pub(crate) fn decode(bytes: &mut &[u8]) -> Option<Option<(u32, Self)>> {
+            pub fn decode(bytes: &mut &[u8]) -> Option<Option<(u32, Self)>> {
                 let table = take_varint(bytes)?;
                 let id = u32::take(bytes)?;
                 let mut body = take_sized(bytes)?;

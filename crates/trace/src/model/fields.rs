@@ -3,7 +3,8 @@
 use super::Table;
 
 /// Where the words of an event go.
-pub(crate) trait WordSink {
+pub trait WordSink {
+    /// Takes the next word.
     fn word(&mut self, word: u64);
 }
 

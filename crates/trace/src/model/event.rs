@@ -117,7 +117,8 @@ pub enum Exit {
 
 impl Exit {
     #[inline]
-    pub(crate) fn from_bits(bits: u32) -> Self {
+    #[doc(hidden)]
+    pub fn from_bits(bits: u32) -> Self {
         match bits & 3 {
             0 => Self::Return,
             1 => Self::Exception,
@@ -160,7 +161,8 @@ impl<'a> Event<'a> {
 
     /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
     #[inline(always)]
-    pub(crate) fn put(&self, out: &mut impl WordSink) -> u8 {
+    #[doc(hidden)]
+    pub fn put(&self, out: &mut impl WordSink) -> u8 {
         match self {
             Self::Managed(event) => event.put_own(out),
             _ => self.put_own(out),
@@ -175,7 +177,8 @@ impl<'a> Event<'a> {
 
     /// For each field of a kind, the table that it names an entry of.
     #[inline]
-    pub(crate) fn tables(kind: u8) -> Option<&'static [Option<Table>]> {
+    #[doc(hidden)]
+    pub fn tables(kind: u8) -> Option<&'static [Option<Table>]> {
         Self::own_tables(kind).or_else(|| ManagedEvent::own_tables(kind))
     }
 

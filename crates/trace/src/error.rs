@@ -35,15 +35,18 @@ impl Error {
         Self { kind, message: message.into(), io_kind: io::ErrorKind::Other }
     }
 
-    pub(crate) fn option(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn option(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Option, message)
     }
 
-    pub(crate) fn state(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn state(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::State, message)
     }
 
-    pub(crate) fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
+    #[doc(hidden)]
+    pub fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
         Self { message: format!("{doing}: {cause}"), ..cause.into() }
     }
 }

@@ -4,11 +4,11 @@ use std::io;
 
 use super::{Batch, Catalog, ProcessId};
 
-/// Receives a trace, live from the helper thread or from a [`Reader`](crate::Reader).
+/// Receives a trace, live from the drain or from a [`Reader`](crate::Reader).
 ///
 /// A live sink that returns an error or panics is dropped, the program goes on, and
-/// [`Session::finish`](crate::Session::finish) returns the error. Nothing that a sink does on the
-/// helper thread is traced. It must not wait for a traced thread, which may be waiting for it.
+/// `Session::finish` returns the error. Nothing that a sink does on the
+/// drain thread is traced. It must not wait for a traced thread, which may be waiting for it.
 pub trait Sink: Send {
     /// Takes the next events of one thread. Batches of different threads come in no set order.
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()>;

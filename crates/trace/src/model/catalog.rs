@@ -109,7 +109,8 @@ impl Catalog {
         &self.notes
     }
 
-    pub(crate) fn has_problems(&self) -> bool {
+    #[doc(hidden)]
+    pub fn has_problems(&self) -> bool {
         self.notes.iter().any(|note| note.is_problem)
     }
 
@@ -117,6 +118,12 @@ impl Catalog {
     pub fn add_note(&mut self, note: Note) {
         self.changes.push((Table::Note, self.notes.len() as u32));
         self.notes.push(note);
+    }
+
+    /// Notes something that a reader should know, though nothing is lost.
+    #[doc(hidden)]
+    pub fn add_advice(&mut self, process: ProcessId, text: impl Into<String>) {
+        self.add_note(Note { process, is_problem: false, text: text.into() });
     }
 
     /// Notes that data is lost or missing.

@@ -63,7 +63,7 @@ impl IdMap {
 
 /// The ids of one source of definitions.
 #[derive(Debug, Default)]
-pub(crate) struct Linker {
+pub struct Linker {
     maps: [IdMap; Table::COUNT],
     /// Whether an id was used that had no definition.
     pub(crate) missed: bool,
@@ -72,7 +72,7 @@ pub(crate) struct Linker {
 impl Linker {
     /// The catalog's id for a foreign one; 0 if it was never defined.
     #[inline]
-    pub(crate) fn local(&mut self, table: Table, foreign: u32) -> u32 {
+    pub fn local(&mut self, table: Table, foreign: u32) -> u32 {
         if foreign == 0 {
             return 0;
         }
@@ -106,7 +106,7 @@ impl Linker {
     }
 
     /// Adds a definition, or updates a process or thread, and gives its id in `catalog`.
-    pub(crate) fn define(
+    pub fn define(
         &mut self,
         catalog: &mut Catalog,
         resolver: &mut Option<Box<dyn Resolver>>,
@@ -150,7 +150,7 @@ impl Linker {
 }
 
 /// Adds `method`, under its real name if it is native code that `resolver` knows.
-pub(crate) fn add_resolved(
+pub fn add_resolved(
     catalog: &mut Catalog,
     resolver: &mut Option<Box<dyn Resolver>>,
     method: Method,

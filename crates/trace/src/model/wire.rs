@@ -17,7 +17,7 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
 
 /// Takes an unsigned LEB128 number from the front of `bytes`.
 #[inline]
-pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+pub fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
@@ -42,8 +42,10 @@ pub(crate) fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// A part of a definition.
-pub(crate) trait Wire: Sized {
+pub trait Wire: Sized {
+    /// Appends its bytes.
     fn put(&self, out: &mut Vec<u8>);
+    /// Takes one from the front of `bytes`.
     fn take(bytes: &mut &[u8]) -> Option<Self>;
     /// Replaces each id in `self` by what `link` gives for it.
     fn relink(&mut self, _link: &mut dyn FnMut(Table, u32) -> u32) {}

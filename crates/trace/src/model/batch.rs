@@ -3,19 +3,21 @@
 use super::{Event, Exit, MethodId, ThreadId};
 
 /// One number for each event says what it is.
-pub(crate) mod code {
-    /// Below this are leaves, by their `Exit`.
-    pub(crate) const RECORD: u32 = 4;
+pub mod code {
+    /// An event with a record in the `words` column. Below this are leaves, by their `Exit`.
+    pub const RECORD: u32 = 4;
     /// From here on: twice the method id, plus one for a resume.
     pub(crate) const CALL: u32 = 8;
 
+    /// The code of an enter, or of a resume.
     #[inline]
-    pub(crate) fn call(method: u32, resumed: bool) -> u32 {
+    pub fn call(method: u32, resumed: bool) -> u32 {
         CALL + method * 2 + u32::from(resumed)
     }
 
+    /// Whether the event only keeps the stack right, and is no call or return of the program's.
     #[inline]
-    pub(crate) fn is_repair(code: u32) -> bool {
+    pub fn is_repair(code: u32) -> bool {
         (code | 1 == crate::Exit::Unseen as u32) | (code >= CALL) & (code & 1 == 1)
     }
 
@@ -27,27 +29,34 @@ pub(crate) mod code {
 
 /// Consecutive events of one thread, in order. Their times never go backwards.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Batch {
-    pub(crate) thread: ThreadId,
-    pub(crate) codes: Vec<u32>,
-    pub(crate) times: Vec<u64>,
+    #[doc(hidden)]
+    pub thread: ThreadId,
+    #[doc(hidden)]
+    pub codes: Vec<u32>,
+    #[doc(hidden)]
+    pub times: Vec<u64>,
     /// For each `code::RECORD`, a word with its kind and length, then its fields.
-    pub(crate) words: Vec<u64>,
+    #[doc(hidden)]
+    pub words: Vec<u64>,
     /// The drain is falling behind, so a sink should favour speed over size.
-    pub(crate) is_urgent: bool,
+    #[doc(hidden)]
+    pub is_urgent: bool,
     /// What its maker learned on the way, which saves passes over the codes.
-    pub(crate) outline: Option<Outline>,
+    #[doc(hidden)]
+    pub outline: Option<Outline>,
 }
 
 /// What a batch's codes come to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Outline {
+pub struct Outline {
     /// Calls that were open before the batch, and end in it.
-    pub(crate) closed: u64,
+    pub closed: u64,
     /// Calls that begin in it, and are open after it.
-    pub(crate) opened: u64,
+    pub opened: u64,
     /// Resumes, and leaves that are not returns or exceptions.
-    pub(crate) repairs: u64,
+    pub repairs: u64,
 }
 
 impl Batch {
@@ -115,7 +124,8 @@ impl Batch {
         self.times.push(time.max(self.times.last().copied().unwrap_or(0)));
     }
 
-    pub(crate) fn outline(&self) -> Outline {
+    #[doc(hidden)]
+    pub fn outline(&self) -> Outline {
         self.outline.unwrap_or_else(|| {
             let (mut depth, mut lowest) = (0i64, 0i64);
             for &code in &self.codes {
@@ -128,7 +138,8 @@ impl Batch {
     }
 
     /// How many of its events count as recorded, and how many it says were dropped.
-    pub(crate) fn tally(&self) -> (u64, u64) {
+    #[doc(hidden)]
+    pub fn tally(&self) -> (u64, u64) {
         let (mut events, mut dropped) = (self.len() as u64 - self.outline().repairs, 0u64);
         let mut words = &self.words[..];
         while let Some((kind, fields)) = Self::next_record(&mut words) {
@@ -141,7 +152,8 @@ impl Batch {
     }
 
     #[inline]
-    pub(crate) fn header(kind: u8, length: usize) -> u64 {
+    #[doc(hidden)]
+    pub fn header(kind: u8, length: usize) -> u64 {
         (length as u64) << 8 | u64::from(kind)
     }
 

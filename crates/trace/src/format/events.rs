@@ -93,7 +93,7 @@ struct Progress {
 
 /// Turns batches into payloads.
 #[derive(Default)]
-pub(crate) struct Encoder {
+pub struct Encoder {
     threads: HashMap<ThreadId, Progress>,
     planes: Planes,
     packer: Packer,
@@ -101,7 +101,8 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub(crate) fn encode(&mut self, batch: &Batch) -> &[u8] {
+    /// The payload for `batch`, which follows the batches that its thread has had.
+    pub fn encode(&mut self, batch: &Batch) -> &[u8] {
         let progress = self.threads.entry(batch.thread).or_default();
         let (first_time, last_time) =
             batch.time_range().unwrap_or((progress.last_time.unwrap_or(0), progress.last_time.unwrap_or(0)));
@@ -136,7 +137,7 @@ impl Encoder {
     }
 
     /// The threads that have calls open.
-    pub(crate) fn busy_threads(&self) -> Vec<ThreadId> {
+    pub fn busy_threads(&self) -> Vec<ThreadId> {
         let busy = self.threads.iter().filter(|(_, progress)| !progress.open.is_empty());
         let mut threads: Vec<ThreadId> = busy.map(|(&thread, _)| thread).collect();
         threads.sort_unstable();

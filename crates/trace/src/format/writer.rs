@@ -13,7 +13,7 @@ use crate::{Batch, Catalog, ProcessId, Sink};
 const DEFINITIONS_SIZE: usize = 1 << 20;
 
 /// The chunks in a file that share one space of ids.
-pub(crate) struct Stream {
+pub struct Stream {
     file: TraceFile,
     id: u32,
     /// How many of the catalog's changes are written.
@@ -22,12 +22,13 @@ pub(crate) struct Stream {
 }
 
 impl Stream {
-    pub(crate) fn new(file: TraceFile) -> Self {
+    /// Begins a stream in `file`.
+    pub fn new(file: TraceFile) -> Self {
         Self { id: file.new_stream(), file, revision: 0, packer: Packer::default() }
     }
 
     /// Writes a chunk, after whatever the catalog has gained.
-    pub(crate) fn write(&mut self, catalog: &Catalog, kind: Kind, payload: &[u8]) -> io::Result<()> {
+    pub fn write(&mut self, catalog: &Catalog, kind: Kind, payload: &[u8]) -> io::Result<()> {
         let mut changes = catalog.changes_since(self.revision).peekable();
         self.revision = catalog.revision();
         while changes.peek().is_some() {
@@ -50,13 +51,14 @@ impl Stream {
     }
 
     /// Ends the stream, and the file too unless others share it.
-    pub(crate) fn end(&mut self, catalog: &Catalog, ends_file: bool) -> io::Result<()> {
+    pub fn end(&mut self, catalog: &Catalog, ends_file: bool) -> io::Result<()> {
         self.write(catalog, Kind::StreamEnd, &[])?;
         if ends_file { self.file.end() } else { self.file.flush() }
     }
 }
 
-pub(crate) fn watermark_payload(process: ProcessId, time_ns: u64) -> Vec<u8> {
+/// The payload of a watermark chunk.
+pub fn watermark_payload(process: ProcessId, time_ns: u64) -> Vec<u8> {
     let mut payload = Vec::new();
     put_varint(&mut payload, process.0.into());
     put_varint(&mut payload, time_ns);
@@ -76,7 +78,8 @@ impl TraceWriter {
         Self::in_file(TraceFile::new(out, "the trace", 0), true)
     }
 
-    pub(crate) fn in_file(file: TraceFile, ends_file: bool) -> Self {
+    /// Writes one stream of `file`.
+    pub fn in_file(file: TraceFile, ends_file: bool) -> Self {
         Self { stream: Stream::new(file), encoder: Encoder::default(), ends_file }
     }
 }

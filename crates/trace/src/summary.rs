@@ -4,10 +4,14 @@ use crate::Batch;
 
 /// The totals of a session or a trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Summary {
-    pub(crate) events: u64,
-    pub(crate) dropped_events: u64,
-    pub(crate) has_problems: bool,
+    #[doc(hidden)]
+    pub events: u64,
+    #[doc(hidden)]
+    pub dropped_events: u64,
+    #[doc(hidden)]
+    pub has_problems: bool,
 }
 
 impl Summary {
@@ -28,12 +32,14 @@ impl Summary {
         self.dropped_events == 0 && !self.has_problems
     }
 
-    pub(crate) fn count(&mut self, batch: &Batch) {
+    #[doc(hidden)]
+    pub fn count(&mut self, batch: &Batch) {
         let (events, dropped_events) = batch.tally();
         self.add(Self { events, dropped_events, has_problems: false });
     }
 
-    pub(crate) fn add(&mut self, other: Self) {
+    #[doc(hidden)]
+    pub fn add(&mut self, other: Self) {
         self.events += other.events;
         self.dropped_events = self.dropped_events.saturating_add(other.dropped_events);
         self.has_problems |= other.has_problems;

@@ -18,7 +18,8 @@ const BUFFER_SIZE: usize = 256 << 10;
 
 /// What a chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+#[allow(missing_docs)]
+pub enum Kind {
     Definitions = 1,
     Events = 2,
     Watermark = 3,
@@ -57,7 +58,7 @@ pub(super) fn version_of(bytes: &[u8]) -> Option<u32> {
 }
 
 /// The process that wrote the file which starts with `bytes`.
-pub(crate) fn writer_of(bytes: &[u8]) -> Option<u64> {
+pub fn writer_of(bytes: &[u8]) -> Option<u64> {
     version_of(bytes)?;
     Some(u64::from_le_bytes(*bytes[12..].first_chunk()?))
 }
@@ -106,11 +107,11 @@ impl Framer {
 
 /// An `.rtrace` being written, which the drains of several processes may share.
 #[derive(Clone)]
-pub(crate) struct TraceFile(Arc<Mutex<Framer>>);
+pub struct TraceFile(Arc<Mutex<Framer>>);
 
 impl TraceFile {
     /// `writer` identifies the writing process, or is 0.
-    pub(crate) fn new(out: impl Write + Send + 'static, name: impl ToString, writer: u64) -> Self {
+    pub fn new(out: impl Write + Send + 'static, name: impl ToString, writer: u64) -> Self {
         let mut buffer = [&MAGIC[..], &VERSION.to_le_bytes(), &writer.to_le_bytes()].concat();
         seal(&mut buffer, 0);
         let (out, name) = (Box::new(out), name.to_string());
@@ -146,7 +147,7 @@ impl TraceFile {
     }
 
     /// Writes the end marker.
-    pub(crate) fn end(&self) -> io::Result<()> {
+    pub fn end(&self) -> io::Result<()> {
         self.write(Kind::FileEnd, 0, &[]).and_then(|()| self.flush())
     }
 }

@@ -47,22 +47,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Parses `USR2`, `SIGUSR2` or `12`: a signal that a handler can take and return from.
 pub(super) fn parse_signal(text: &str) -> Result<i32, String> {
-    let named = [
-        ("HUP", libc::SIGHUP),
-        ("QUIT", libc::SIGQUIT),
-        ("USR1", libc::SIGUSR1),
-        ("USR2", libc::SIGUSR2),
-        ("URG", libc::SIGURG),
-        ("WINCH", libc::SIGWINCH),
-    ];
+    // Linux's numbers, which are the same on x86-64 and Arm.
+    let named = [("HUP", 1), ("QUIT", 3), ("USR1", 10), ("USR2", 12), ("URG", 23), ("WINCH", 28)];
+    let real_time = 34..=64;
     let upper = text.trim().to_uppercase();
     let name = upper.strip_prefix("SIG").unwrap_or(&upper);
     let number = name.parse().ok();
     let found = named.iter().find(|(known, signal)| *known == name || number == Some(*signal));
-    found
-        .map(|(_, signal)| *signal)
-        .or(number.filter(|number| (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(number)))
-        .ok_or_else(|| {
-            format!("`{text}` is none of HUP, QUIT, USR1, USR2, URG, WINCH or a real-time signal's number")
-        })
+    found.map(|(_, signal)| *signal).or(number.filter(|number| real_time.contains(number))).ok_or_else(|| {
+        format!("`{text}` is none of HUP, QUIT, USR1, USR2, URG, WINCH or a real-time signal's number")
+    })
 }

@@ -10,16 +10,16 @@ mod window;
 mod writer;
 
 pub use chunks::is_rtrace;
-pub(crate) use chunks::{Kind, TraceFile, writer_of};
-pub(crate) use events::Encoder;
+pub use chunks::{Kind, TraceFile, writer_of};
+pub use events::Encoder;
 pub use reader::Reader;
 pub use writer::TraceWriter;
-pub(crate) use writer::{Stream, watermark_payload};
+pub use writer::{Stream, watermark_payload};
 
 /// The most events in a batch that the drain makes.
-pub(crate) const BATCH_EVENTS: usize = 1 << 16;
+pub const BATCH_EVENTS: usize = 1 << 16;
 /// Once a batch's records have this many words, the drain ends it.
-pub(crate) const BATCH_WORDS: usize = 1 << 18;
+pub const BATCH_WORDS: usize = 1 << 18;
 
 /// What a reader accepts. Each is well above what a writer makes.
 mod limits {

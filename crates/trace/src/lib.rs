@@ -1,0 +1,19 @@
+//! What every part of ringtrace agrees on: the event model, the `.rtrace` format, the recording options
+//! and the error type. It is plain Rust with no system calls of its own, so a reader needs no runtime.
+//!
+//! Only the items that the `ringtrace` crate re-exports and documents are stable.
+
+mod error;
+pub mod format;
+pub mod model;
+pub mod options;
+mod summary;
+
+pub use error::{Error, ErrorKind};
+pub use format::{Reader, TraceWriter, is_rtrace};
+pub use model::{
+    ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, Ending, Event, Events,
+    Exit, Field, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind, Note,
+    Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
+};
+pub use summary::Summary;

@@ -1,0 +1,64 @@
+//! What the macros and ringtrace's other crates build on. They pin this crate's exact version:
+//! nothing here is stable, and neither is any other item that is hidden from the documentation.
+//!
+//! The crate itself never imports from here.
+
+/// Recording events from a hook.
+pub mod hook {
+    pub use crate::recorder::switches::{alloc_sample, allocations_on, calls_on, is_recording};
+    pub use crate::recorder::{
+        Extras, Frame, Guard, MAX_EVENT_WORDS, StackSource, abandon_hook, emit_sample, guard, hook_enter,
+        hook_leave, on_thread_exit, prepare_sampling, set_world_stopped, spawn_untraced, untraced,
+    };
+    pub use crate::shared::word::Key;
+}
+
+/// Recording native allocations.
+pub mod heap {
+    pub use crate::allocator::{
+        ByteSampler, HeapHooks, record_alloc, record_free, record_free_undone, remember_if_sampling,
+    };
+}
+
+/// Walking native stacks.
+pub mod unwind {
+    pub use crate::unwind::{Registers, notice_unloads, unwind_from};
+}
+
+/// Giving ids to images, classes and methods.
+pub mod define {
+    pub use crate::interner::{
+        define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
+        intern_image, intern_instance, intern_method, interned_class, interned_image, interned_method,
+        is_in_defined_image, sync_changed_images, sync_images,
+    };
+}
+
+/// Starting, steering and ending the recording.
+pub mod control {
+    pub use crate::session::{
+        AfterCommand, Command, add_command, after_fork_in_child, after_fork_in_parent, ambient, around_fork,
+        before_fork, filter_allows, listen, name_thread, note, parse_command, set_allocations, set_calls,
+        set_filter, set_runtime_name, snapshot,
+    };
+}
+
+/// The system, used with care inside a program that is not ours.
+pub mod os {
+    pub use crate::session::output::{DEFAULT as DEFAULT_OUTPUT, with_pid};
+    pub use crate::sys::clock::now_ns;
+    pub use crate::sys::{GuardedFile, MappedVec, warn};
+}
+
+/// What `record` needs to drain other processes.
+pub mod collect {
+    pub use crate::collector::{Collected, Collecting, Collector};
+}
+
+/// What the macros expand to.
+pub mod macros {
+    pub use crate::recorder::Site;
+    pub use crate::rust::{CounterSite, FutureValue, Integer, enclosing_function, mark, traced};
+    #[cfg(feature = "off")]
+    pub use crate::rust::{NO_COUNTER, NO_SITE};
+}
