@@ -13,7 +13,7 @@ pub use error::{Error, ErrorKind};
 pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, Ending, Event, Events,
-    Exit, Field, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind, Note,
-    Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
+    Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind,
+    Note, Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
 };
 pub use summary::Summary;

@@ -2,20 +2,13 @@
 
 use std::ops::Range;
 
-use ringtrace_trace::{Catalog, ThreadId};
+use ringtrace_trace::{Catalog, GcPhase, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Block, Blocks, Freed};
 use super::collector::Collector;
 use super::ledger::Ledger;
 use super::snapshot::{Graph, Roots, Series};
-
-/// Mono's numbers for the phases of a collection.
-mod phase {
-    pub const START: u8 = 0;
-    pub const WORLD_STOPPED: u8 = 7;
-    pub const WORLD_RESTARTED: u8 = 9;
-}
 
 /// A heap event that waits for its turn.
 pub(super) enum Change {
@@ -26,7 +19,7 @@ pub(super) enum Change {
 }
 
 pub(super) enum ManagedChange {
-    Phase { phase: u8, generation: u8 },
+    Phase { phase: GcPhase, generation: u8 },
     Nursery(Range<u64>),
     Moves(Vec<u64>),
     Roots(Vec<u64>),
@@ -114,12 +107,12 @@ impl ProcessState {
     fn apply_managed(&mut self, catalog: &Catalog, time_ns: u64, change: ManagedChange) {
         let (ledger, collector) = (&mut self.ledger, &mut self.collector);
         match change {
-            ManagedChange::Phase { phase: phase::START, generation } => collector.begin(generation > 0),
-            ManagedChange::Phase { phase: phase::WORLD_STOPPED, .. } => {
+            ManagedChange::Phase { phase: GcPhase::Start, generation } => collector.begin(generation > 0),
+            ManagedChange::Phase { phase: GcPhase::WorldStopped, .. } => {
                 collector.settle(ledger, self.latest_ns);
                 self.roots.forget_found();
             }
-            ManagedChange::Phase { phase: phase::WORLD_RESTARTED, .. } => collector.settle(ledger, time_ns),
+            ManagedChange::Phase { phase: GcPhase::WorldRestarted, .. } => collector.settle(ledger, time_ns),
             ManagedChange::Phase { .. } => {}
             ManagedChange::Nursery(range) => collector.nursery = Some(range),
             ManagedChange::Moves(pairs) => collector.moved(ledger, &pairs),

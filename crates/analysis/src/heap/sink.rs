@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::Heap;
@@ -198,7 +198,9 @@ fn managed_change(
     event: ManagedEvent<'_>,
 ) -> Option<ManagedChange> {
     Some(match event {
-        ManagedEvent::GcPhase { phase, generation } => ManagedChange::Phase { phase, generation },
+        ManagedEvent::GcPhase { phase, generation } => {
+            ManagedChange::Phase { phase: GcPhase::from_number(phase)?, generation }
+        }
         ManagedEvent::GcNursery { start, size } => ManagedChange::Nursery(start..start.saturating_add(size)),
         ManagedEvent::GcMoves { pairs } => ManagedChange::Moves(pairs.to_vec()),
         ManagedEvent::GcRoots { pairs } => ManagedChange::Roots(pairs.to_vec()),

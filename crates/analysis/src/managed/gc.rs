@@ -2,17 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ringtrace_trace::{Catalog, ManagedEvent, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, GcPhase, ManagedEvent, ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::{Gc, Generation, Handles, Pause, Scope, add, slot, sum};
-
-mod phase {
-    pub const START: u8 = 0;
-    pub const END: u8 = 5;
-    pub const BEFORE_STOP: u8 = 6;
-    pub const RESTARTED: u8 = 9;
-}
 
 #[derive(Clone, Copy, Debug)]
 struct Stop {
@@ -105,24 +98,24 @@ impl Collector {
 
     fn phase(&mut self, process: ProcessId, thread: ThreadId, time: u64, phase: u8, generation: u8) {
         let pauses = slot(&mut self.pauses.processes, process.index());
-        match phase {
-            phase::BEFORE_STOP => {
+        match GcPhase::from_number(phase) {
+            Some(GcPhase::StoppingWorld) => {
                 pauses.reports_stops = true;
                 pauses.open.insert(thread, (time, generation));
             }
-            phase::RESTARTED => {
+            Some(GcPhase::WorldRestarted) => {
                 if let Some((start, generation)) = pauses.open.remove(&thread) {
                     pauses.add(start, Stop { end: time, generation });
                 }
             }
-            phase::START => {
+            Some(GcPhase::Start) => {
                 self.generations.entry(generation).or_default().collections += 1;
                 self.collecting.insert((thread, generation), time);
                 if let Some((_, oldest)) = pauses.open.get_mut(&thread) {
                     *oldest = generation.max(*oldest);
                 }
             }
-            phase::END => {
+            Some(GcPhase::End) => {
                 let Some(start) = self.collecting.remove(&(thread, generation)) else { return };
                 let totals = self.generations.entry(generation).or_default();
                 add(&mut totals.total_ns, time.saturating_sub(start));

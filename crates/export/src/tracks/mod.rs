@@ -15,7 +15,7 @@ use std::io;
 use ringtrace_analysis::heap::sample_weight;
 use ringtrace_analysis::{process_of, text};
 use ringtrace_trace::{
-    ArgumentRole, Batch, Catalog, Event, Exit, ManagedEvent, MethodId, ProcessId, Sink, ThreadId,
+    ArgumentRole, Batch, Catalog, Event, Exit, GcPhase, ManagedEvent, MethodId, ProcessId, Sink, ThreadId,
 };
 
 pub(crate) use chrome::Chrome;
@@ -25,10 +25,6 @@ pub(crate) use speedscope::Speedscope;
 
 use crate::Exporter;
 use crate::facts::{self, NARROW_IT, slot};
-
-/// Mono's collection phases between which the program stands still.
-const STOPPING_THE_WORLD: u8 = 6;
-const WORLD_RESTARTED: u8 = 9;
 
 /// The least time between two points of a thread's count of allocated bytes.
 const ALLOCATION_STEP_NS: u64 = 1_000_000;
@@ -177,11 +173,13 @@ impl<F: TrackFormat> Tracks<F> {
             Event::Managed(ManagedEvent::GcResize { bytes }) => {
                 self.point(at, Series::HeapSize, Number::Whole(signed(bytes)))?;
             }
-            Event::Managed(ManagedEvent::GcPhase { phase: STOPPING_THE_WORLD, .. }) => {
+            Event::Managed(ManagedEvent::GcPhase { phase, .. }) if phase == GcPhase::StoppingWorld as u8 => {
                 state.pause_start_ns = Some(at.time_ns);
             }
             // A pause is written only once it is whole, since half of one would break the nesting.
-            Event::Managed(ManagedEvent::GcPhase { phase: WORLD_RESTARTED, generation }) => {
+            Event::Managed(ManagedEvent::GcPhase { phase, generation })
+                if phase == GcPhase::WorldRestarted as u8 =>
+            {
                 if let Some(start_ns) = state.pause_start_ns.take() {
                     self.entries += 1;
                     let start = At { time_ns: start_ns.min(at.time_ns), ..at };

@@ -19,7 +19,7 @@ records! {
     35 Clause { method: MethodId, kind: u8, index: u32, object: u64, }
     /// A lock is contended (1), then acquired (2) or given up (3).
     36 Monitor { class: ClassId, stack: StackId, action: u8, object: u64, }
-    /// A collection reaches a phase.
+    /// A collection reaches a phase: see [`GcPhase`].
     37 GcPhase { phase: u8, generation: u8, }
     /// The heap has a new size.
     38 GcResize { bytes: u64, }
@@ -70,4 +70,43 @@ records! {
     60 GcNursery { start: u64, size: u64, }
     /// Objects that are alive after a major collection. An empty list ends the census.
     61 GcLive { objects: &'a [u64], }
+}
+
+/// The phases that a garbage collection goes through, under Mono's numbers. In a
+/// [`ManagedEvent::GcPhase`] the phase is a plain number, so that one unknown here is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GcPhase {
+    /// A generation's collection begins.
+    Start = 0,
+    /// It is over.
+    End = 5,
+    /// The other threads are about to be stopped.
+    StoppingWorld = 6,
+    /// They all stand still.
+    WorldStopped = 7,
+    /// They are about to be let go.
+    RestartingWorld = 8,
+    /// They run again.
+    WorldRestarted = 9,
+    /// The thread has taken the locks that it needs to stop the others.
+    StoppingWorldLocked = 10,
+    /// It has released those locks.
+    WorldRestartedUnlocked = 11,
+}
+
+impl GcPhase {
+    /// The phase with this number, if there is one.
+    pub fn from_number(number: impl Into<u32>) -> Option<Self> {
+        Some(match number.into() {
+            0 => Self::Start,
+            5 => Self::End,
+            6 => Self::StoppingWorld,
+            7 => Self::WorldStopped,
+            8 => Self::RestartingWorld,
+            9 => Self::WorldRestarted,
+            10 => Self::StoppingWorldLocked,
+            11 => Self::WorldRestartedUnlocked,
+            _ => return None,
+        })
+    }
 }

@@ -24,5 +24,5 @@ pub use ids::Table;
 pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, ProcessId, StackId, ThreadId};
 pub use linker::{Linker, add_resolved};
 pub use linker::{Resolver, Symbol};
-pub use managed::ManagedEvent;
+pub use managed::{GcPhase, ManagedEvent};
 pub use sink::Sink;

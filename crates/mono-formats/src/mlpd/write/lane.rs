@@ -1,6 +1,8 @@
 //! One thread's events, encoded.
 
-use ringtrace_trace::{Batch, Catalog, Event, Events, Exit, ManagedEvent as Managed, MethodId, StackId};
+use ringtrace_trace::{
+    Batch, Catalog, Event, Events, Exit, GcPhase, ManagedEvent as Managed, MethodId, StackId,
+};
 
 use super::counters::Value;
 use super::encode::{Encoder, Queue};
@@ -12,8 +14,6 @@ use crate::mlpd::layout::{NAMED_CODE_BUFFER, subject, tag};
 
 /// The source of root ranges whose key is a vtable.
 const STATIC_FIELDS: u8 = 3;
-const WORLD_STOPPED: u8 = 7;
-const WORLD_RESTARTED: u8 = 9;
 /// `mprof-report` stops reading at a later one.
 const LAST_HANDLE_KIND: u8 = 3;
 const LAST_GENERATION: u8 = 1;
@@ -233,10 +233,10 @@ impl Lane {
                 shared.with_stack(catalog, stack, time, tags, |to| to.byte(action).object(object));
             }
             Managed::GcPhase { phase, generation: generation @ ..=LAST_GENERATION } => {
-                match phase {
-                    WORLD_STOPPED => shared.syncs.push((time, Sync::WorldStopped)),
+                match GcPhase::from_number(phase) {
+                    Some(GcPhase::WorldStopped) => shared.syncs.push((time, Sync::WorldStopped)),
                     // Other threads run again before this phase is announced.
-                    WORLD_RESTARTED => shared.syncs.push((self.time, Sync::WorldRestarting)),
+                    Some(GcPhase::WorldRestarted) => shared.syncs.push((self.time, Sync::WorldRestarting)),
                     _ => {}
                 }
                 to.event(tag::GC_PHASE, time).byte(phase).byte(generation);
