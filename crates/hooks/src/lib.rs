@@ -2,7 +2,11 @@
 //!
 //! A part of the `ringtrace` program, with no stable interface of its own.
 
+// In a unit test nothing replaces the C library's functions or runs at load, so much is never called.
+#![cfg_attr(test, allow(dead_code, non_snake_case))]
+
 mod capi;
+mod host;
 mod malloc;
 mod mono;
 mod native;
@@ -12,6 +16,7 @@ mod own_heap;
 use ringtrace::unstable::control::ambient;
 use ringtrace::unstable::hook::untraced;
 
+#[cfg(not(test))]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = at_load;

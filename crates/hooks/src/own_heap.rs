@@ -16,7 +16,7 @@ unsafe extern "C" {
 
 struct OwnHeap;
 
-#[global_allocator]
+#[cfg_attr(not(test), global_allocator)]
 static OWN_HEAP: OwnHeap = OwnHeap;
 
 /// An allocator that stands in for glibc's may align a small block only to its size.

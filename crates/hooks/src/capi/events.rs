@@ -1,15 +1,12 @@
 //! Calls and allocations: the functions that must be quick.
 
-use std::cell::Cell;
-
-use ringtrace::unstable::heap::{ByteSampler, record_free, remember_if_sampling};
-use ringtrace::unstable::hook::{
-    Extras, Key, StackSource, alloc_sample, allocations_on, guard, hook_enter, hook_leave,
-};
+use ringtrace::unstable::heap::{record_free, remember_if_sampling};
+use ringtrace::unstable::hook::{Extras, Key, StackSource, allocations_on, guard, hook_enter, hook_leave};
 use ringtrace_trace::{ClassId, Event, Exit, MethodId, StackId};
 
 use super::handles::{Handle, Kind};
 use super::status::Status;
+use crate::malloc::is_sampled;
 use crate::native::shielded;
 
 #[inline(always)]
@@ -30,19 +27,6 @@ extern "C" fn ringtrace_enter(method: Handle) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn ringtrace_leave(method: Handle) -> Status {
     with_key(method, |key| hook_leave(key, Exit::Return))
-}
-
-fn is_sampled(size: u64) -> bool {
-    thread_local! {
-        static SAMPLER: Cell<ByteSampler> = const { Cell::new(ByteSampler::NEW) };
-    }
-    let mean = alloc_sample();
-    mean == 0 || {
-        let mut sampler = SAMPLER.get();
-        let is_taken = sampler.take(size, mean);
-        SAMPLER.set(sampler);
-        is_taken
-    }
 }
 
 #[unsafe(no_mangle)]

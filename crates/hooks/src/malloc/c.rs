@@ -13,7 +13,7 @@ use super::{Thread, allocate, bootstrap, is_on};
 
 macro_rules! allocators {
     ($($name:ident($($argument:ident),*) gives $size:expr;)*) => {$(
-        #[unsafe(no_mangle)]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         #[inline(never)]
         unsafe extern "C" fn $name($($argument: usize),*) -> Block {
             // SAFETY: the caller's promise is the same.
@@ -31,7 +31,7 @@ allocators! {
     pvalloc(size) gives size;
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[inline(never)]
 unsafe extern "C" fn posix_memalign(out: *mut Block, alignment: usize, size: usize) -> c_int {
     let mut error = 0;
@@ -43,20 +43,20 @@ unsafe extern "C" fn posix_memalign(out: *mut Block, alignment: usize, size: usi
     error
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[inline(never)]
 unsafe extern "C" fn free(block: Block) {
     // SAFETY: the caller's promise is the same.
     unsafe { release(block) }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn free_sized(block: Block, _size: usize) {
     // SAFETY: the caller promises more than `free` needs.
     unsafe { libc::free(block) }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn free_aligned_sized(block: Block, _alignment: usize, _size: usize) {
     // SAFETY: the caller promises more than `free` needs.
     unsafe { libc::free(block) }
@@ -76,7 +76,7 @@ pub(super) unsafe fn release(block: Block) {
     unsafe { next::free(block) }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[inline(never)]
 unsafe extern "C" fn realloc(old: Block, size: usize) -> Block {
     if bootstrap::owns(old) {
@@ -100,7 +100,7 @@ unsafe extern "C" fn realloc(old: Block, size: usize) -> Block {
 }
 
 /// Not passed on: glibc's calls `realloc`, and mimalloc's does not.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 #[inline(never)]
 unsafe extern "C" fn reallocarray(old: Block, count: usize, size: usize) -> Block {
     // SAFETY: the caller's promise is that of `realloc`, and `errno` is this thread's.

@@ -116,7 +116,7 @@ macro_rules! operators {
         $(operators!(@new $new($($new_more),*) $alignment $throws);)*
 
         $(
-            #[unsafe(no_mangle)]
+            #[cfg_attr(not(test), unsafe(no_mangle))]
             unsafe extern "C" fn $delete(block: Block, $($delete_more: usize),*) {
                 type This = unsafe extern "C" fn(Block, $($delete_more: usize),*);
                 // SAFETY: the target has this type. A block that was served here came from `malloc`.
@@ -130,7 +130,7 @@ macro_rules! operators {
         )*
     };
     (@new $new:ident($($more:ident),*) $alignment:tt $throws:literal) => {
-        #[unsafe(no_mangle)]
+        #[cfg_attr(not(test), unsafe(no_mangle))]
         unsafe extern "C-unwind" fn $new(size: usize, $($more: usize),*) -> Block {
             type This = unsafe extern "C-unwind" fn(usize, $($more: usize),*) -> Block;
             let operator = &operator::$new;

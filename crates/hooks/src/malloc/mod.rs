@@ -31,6 +31,12 @@ fn allocate(size: usize, request: impl FnOnce() -> *mut c_void) -> *mut c_void {
     block
 }
 
+/// Whether an allocation of `size` bytes is among those that `alloc-sample` takes. Without it, all are.
+#[inline(always)]
+pub(crate) fn is_sampled(size: u64) -> bool {
+    Thread::current().is_sampled(size)
+}
+
 /// For a `longjmp`, which may be leaving the next allocator from a signal handler.
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn abandon_request() {
@@ -38,7 +44,7 @@ pub(crate) fn abandon_request() {
 }
 
 /// For a Rust program's `TracingAllocator`.
-#[unsafe(export_name = "ringtrace_internal_heap_hooks_1")]
+#[cfg_attr(not(test), unsafe(export_name = "ringtrace_internal_heap_hooks_1"))]
 static HEAP_HOOKS: HeapHooks = {
     extern "C" fn is_on() -> bool {
         startup::is_on()

@@ -33,10 +33,10 @@ pub(super) fn is_on() -> bool {
 #[inline(never)]
 fn look_up() -> bool {
     if STATE.compare_exchange(NEW, LOOKING_UP, Relaxed, Relaxed).is_ok() {
-        // SAFETY: `errno` is this thread's, and the name is terminated.
+        // SAFETY: `errno` is this thread's.
         unsafe {
             let errno = *libc::__errno_location();
-            let is_mono = !libc::dlsym(libc::RTLD_DEFAULT, c"mono_profiler_create".as_ptr()).is_null();
+            let is_mono = crate::host::is_mono();
             cpp::look_up();
             // Last, since a lookup that succeeds clears the `dlerror` of those that failed.
             next::look_up();

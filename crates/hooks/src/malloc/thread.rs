@@ -70,9 +70,14 @@ impl Thread {
     }
 
     #[inline(always)]
-    pub fn allocated(&self, address: usize, size: usize) {
+    pub fn is_sampled(&self, size: u64) -> bool {
         // SAFETY: the sampler allocates nothing, so nothing else reaches it during the call.
-        if unsafe { &mut *self.sampler.as_ptr() }.take(size as u64, alloc_sample()) {
+        unsafe { &mut *self.sampler.as_ptr() }.take(size, alloc_sample())
+    }
+
+    #[inline(always)]
+    pub fn allocated(&self, address: usize, size: usize) {
+        if self.is_sampled(size as u64) {
             record_alloc(address, size);
         }
     }

@@ -8,13 +8,13 @@ use super::libraries;
 /// Adds the caller's stack pointer, by which frames that are jumped over are told from live ones.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_enter(function: usize, call_site: usize) {
     std::arch::naked_asm!(".cfi_startproc", "lea rsi, [rsp + 8]", "jmp {}", ".cfi_endproc", sym enter)
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_enter(function: usize, _call_site: usize) {
     enter(function, 0);
 }
@@ -34,7 +34,7 @@ extern "C" fn enter_new_code(function: usize, stack_pointer: usize) {
     hook_enter(Key::address(function), stack_pointer);
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_exit(function: usize, _call_site: usize) {
     hook_leave(Key::address(function), Exit::Return);
 }

@@ -74,7 +74,7 @@ fn notice_changes() {
 
 /// The start-up code of every object calls this, if anyone defines it, before the object's
 /// constructors. A program built with `-pg` has its own, which wins.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __gmon_start__() {
     // Those of the program's own libraries run before ours, and may allocate.
     shielded(crate::malloc::start);
@@ -84,7 +84,7 @@ extern "C" fn __gmon_start__() {
     }
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: that is the type of `dlclose`.
     let next: unsafe extern "C" fn(*mut c_void) -> c_int = unsafe { std::mem::transmute(DLCLOSE.address()) };

@@ -25,7 +25,7 @@ pub(super) fn start() {
 
 /// Every language's personality routine calls this just before control lands in a `catch` block or
 /// a clean-up. Unlike the C++ runtime, which a plugin may bring for itself, the unwinder is global.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn _Unwind_SetIP(context: *mut c_void, landing_pad: usize) {
     shielded(|| {
         let mut guard = guard()?;

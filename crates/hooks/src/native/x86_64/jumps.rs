@@ -41,7 +41,7 @@ macro_rules! intercept {
             }
 
             #[unsafe(naked)]
-            #[unsafe(no_mangle)]
+            #[cfg_attr(not(test), unsafe(no_mangle))]
             unsafe extern "C" fn $name() {
                 naked_asm!(
                     ".cfi_startproc",

@@ -48,15 +48,7 @@ pub(super) fn start() {
 
 /// Samples a second, if this module is to take them. In Mono, the managed sampler does.
 fn rate() -> Option<u32> {
-    let rate = ambient::options()?.sample_hz?;
-    static IS_MONO: OnceLock<bool> = OnceLock::new();
-    // SAFETY: the name is terminated. `dlerror` clears the error that a failed search leaves.
-    let is_mono = IS_MONO.get_or_init(|| unsafe {
-        let found = !libc::dlsym(libc::RTLD_DEFAULT, c"mono_profiler_create".as_ptr()).is_null();
-        libc::dlerror();
-        found
-    });
-    (!is_mono).then_some(rate)
+    ambient::options()?.sample_hz.filter(|_| !crate::host::is_mono())
 }
 
 pub(crate) fn update() {

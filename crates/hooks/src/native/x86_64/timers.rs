@@ -157,7 +157,7 @@ fn create_thread(routine: Routine, create: impl FnOnce(usize, usize) -> c_int) -
     error
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn pthread_create(
     thread: usize,
     attributes: usize,
@@ -171,7 +171,7 @@ unsafe extern "C" fn pthread_create(
     })
 }
 
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn thrd_create(thread: usize, function: usize, argument: usize) -> c_int {
     type Create = unsafe extern "C" fn(usize, usize, usize) -> c_int;
     // SAFETY: that is the function's type, pointers apart, and the arguments stand for the caller's.
