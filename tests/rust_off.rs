@@ -1,5 +1,12 @@
 //! The feature `off` leaves no names in the program. Run this with and without it.
 
+#[cfg(feature = "off")]
+#[path = "released/items.rs"]
+mod items;
+#[cfg(feature = "off")]
+#[path = "released/program.rs"]
+mod program;
+
 use ringtrace::{counter, mark, span, trace};
 
 #[trace(value = id)]

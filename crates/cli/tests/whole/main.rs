@@ -10,5 +10,6 @@ mod mono;
 mod mono_modes;
 mod native;
 mod record;
+mod released;
 mod report;
 mod support;

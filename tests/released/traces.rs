@@ -1,7 +1,7 @@
 //! A trace of each released format version opens whole. The files in `data/` never change: each was
 //! written once from the content below, which has every kind of definition and event.
 
-mod support;
+use crate::support;
 
 use ringtrace::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Event, Exit, Image, ImageId,
@@ -149,7 +149,7 @@ fn assert_holds_the_sample(trace: &support::Trace) {
 
 #[test]
 fn version_1_opens_whole() {
-    assert_holds_the_sample(&support::read(include_bytes!("data/version-1.rtrace")).unwrap());
+    assert_holds_the_sample(&support::read(include_bytes!("../data/version-1.rtrace")).unwrap());
 }
 
 /// Leaves the file that a new version would add to `data/`.
