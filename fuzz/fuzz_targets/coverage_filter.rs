@@ -2,7 +2,7 @@
 
 // The library that holds it replaces `malloc`, so it cannot be linked here.
 #[allow(dead_code, reason = "only the parser is used")]
-#[path = "../../crates/hooks/src/mono/coverage/filter.rs"]
+#[path = "../../crates/hooks/src/mono/modes/coverage/filter.rs"]
 mod filter;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -1,48 +1,19 @@
 //! The profiler module that Mono loads for `--profile=ringtrace[:OPTIONS]`.
+//!
+//! Its layers, lowest first, are `api`, `common`, `sources` and `modes`. None imports from a higher one.
 
-mod allocations;
-mod aot;
 mod api;
-mod args;
-mod attached;
-mod blocking;
-mod calls;
-mod collector;
-mod counters;
-mod coverage;
-mod default;
-mod events;
-mod exceptions;
-mod fields;
-mod framework;
-mod heapshot;
-mod helper;
-mod iomap;
-mod jit;
-mod log;
-mod metadata;
-mod names;
-mod output;
-mod port;
-mod precompiled;
-mod profiler;
-mod recording;
-mod sampler_thread;
-mod sampling;
-mod shutdown;
-mod signal_local;
-mod stacks;
-mod threads;
+mod common;
+mod modes;
+mod sources;
 
 use std::ffi::{c_char, c_int};
-use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringtrace::unstable::os::{DEFAULT_OUTPUT, warn};
-use ringtrace_trace::options::{OPTION_NAMES, Options, split_options, unknown_option};
+use ringtrace::unstable::os::warn;
 
-use api::mono_api;
-use events::Events;
+use api::{mono_api, profiler};
+use common::names;
+use modes::{aot, coverage, default, iomap, log, native};
 
 mono_api! {
     fn load;
@@ -52,7 +23,7 @@ mono_api! {
 type Init = fn(&str) -> Result<(), String>;
 
 /// What stands in for each of Mono's own profilers.
-const MODES: &[(&str, Init)] = &[
+const MODES: [(&str, Init); 5] = [
     ("aot", aot::init),
     ("log", log::init),
     ("coverage", coverage::init),
@@ -99,33 +70,6 @@ fn init(options: &str) -> Result<(), String> {
     }
     match mode {
         Some((_, init)) => init(rest),
-        None => recording::start(Events::STANDARD | Events::JIT, own_options(options)?, Vec::new()),
+        None => native::init(options, &MODES.map(|(name, _)| name)),
     }
-}
-
-fn own_options(text: &str) -> Result<Options, String> {
-    if let Some((first, None)) = split_options(text).map_err(|error| error.to_string())?.first() {
-        let valid: Vec<_> = MODES.iter().map(|(name, _)| *name).chain(OPTION_NAMES.iter().copied()).collect();
-        if !valid.contains(&first.as_str()) {
-            return Err(unknown_option(first, &valid).to_string());
-        }
-    }
-    let mut options = Options::parse(text).map_err(|error| error.to_string())?;
-    // What `record`, `RINGTRACE` or an earlier init asks for takes the place of the defaults.
-    static IS_FIRST: AtomicBool = AtomicBool::new(true);
-    // Relaxed: inits run one after another, on one thread.
-    options.has_other_events = !IS_FIRST.swap(false, Ordering::Relaxed) || recording::INHERITED.is_some();
-    if !options.has_other_events {
-        options.output.get_or_insert_with(|| DEFAULT_OUTPUT.into());
-    }
-    if let Some(asked) = options.port.filter(|&asked| port::is_inherited(asked)) {
-        options.port = port::open(asked)?.and(options.port);
-    }
-    Ok(options)
-}
-
-/// Prints a mode's help, and ends the process before the program starts.
-fn exit_after_help(help: &str) -> ! {
-    let _ = writeln!(std::io::stdout(), "{help}");
-    std::process::exit(0)
 }

@@ -1,0 +1,104 @@
+//! `--profile=ringtrace:coverage`: how often each statement ran.
+
+mod collect;
+mod data;
+mod filter;
+mod lcov;
+mod metadata;
+mod summary;
+mod xml;
+
+use std::io::{self, BufWriter, Write};
+use std::sync::{Mutex, PoisonError};
+
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{split_options, unknown_option};
+
+use self::data::Assembly;
+use self::filter::ClassFilter;
+use super::output::{Output, exit_after_help};
+use crate::mono::api::{attached, precompiled};
+use crate::mono::common::shutdown::{self, Ending};
+
+const OPTIONS: &[&str] = &["output", "lcov", "summary", "covfilter-file", "help"];
+
+const HELP: &str = "\
+Usage: mono --profile=ringtrace:coverage[,OPTION...] PROGRAM.exe
+  output=FILE          where the XML goes; coverage.xml by default
+  lcov=FILE            also write LCOV
+  summary[=FILE]       also write a summary, to standard output by default
+  covfilter-file=FILE  lines of +TEXT and -TEXT, matched against [assembly]Class; repeatable
+An output may also be +FILE (adds the process id), #DESCRIPTOR or |COMMAND.";
+
+type Format = fn(&mut dyn Write, &[Assembly]) -> io::Result<()>;
+
+struct Report {
+    format: Format,
+    spelling: String,
+    output: Output,
+}
+
+/// The process that is to write them, and what.
+static REPORTS: Mutex<Option<(u32, Vec<Report>)>> = Mutex::new(None);
+
+pub fn init(options: &str) -> Result<(), String> {
+    let mut filter = ClassFilter::default();
+    let (mut xml, mut lcov, mut summary) = (Some("coverage.xml".to_owned()), None, None);
+    for (name, value) in split_options(options).map_err(|error| error.to_string())? {
+        match (name.as_str(), value.filter(|value| !value.is_empty())) {
+            ("help", _) => exit_after_help(HELP),
+            ("output", file @ Some(_)) => xml = file,
+            ("lcov", file @ Some(_)) => lcov = file,
+            ("summary", file) => summary = file.or(Some("#1".into())),
+            ("covfilter-file", Some(file)) => filter.read(&file)?,
+            (name, _) if OPTIONS.contains(&name) => {
+                return Err(format!("option `{name}`: needs a value, as in `{name}=FILE`"));
+            }
+            (name, _) => return Err(unknown_option(name, OPTIONS).to_string()),
+        }
+    }
+
+    let mut slot = REPORTS.lock().unwrap_or_else(PoisonError::into_inner);
+    if slot.is_some() {
+        return Err("`coverage` is named twice; give all its options in one `--profile`".into());
+    }
+    attached::load()?;
+    collect::start(filter)?;
+    // Precompiled code has no counters.
+    precompiled::turn_off();
+    let formats: [(Format, _); 3] = [(xml::write, xml), (lcov::write, lcov), (summary::write, summary)];
+    let mut reports = Vec::new();
+    for (format, spelling) in formats {
+        if let Some(spelling) = spelling {
+            reports.push(Report { format, output: Output::open(&spelling)?, spelling });
+        }
+    }
+    *slot = Some((std::process::id(), reports));
+    shutdown::before_finish(finish);
+    Ok(())
+}
+
+fn finish(ending: Ending) {
+    let Some((owner, reports)) = REPORTS.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+        return;
+    };
+    if owner != std::process::id() {
+        // A forked child must neither write its parent's files nor wait for its commands.
+        return std::mem::forget(reports);
+    }
+    // Only Mono can read the counters. It is still running at an abrupt end, and takes its own locks.
+    let assemblies = match ending {
+        Ending::Orderly => Some(collect::finish()),
+        Ending::Abrupt => attached::in_runtime(|| {
+            collect::list_all_images();
+            collect::finish()
+        }),
+    };
+    let Some(assemblies) = assemblies else { return warn("coverage: the counters could not be read") };
+    for Report { format, spelling, output } in reports {
+        let mut output = BufWriter::new(output);
+        if let Err(error) = format(&mut output, &assemblies).and_then(|()| output.flush()) {
+            warn(format_args!("coverage: cannot write to `{spelling}`: {error}"));
+        }
+    }
+}

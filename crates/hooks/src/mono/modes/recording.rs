@@ -1,0 +1,156 @@
+//! Starts the recording, or widens the one that runs, and sets the callbacks that feed it.
+
+use std::ffi::c_char;
+use std::sync::{LazyLock, Once};
+
+use ringtrace::unstable::control::{ambient, listen, set_runtime_name};
+use ringtrace_trace::Sink;
+use ringtrace_trace::options::{Heapshot, Options};
+
+use crate::mono::api::*;
+use crate::mono::common::events::Events;
+use crate::mono::common::runtime::{self, PROFILER};
+use crate::mono::common::shutdown::{self, Ending};
+use crate::mono::common::{fields, names};
+use crate::mono::sources::{
+    allocations, args, background, calls, counters, exceptions, gc, heap, heapshot, jit, metadata, samples,
+    sampling, stacks, threads,
+};
+
+mono_api! {
+    fn load;
+    safe fn mono_get_runtime_build_info() -> *mut c_char;
+}
+
+/// Records `events` and whatever `options` names, beside what is recorded already. Only during init.
+pub fn start(events: Events, options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
+    let mut wanted = options.clone();
+    if let Some(inherited) = INHERITED.as_ref() {
+        wanted.merge(inherited);
+    }
+    open(options, sinks)?;
+    enable(events);
+    follow(&wanted)
+}
+
+/// What `record` or `RINGTRACE` asks for, before any init has added to it.
+pub static INHERITED: LazyLock<Option<Options>> = LazyLock::new(|| ambient::options().as_deref().cloned());
+
+/// Opens the outputs, and sets only the callbacks that every recording needs.
+pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
+    LazyLock::force(&INHERITED);
+    let loaders = [
+        load,
+        allocations::load,
+        blocking::load,
+        heap::load,
+        counters::load,
+        fields::load,
+        heapshot::load,
+        background::load,
+        jit::load,
+        metadata::load,
+        samples::load,
+        sampling::load,
+        stacks::load,
+    ];
+    loaders.iter().try_for_each(|load| load())?;
+    ambient::start(options, sinks).map_err(|error| error.to_string())?;
+
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // SAFETY: Mono hands the string over.
+        set_runtime_name(&format!("Mono {}", unsafe { take_text(mono_get_runtime_build_info()) }));
+        PROFILER.runtime_initialized(on_ready);
+        PROFILER.runtime_shutdown_begin(on_shutdown_begin);
+        PROFILER.domain_unloading(on_domain_unloading);
+        PROFILER.image_unloaded(names::forget);
+        threads::install();
+        gc::install();
+        shutdown::before_finish(on_end);
+    });
+    Ok(())
+}
+
+/// Turns events on, at any time.
+pub fn enable(events: Events) {
+    events.switch(true);
+    jit::install(events);
+    metadata::install(events);
+    exceptions::install(events);
+    gc::install_details(events);
+    if events.has_any(Events::COUNTERS) {
+        background::start();
+    }
+}
+
+/// Sets up what ringtrace's own options ask for.
+fn follow(options: &Options) -> Result<(), String> {
+    // The command server can widen the filter and turn allocations on.
+    let is_controlled = options.port.is_some();
+    if options.records_calls() {
+        calls::trace(if is_controlled { calls::Scope::Program } else { calls::Scope::Filtered });
+    }
+    if !options.args.is_empty() {
+        args::init(options)?;
+    }
+    if options.records_allocations() || is_controlled {
+        allocations::allow();
+        allocations::install();
+    }
+    if options.records_allocations() {
+        enable(Events::SURVIVORS);
+    }
+    stacks::record_whole();
+    if options.records_allocations() && (options.alloc_sample.is_none() || precompiled::is_interpreting()) {
+        stacks::prefer_shadow();
+    }
+    if let Some(when) = options.heapshot {
+        enable(Events::RETENTION);
+        heapshot::schedule(when);
+        if when == Heapshot::OnDemand && !is_controlled {
+            listen(0).map_err(|error| error.to_string())?;
+        }
+    } else if is_controlled {
+        enable(Events::RETENTION);
+        heapshot::accept_requests();
+    }
+    if let Some(rate) = options.sample_hz {
+        sampling::allow(sampling::DEFAULT_BACKLOG);
+        sampling::sample_busy_threads(rate)?;
+    }
+    Ok(())
+}
+
+fn on_ready() {
+    runtime::set_ready();
+    metadata::announce_classes();
+    background::start();
+    heapshot::wake_finalizer();
+}
+
+fn on_domain_unloading(domain: MonoDomain) {
+    // Waiting samples point at code that is about to go.
+    samples::resolve();
+    jit::domain_unloading(domain);
+    metadata::domain_unloading(domain);
+}
+
+fn on_shutdown_begin() {
+    background::stop();
+    samples::resolve();
+    heapshot::on_shutdown();
+}
+
+fn on_end(ending: Ending) {
+    match ending {
+        Ending::Orderly => {
+            counters::sample();
+            metadata::on_end();
+        }
+        Ending::Abrupt => {
+            background::stop_without_mono();
+            heapshot::on_abrupt_end();
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! `args=GLOB`: the receiver, arguments, result and locals of chosen methods.
+
+mod frame;
+mod held_frees;
+mod plan;
+mod render;
+mod shape;
+
+use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use arc_swap::ArcSwap;
+use dashmap::DashMap;
+use ringtrace::unstable::control::{ambient, filter_allows, note};
+use ringtrace::unstable::hook::{calls_on, guard};
+use ringtrace::unstable::os::warn;
+use ringtrace_trace::options::{Filter, Options};
+use ringtrace_trace::{ArgumentRole, Event};
+
+use self::plan::{Plan, Variable};
+use super::calls::{self, Observer};
+use crate::mono::api::profiler::Profiler;
+use crate::mono::api::*;
+use crate::mono::common::shutdown;
+
+mono_api! {
+    fn load;
+    safe fn mono_profiler_enable_call_context_introspection() -> c_int;
+    safe fn mono_get_runtime_build_info() -> *mut c_char;
+}
+
+/// From this version on the JIT gives no context.
+const NO_JIT_CONTEXT_SINCE: (u32, u32) = (6, 12);
+
+const NO_CONTEXT: &str = "No arguments are recorded: the JIT of this Mono gives no call context. \
+                          Run it with `mono --interp`, or use Mono 6.8.";
+const NO_LOCALS: &str = "No locals are recorded: they are right only under `mono --interp=-cprop`.";
+const NO_SAFE_LOCALS: &str = "No locals are recorded: this build of Mono has no safe way to read them.";
+
+struct Pattern {
+    glob: String,
+    has_matched: AtomicBool,
+}
+
+static PATTERNS: LazyLock<ArcSwap<Vec<Pattern>>> = LazyLock::new(ArcSwap::default);
+static WANTS_LOCALS: AtomicBool = AtomicBool::new(false);
+/// Whether a context came, or the user was told why none will.
+static IS_CONTEXT_SETTLED: AtomicBool = AtomicBool::new(false);
+
+static PLANS: LazyLock<DashMap<MonoMethod, Option<Arc<Plan>>>> = LazyLock::new(DashMap::new);
+
+// Every flag here is `Relaxed`: each stands alone, and publishes no other data.
+
+pub fn init(options: &Options) -> Result<(), String> {
+    let pattern = |glob: &String| Pattern { glob: glob.clone(), has_matched: false.into() };
+    PATTERNS.store(Arc::new(options.args.iter().map(pattern).collect()));
+    WANTS_LOCALS.store(options.locals, Ordering::Relaxed);
+    if options.locals && keeps_locals() {
+        held_frees::install();
+    }
+    static STARTED: OnceLock<Result<(), String>> = OnceLock::new();
+    STARTED.get_or_init(start).clone()
+}
+
+fn start() -> Result<(), String> {
+    load().and(frame::load()).and(plan::load()).and(render::load()).and(shape::load())?;
+    if mono_profiler_enable_call_context_introspection() == 0 {
+        return Err("option `args`: arguments cannot be recorded once the runtime has started".into());
+    }
+    calls::observe(Observer { wants, entered, leaving });
+    let profiler = Profiler::new();
+    // The addresses of its methods, and of instantiations over its types, may be used again.
+    profiler.image_unloaded(|_| PLANS.clear());
+    profiler.runtime_initialized(|| {
+        if lacks_context() {
+            IS_CONTEXT_SETTLED.store(true, Ordering::Relaxed);
+            tell(NO_CONTEXT);
+        } else if WANTS_LOCALS.load(Ordering::Relaxed) && !held_frees::is_installed() {
+            tell(if keeps_locals() { NO_SAFE_LOCALS } else { NO_LOCALS });
+        }
+    });
+    shutdown::before_finish(|_| tell_what_is_missing());
+    Ok(())
+}
+
+fn lacks_context() -> bool {
+    // SAFETY: Mono allocates the text for the caller.
+    let version = unsafe { take_text(mono_get_runtime_build_info()) };
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= NO_JIT_CONTEXT_SINCE
+        && !precompiled::is_interpreting()
+}
+
+/// The JIT, and the interpreter's constant propagation, leave out stores to locals.
+fn keeps_locals() -> bool {
+    let settings =
+        precompiled::COMMAND_LINE.options.iter().rev().find_map(|word| word.strip_prefix("--interp="));
+    precompiled::is_interpreting()
+        && settings.is_some_and(|list| list.split(',').any(|item| item == "-cprop"))
+}
+
+/// Says what is missing, both now and in every report of the trace.
+fn tell(text: &str) {
+    note(true, text);
+    if !ambient::is_under_record() {
+        warn(text);
+    }
+}
+
+fn tell_what_is_missing() {
+    let patterns = PATTERNS.load();
+    let (matched, unmatched): (Vec<_>, Vec<_>) =
+        patterns.iter().partition(|pattern| pattern.has_matched.load(Ordering::Relaxed));
+    for Pattern { glob, .. } in unmatched {
+        tell(&format!(
+            "`args={glob}` matches no method that was compiled and recorded. \
+             Names look like `Namespace.Type:Method (int)`; precompiled code needs `mono -O=-aot`."
+        ));
+    }
+    if !matched.is_empty() && !IS_CONTEXT_SETTLED.load(Ordering::Relaxed) {
+        tell(
+            "No arguments are recorded: Mono gave no call context for the matching methods. Try `mono --interp`.",
+        );
+    }
+}
+
+fn wants(method: MonoMethod) -> bool {
+    // Wrappers have no token, and their arguments are the runtime's business.
+    if mono_method_get_token(method) == 0 {
+        return false;
+    }
+    let (name, image) =
+        (method_name(method), image_name(mono_class_get_image(mono_method_get_class(method))));
+    let patterns = PATTERNS.load();
+    let matching = patterns.iter().filter(|pattern| Filter::matches(&pattern.glob, &name, &image));
+    let recorded = matching.filter(|_| filter_allows(&name, &image));
+    recorded.inspect(|pattern| pattern.has_matched.store(true, Ordering::Relaxed)).count() > 0
+}
+
+fn plan(method: MonoMethod) -> Option<Arc<Plan>> {
+    if let Some(known) = PLANS.get(&method) {
+        return known.clone();
+    }
+    IS_CONTEXT_SETTLED.store(true, Ordering::Relaxed);
+    // Another profiler may have asked for the context of a method that is none of ours.
+    let plan = wants(method).then(|| Plan::new(method, held_frees::is_installed())).flatten().map(Arc::new);
+    PLANS.insert(method, plan.clone());
+    plan
+}
+
+fn entered(method: MonoMethod, context: MonoCallContext) {
+    if let Some(plan) = plan(method) {
+        record(&plan.at_entry, context);
+    }
+}
+
+fn leaving(method: MonoMethod, context: MonoCallContext) {
+    if let Some(plan) = plan(method) {
+        record(&plan.at_exit, context);
+    }
+}
+
+fn record(variables: &[(ArgumentRole, Variable)], context: MonoCallContext) {
+    if !calls_on() {
+        return;
+    }
+    let mut value = String::new();
+    for (role, variable) in variables {
+        value.clear();
+        render::variable(&mut value, variable, context);
+        if let Some(guard) = guard() {
+            guard.emit(&Event::Argument { role: *role, name: &variable.name, value: &value });
+        }
+    }
+}

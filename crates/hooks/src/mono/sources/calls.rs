@@ -1,0 +1,143 @@
+//! Enter and leave: which methods raise them, and the callbacks themselves.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{OnceLock, PoisonError, RwLock};
+
+use ringtrace::unstable::control::filter_allows;
+use ringtrace::unstable::hook::{Key, hook_enter, hook_leave};
+use ringtrace_trace::Exit;
+
+use crate::mono::api::*;
+use crate::mono::common::names;
+use crate::mono::common::runtime::PROFILER;
+
+/// Enter, leave, tail call and exception leave.
+const EVERY_TRANSITION: u32 = 2 | 8 | 32 | 64;
+const WITH_CONTEXTS: u32 = 4 | 16;
+
+/// Which methods are instrumented. Where several inits ask, the widest holds.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// Those of the program that `include` and `exclude` let through.
+    Filtered = 1,
+    /// All but the runtime's own wrappers for parts of instructions.
+    Program = 2,
+}
+
+/// Code that wants to look inside calls.
+pub struct Observer {
+    /// Whether to capture the method's arguments and result. May be asked more than once.
+    pub wants: fn(MonoMethod) -> bool,
+    /// Runs just after the enter is recorded, if Mono gave a context.
+    pub entered: fn(MonoMethod, MonoCallContext),
+    /// Runs just before a return is recorded, if Mono gave a context.
+    pub leaving: fn(MonoMethod, MonoCallContext),
+}
+
+type Selector = Box<dyn Fn(MonoMethod) -> bool + Send + Sync>;
+
+// Relaxed: only init writes it, before there are other threads.
+static SCOPE: AtomicU8 = AtomicU8::new(0);
+static SELECTORS: RwLock<Vec<Selector>> = RwLock::new(Vec::new());
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
+
+/// Instruments the methods in `scope`. Only during init.
+pub fn trace(scope: Scope) {
+    SCOPE.fetch_max(scope as u8, Ordering::Relaxed);
+    install();
+}
+
+/// Instruments every method that `selector` picks, those wrappers too. Only during init.
+pub fn trace_selected(selector: Selector) {
+    SELECTORS.write().unwrap_or_else(PoisonError::into_inner).push(selector);
+    install();
+}
+
+/// Sets the observer, if there is none yet. Only during init.
+pub fn observe(observer: Observer) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+fn install() {
+    PROFILER.call_instrumentation_filter(instrumentation);
+    PROFILER.method_enter(enter);
+    PROFILER.method_leave(leave);
+    PROFILER.method_tail_call(|method, _| hook_leave(Key::address(method.address()), Exit::Return));
+    // Precompiled methods raise this with no enter. The shadow stack has no such frame, and ignores it.
+    PROFILER.method_exception_leave(|method, _| hook_leave(Key::address(method.address()), Exit::Exception));
+}
+
+/// Whether `method` is a wrapper that stands for a part of one instruction, such as an allocation,
+/// a cast or a write barrier. A program does not call those, in any sense that its author knows.
+pub fn is_part_of_instruction(method: MonoMethod) -> bool {
+    const PREFIXES: [&str; 10] = [
+        "__icall_wrapper_",
+        "ProfilerAlloc",
+        "SlowAlloc",
+        "AllocSmall",
+        "AllocVector",
+        "AllocString",
+        "wbarrier",
+        "stelemref",
+        "virt_stelemref",
+        "__castclass_with_cache",
+    ];
+    if mono_method_get_token(method) != 0 {
+        return false;
+    }
+    // SAFETY: every method has a name, and keeps it.
+    let name = unsafe { CStr::from_ptr(mono_method_get_name(method)) }.to_bytes();
+    name == b"__isinst_with_cache" || PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+fn instrumentation(method: MonoMethod) -> u32 {
+    let scope = SCOPE.load(Ordering::Relaxed);
+    let is_selected = SELECTORS.read().is_ok_and(|selectors| selectors.iter().any(|selects| selects(method)));
+    if !is_selected && (scope == 0 || is_part_of_instruction(method)) {
+        return 0;
+    }
+    // Now, since an enter may come on a thread that must not call Mono. One that is filtered out
+    // is interned too, so that a pattern is known to have matched.
+    names::method_id(method);
+    if !is_selected && scope == Scope::Filtered as u8 && !passes_filter(method) {
+        return 0;
+    }
+    let is_observed = OBSERVER.get().is_some_and(|observer| (observer.wants)(method));
+    EVERY_TRANSITION | if is_observed { WITH_CONTEXTS } else { 0 }
+}
+
+fn passes_filter(method: MonoMethod) -> bool {
+    let has_filter =
+        ringtrace::unstable::control::ambient::options().is_some_and(|options| !options.filter.is_empty());
+    let image = mono_class_get_image(mono_method_get_class(method));
+    !has_filter || filter_allows(&method_name(method), &image_name(image))
+}
+
+#[inline(always)]
+fn enter(method: MonoMethod, context: Option<MonoCallContext>) {
+    let on_stack = 0u8;
+    hook_enter(Key::address(method.address()), &raw const on_stack as usize);
+    if let Some(context) = context {
+        notify(|observer| observer.entered, method, context);
+    }
+}
+
+#[inline(always)]
+fn leave(method: MonoMethod, context: Option<MonoCallContext>) {
+    if let Some(context) = context {
+        notify(|observer| observer.leaving, method, context);
+    }
+    hook_leave(Key::address(method.address()), Exit::Return);
+}
+
+#[cold]
+fn notify(
+    pick: fn(&Observer) -> fn(MonoMethod, MonoCallContext),
+    method: MonoMethod,
+    context: MonoCallContext,
+) {
+    if let Some(observer) = OBSERVER.get() {
+        pick(observer)(method, context);
+    }
+}

@@ -1,0 +1,18 @@
+//! The event sources. Each turns some of Mono's callbacks into events, for whichever mode asks.
+
+pub mod allocations;
+pub mod args;
+pub mod background;
+pub mod calls;
+pub mod counters;
+pub mod exceptions;
+pub mod gc;
+pub mod heap;
+pub mod heapshot;
+pub mod jit;
+pub mod metadata;
+pub mod samples;
+pub mod sampling;
+mod signal_local;
+pub mod stacks;
+pub mod threads;

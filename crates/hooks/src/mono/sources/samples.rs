@@ -1,0 +1,166 @@
+//! Statistical samples of managed stacks.
+//!
+//! Mono raises them in a signal handler, where a frame of precompiled code is only an address and
+//! nothing can be named. So the handler leaves raw frames in a buffer, and an attached thread names
+//! and records them a moment later.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError, TryLockError};
+use std::time::Duration;
+
+use ringtrace::unstable::define::sync_images;
+use ringtrace::unstable::hook::{Extras, Key, StackSource, guard};
+use ringtrace_trace::{Event, StackId, ThreadId};
+
+use super::{calls, jit, signal_local};
+use crate::mono::api::blocking::while_collectable;
+use crate::mono::api::*;
+use crate::mono::common::names;
+
+type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
+
+mono_api! {
+    pub fn load;
+    unsafe fn mono_stack_walk_async_safe(visit: Visitor, context: *mut c_void, walk: &mut Walk<'_>);
+}
+
+const USUAL_WORDS: usize = 64;
+/// The thread, the instruction's address, and how many words follow.
+const HEADER_WORDS: usize = 3;
+/// A sample keeps the innermost 1024 frames. Each is its method, or 0 if only the start of its code
+/// is known, and that start.
+const MAX_STACK_WORDS: usize = 2 * 1024;
+
+/// A handler takes whichever is free, so it never waits, and never grows one.
+static BUFFERS: [Mutex<Vec<usize>>; 16] = [const { Mutex::new(Vec::new()) }; _];
+/// Held while samples are named, so that an unload can wait until none refers to its code.
+static NAMING: Mutex<()> = Mutex::new(());
+
+// Relaxed throughout: settings and a count, which publish no data.
+static BUFFER_WORDS: AtomicUsize = AtomicUsize::new(0);
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static LOST: AtomicU64 = AtomicU64::new(0);
+
+/// Has room made for `backlog` waiting samples, once sampling is turned on. Only during init.
+pub fn plan_for(backlog: usize) {
+    let words = (backlog.min(1 << 20) * USUAL_WORDS / BUFFERS.len()).max(HEADER_WORDS + MAX_STACK_WORDS);
+    BUFFER_WORDS.fetch_max(words, Relaxed);
+}
+
+/// Gets ready for samples. Gives false if that was done before.
+pub fn turn_on() -> bool {
+    if IS_ON.swap(true, Relaxed) {
+        return false;
+    }
+    for buffer in &BUFFERS {
+        buffer.lock().unwrap_or_else(PoisonError::into_inner).reserve_exact(BUFFER_WORDS.load(Relaxed));
+    }
+    true
+}
+
+/// Whether sampling has ever been on, so that samples may be waiting.
+pub fn is_on() -> bool {
+    IS_ON.load(Relaxed)
+}
+
+pub struct Walk<'a> {
+    words: &'a mut Vec<usize>,
+    end: usize,
+}
+
+/// Runs in a signal handler.
+pub fn take(address: usize, context: *mut c_void) {
+    extern "C" fn visit(
+        method: Option<MonoMethod>,
+        _: Option<MonoDomain>,
+        code: usize,
+        _: c_int,
+        walk: &mut Walk<'_>,
+    ) -> c_int {
+        if walk.words.len() < walk.end {
+            walk.words.extend([method.map_or(0, MonoMethod::address), code]);
+        }
+        (walk.words.len() >= walk.end).into()
+    }
+
+    let mut free = BUFFERS.iter().filter_map(|buffer| buffer.try_lock().ok());
+    let Some(mut words) = free.find(|words| words.capacity() - words.len() >= HEADER_WORDS + MAX_STACK_WORDS)
+    else {
+        LOST.fetch_add(1, Relaxed);
+        return;
+    };
+    words.extend([signal_local::with(|local| local.thread.get()), address, 0]);
+    let first = words.len();
+    // SAFETY: the context is the one that Mono gave to this handler.
+    unsafe {
+        mono_stack_walk_async_safe(
+            visit,
+            context,
+            &mut Walk { words: &mut words, end: first + MAX_STACK_WORDS },
+        )
+    };
+    words[first - 1] = words.len() - first;
+}
+
+/// Takes `lock` without holding up a collection, which its holder may be waiting for.
+fn patiently<T>(lock: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    loop {
+        match lock.try_lock() {
+            Ok(held) => return held,
+            Err(TryLockError::Poisoned(held)) => return held.into_inner(),
+            Err(TryLockError::WouldBlock) => {
+                while_collectable(|| std::thread::sleep(Duration::from_micros(200)))
+            }
+        }
+    }
+}
+
+/// Names and records the samples that wait. For an attached thread that holds no lock of Mono's.
+pub fn resolve() {
+    if !is_on() {
+        return;
+    }
+    let _naming = patiently(&NAMING);
+    let mut waiting = Vec::new();
+    for buffer in &BUFFERS {
+        let mut words = patiently(buffer);
+        waiting.extend_from_slice(&words);
+        words.clear();
+    }
+    if !waiting.is_empty() {
+        sync_images();
+    }
+    let mut rest = waiting.as_slice();
+    while let Some((&[thread, address, count], after)) = rest.split_first_chunk() {
+        let frames;
+        (frames, rest) = after.split_at(count);
+        record(ThreadId::from_index(thread), address, frames);
+    }
+    let count = LOST.swap(0, Relaxed);
+    if let Some(guard) = guard().filter(|_| count > 0) {
+        guard.emit(&Event::Dropped { count });
+    }
+}
+
+fn record(thread: ThreadId, address: usize, raw_frames: &[usize]) {
+    let named = raw_frames.as_chunks().0.iter().rev().filter_map(|&[method, code]| {
+        // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
+        match unsafe { MonoMethod::from_address(method) } {
+            Some(method) if calls::is_part_of_instruction(method) => None,
+            Some(method) if !precompiled::is_in_file(code) => Some(names::method_id(method)),
+            _ => jit::precompiled_method_at(code),
+        }
+    });
+    let mut frames: Vec<_> = named.map(Key::method).collect();
+    if precompiled::is_in_file(address) && jit::precompiled_method_at(address).is_none() {
+        frames.push(Key::address(address));
+    }
+    if let Some(guard) = guard() {
+        let event = Event::Sample { thread, stack: StackId::NONE, address: address as u64 };
+        guard.emit_with(
+            &event,
+            Extras { stack: StackSource::Frames { frames: &frames, unchanged: 0 }, ..Extras::NONE },
+        );
+    }
+}
