@@ -50,6 +50,28 @@ fn calls_are_the_default_only_when_no_event_is_named() {
 }
 
 #[test]
+fn merging_adds_events_and_patterns_and_takes_the_later_values() {
+    let parse = |text| Options::parse(text).unwrap();
+    let all = "calls,alloc,alloc-sample=1K,sample=7,heapshot=exit,args=a,locals,include=i,exclude=e,min-duration=1s,\
+               flight=1M,snapshot-signal=USR2,snapshot-over=2s,on-full=drop,ring-size=4K,output=o,port=1";
+    let cases = [
+        (all, "", all),
+        ("", all, all),
+        (
+            "counts,include=a,port=1",
+            "alloc,include=b,include=a,port=2",
+            "counts,alloc,include=a,include=b,port=2",
+        ),
+        ("counts", "calls", "calls"),
+    ];
+    for (first, second, expected) in cases {
+        let mut merged = parse(first);
+        merged.merge(&parse(second));
+        assert_eq!(merged, parse(expected), "{first} and {second}");
+    }
+}
+
+#[test]
 fn mistakes_name_the_option_and_the_way_out() {
     let cases = [
         ("aloc", "unknown option `aloc`; the nearest is `alloc`"),

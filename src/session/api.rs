@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ringtrace_trace::options::{OnFull, Options};
 use ringtrace_trace::{Ending, Error, ErrorKind, Sink, Summary};
 
-use super::{ambient, control, lifecycle, server};
+use super::{ambient, control, lifecycle};
 
 /// With the feature `off`, a session does nothing.
 const IS_OFF: bool = cfg!(feature = "off");
@@ -48,7 +48,7 @@ impl Session {
     /// Replaces the filter by a list such as `include=app::*,exclude=*::hash`. An empty one lets
     /// everything through.
     pub fn set_filter(&self, patterns: &str) -> Result<(), Error> {
-        server::parse_filter(patterns).map(control::set_filter)
+        ringtrace_trace::options::Filter::parse(patterns).map(control::set_filter)
     }
 
     /// Returns once all that was recorded before the call has reached the file and the sinks.

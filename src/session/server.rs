@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::Error;
-use ringtrace_trace::options::{Options, nearest, split_options};
+use ringtrace_trace::options::{Filter, nearest};
 
 use super::state::{self, State, with_state};
 use super::{ambient, control, helper};
@@ -129,7 +129,7 @@ pub enum Command {
     /// Switch allocations on or off.
     Allocations(bool),
     /// Replace the filter.
-    Filter(ringtrace_trace::options::Filter),
+    Filter(Filter),
     /// Write out what is recorded.
     Flush,
     /// Write the flight recorder's snapshot.
@@ -148,7 +148,7 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
         ("on" | "off", "calls") => Ok(Command::Calls(name == "on")),
         ("on" | "off", "alloc") => Ok(Command::Allocations(name == "on")),
         ("on" | "off", _) => Err(format!("`{name}` takes `calls` or `alloc`")),
-        ("filter", _) => parse_filter(rest).map(Command::Filter).map_err(|error| error.to_string()),
+        ("filter", _) => Filter::parse(rest).map(Command::Filter).map_err(|error| error.to_string()),
         _ if BUILT_IN.contains(&name) => Err(format!("`{name}` takes no argument")),
         _ => {
             let shown: String = name.chars().take(40).flat_map(char::escape_debug).collect();
@@ -159,20 +159,6 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
             ))
         }
     }
-}
-
-/// Parses an option list that may hold only `include` and `exclude`.
-pub(super) fn parse_filter(text: &str) -> Result<ringtrace_trace::options::Filter, Error> {
-    let mut options = Options::default();
-    for (name, value) in split_options(text)? {
-        if !["include", "exclude"].contains(&name.as_str()) {
-            return Err(Error::option(format!(
-                "a filter takes only `include=GLOB` and `exclude=GLOB`, not `{name:.80}`"
-            )));
-        }
-        options.set(&name, value.as_deref())?;
-    }
-    Ok(options.filter)
 }
 
 fn split(line: &str) -> (&str, &str) {

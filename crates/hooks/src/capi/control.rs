@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringtrace::unstable::control::{ambient, set_allocations, set_calls, set_filter, snapshot};
 use ringtrace::unstable::hook::{allocations_on, calls_on};
-use ringtrace_trace::options::{Options, split_options};
+use ringtrace_trace::options::{Filter, Options};
 use ringtrace_trace::{Error, ErrorKind};
 
 use super::status::{Status, optional, required, run};
@@ -86,17 +86,9 @@ unsafe extern "C" fn ringtrace_set_filter(filter: *const c_char) -> Status {
     run(|| {
         // SAFETY: the header asks for a string.
         let text = unsafe { required(filter, "filter") }?;
-        let mut options = Options::default();
-        for (name, value) in split_options(&text).map_err(explain)? {
-            if name != "include" && name != "exclude" {
-                return Err(
-                    Status::Argument.because(format_args!("`{name}` is neither `include` nor `exclude`"))
-                );
-            }
-            options.set(&name, value.as_deref()).map_err(explain)?;
-        }
+        let filter = Filter::parse(&text).map_err(explain)?;
         require_recording()?;
-        set_filter(options.filter);
+        set_filter(filter);
         Ok(())
     })
 }

@@ -1,5 +1,8 @@
 //! Which methods are recorded or shown.
 
+use super::vocabulary::{Given, Vocabulary};
+use crate::Error;
+
 /// Patterns on method and image names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
@@ -10,6 +13,27 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Parses an option list that may hold only `include` and `exclude`.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        const VOCABULARY: Vocabulary<'_, Filter> =
+            Vocabulary::new(&[("include", Filter::add_include), ("exclude", Filter::add_exclude)])
+                .refusing_with(|name, _| {
+                    Error::option(format!(
+                        "a filter takes only `include=GLOB` and `exclude=GLOB`, not `{name:.80}`"
+                    ))
+                });
+        let mut filter = Self::default();
+        VOCABULARY.apply(&mut filter, text).map(|()| filter)
+    }
+
+    pub(super) fn add_include(&mut self, given: Given<'_>) -> Result<(), String> {
+        given.needed("my_crate::*").map(|glob| push_new(&mut self.include, glob))
+    }
+
+    pub(super) fn add_exclude(&mut self, given: Given<'_>) -> Result<(), String> {
+        given.needed("mscorlib").map(|glob| push_new(&mut self.exclude, glob))
+    }
+
     /// Whether it lets everything through.
     pub fn is_empty(&self) -> bool {
         self.include.is_empty() && self.exclude.is_empty()
@@ -27,6 +51,12 @@ impl Filter {
         glob_matches(pattern, name)
             || without_parameters(name).is_some_and(|bare| glob_matches(pattern, bare))
             || !image.is_empty() && glob_matches(pattern, image)
+    }
+}
+
+pub(super) fn push_new(list: &mut Vec<String>, value: &str) {
+    if !list.iter().any(|old| old == value) {
+        list.push(value.into());
     }
 }
 

@@ -3,6 +3,7 @@
 mod filter;
 mod split;
 mod units;
+mod vocabulary;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -11,30 +12,10 @@ use std::time::Duration;
 pub use filter::{Filter, glob_matches};
 pub use split::{quote_option, split_options};
 pub use units::{parse_duration, parse_size};
+pub use vocabulary::{Given, Setter, Vocabulary, nearest, unknown_option};
 
 use crate::Error;
-
-/// Every option's name.
-pub const OPTION_NAMES: &[&str] = &[
-    "calls",
-    "counts",
-    "alloc",
-    "alloc-sample",
-    "sample",
-    "heapshot",
-    "args",
-    "locals",
-    "include",
-    "exclude",
-    "min-duration",
-    "flight",
-    "snapshot-signal",
-    "snapshot-over",
-    "on-full",
-    "ring-size",
-    "output",
-    "port",
-];
+use filter::push_new;
 
 const DEFAULT_RING_SIZE: u64 = 8 << 20;
 const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
@@ -92,6 +73,36 @@ pub struct Options {
 }
 
 impl Options {
+    /// Every recording option.
+    pub const VOCABULARY: Vocabulary<'static, Self> = Vocabulary::new(&[
+        ("calls", |to, given| given.flag().map(|is_on| to.calls = is_on)),
+        ("counts", |to, given| given.flag().map(|is_on| to.counts = is_on)),
+        ("alloc", |to, given| given.flag().map(|is_on| to.alloc = is_on)),
+        ("alloc-sample", |to, given| {
+            parse_size(given.needed("512K")?).map(|size| to.alloc_sample = Some(size))
+        }),
+        ("sample", |to, given| parse_rate(given.value).map(|rate| to.sample_hz = Some(rate))),
+        ("heapshot", |to, given| parse_heapshot(given.value).map(|when| to.heapshot = Some(when))),
+        ("args", |to, given| given.needed("*:Handle*").map(|glob| push_new(&mut to.args, glob))),
+        ("locals", |to, given| given.flag().map(|is_on| to.locals = is_on)),
+        ("include", |to, given| to.filter.add_include(given)),
+        ("exclude", |to, given| to.filter.add_exclude(given)),
+        ("min-duration", |to, given| {
+            parse_duration(given.needed("20ms")?).map(|time| to.min_duration = Some(time))
+        }),
+        ("flight", |to, given| parse_size(given.needed("16M")?).map(|size| to.flight = Some(size))),
+        ("snapshot-signal", |to, given| {
+            units::parse_signal(given.needed("USR2")?).map(|signal| to.snapshot_signal = Some(signal))
+        }),
+        ("snapshot-over", |to, given| {
+            parse_duration(given.needed("100ms")?).map(|time| to.snapshot_over = Some(time))
+        }),
+        ("on-full", Self::set_on_full),
+        ("ring-size", Self::set_ring_size),
+        ("output", |to, given| given.needed("trace.rtrace").map(|path| to.output = Some(path.into()))),
+        ("port", |to, given| given.port().map(|port| to.port = Some(port))),
+    ]);
+
     /// Parses a comma-separated list.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut options = Self::default();
@@ -102,50 +113,22 @@ impl Options {
 
     /// Adds a comma-separated list. Call [`check`](Self::check) after the last.
     pub fn apply(&mut self, text: &str) -> Result<(), Error> {
-        split_options(text)?.iter().try_for_each(|(name, value)| self.set(name, value.as_deref()))
+        Self::VOCABULARY.apply(self, text)
     }
 
     /// Sets one option.
     pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), Error> {
-        if !OPTION_NAMES.contains(&name) {
-            return Err(unknown_option(name, OPTION_NAMES));
-        }
-        self.set_known(name, value).map_err(|why| Error::option(format!("option `{name}`: {why}")))
+        Self::VOCABULARY.set(self, name, value)
     }
 
-    fn set_known(&mut self, name: &str, value: Option<&str>) -> Result<(), String> {
-        let flag = || value.map_or(Ok(true), |value| Err(format!("takes no value, but has `{value}`")));
-        let needed = |example: &str| {
-            value
-                .filter(|value| !value.is_empty())
-                .ok_or_else(|| format!("needs a value, as in `{name}={example}`"))
-        };
-        match name {
-            "calls" => self.calls = flag()?,
-            "counts" => self.counts = flag()?,
-            "alloc" => self.alloc = flag()?,
-            "locals" => self.locals = flag()?,
-            "alloc-sample" => self.alloc_sample = Some(parse_size(needed("512K")?)?),
-            "sample" => self.sample_hz = Some(value.map_or(Ok(DEFAULT_SAMPLE_HZ), parse_rate)?),
-            "heapshot" => self.heapshot = Some(value.map_or(Ok(Heapshot::Collections(1)), parse_heapshot)?),
-            "args" => push_new(&mut self.args, needed("*:Handle*")?),
-            "include" => push_new(&mut self.filter.include, needed("my_crate::*")?),
-            "exclude" => push_new(&mut self.filter.exclude, needed("mscorlib")?),
-            "min-duration" => self.min_duration = Some(parse_duration(needed("20ms")?)?),
-            "flight" => self.flight = Some(parse_size(needed("16M")?)?),
-            "snapshot-signal" => self.snapshot_signal = Some(units::parse_signal(needed("USR2")?)?),
-            "snapshot-over" => self.snapshot_over = Some(parse_duration(needed("100ms")?)?),
-            "on-full" => self.on_full = Some(parse_on_full(needed("drop")?)?),
-            "ring-size" => self.ring_size = Some(parse_size(needed("4M")?)?),
-            "output" => self.output = Some(needed("trace.rtrace")?.into()),
-            _ => {
-                let text = needed("7777")?;
-                let port =
-                    text.trim().parse().map_err(|_| format!("`{text}` is not a port from 0 to 65535"))?;
-                self.port = Some(port);
-            }
-        }
-        Ok(())
+    /// The setter of `on-full`, for a vocabulary that shares it.
+    pub fn set_on_full(&mut self, given: Given<'_>) -> Result<(), String> {
+        parse_on_full(given.needed("drop")?).map(|policy| self.on_full = Some(policy))
+    }
+
+    /// The setter of `ring-size`, for a vocabulary that shares it.
+    pub fn set_ring_size(&mut self, given: Given<'_>) -> Result<(), String> {
+        parse_size(given.needed("4M")?).map(|size| self.ring_size = Some(size))
     }
 
     /// Refuses values out of range, and options that contradict each other.
@@ -188,13 +171,34 @@ impl Options {
     /// Adds what `other` asks for. Where only one value can hold, `other`'s does.
     pub fn merge(&mut self, other: &Self) {
         let timed = self.times_calls() || other.times_calls();
-        self.counts = (self.counts || other.counts) && !timed;
-        self.calls = timed;
-        self.has_other_events |= other.has_other_events;
-        let mut rest = other.clone();
-        (rest.calls, rest.counts) = (false, false);
-        self.apply(&rest.to_string()).expect("printed options parse");
-        self.output = other.output.clone().or(self.output.take());
+        let joined = |ours: &[String], theirs: &[String]| {
+            let mut all = ours.to_vec();
+            theirs.iter().for_each(|glob| push_new(&mut all, glob));
+            all
+        };
+        *self = Self {
+            calls: timed,
+            counts: (self.counts || other.counts) && !timed,
+            alloc: self.alloc || other.alloc,
+            alloc_sample: other.alloc_sample.or(self.alloc_sample),
+            sample_hz: other.sample_hz.or(self.sample_hz),
+            heapshot: other.heapshot.or(self.heapshot),
+            args: joined(&self.args, &other.args),
+            locals: self.locals || other.locals,
+            filter: Filter {
+                include: joined(&self.filter.include, &other.filter.include),
+                exclude: joined(&self.filter.exclude, &other.filter.exclude),
+            },
+            min_duration: other.min_duration.or(self.min_duration),
+            flight: other.flight.or(self.flight),
+            snapshot_signal: other.snapshot_signal.or(self.snapshot_signal),
+            snapshot_over: other.snapshot_over.or(self.snapshot_over),
+            on_full: other.on_full.or(self.on_full),
+            ring_size: other.ring_size.or(self.ring_size),
+            output: other.output.clone().or(self.output.take()),
+            port: other.port.or(self.port),
+            has_other_events: self.has_other_events || other.has_other_events,
+        };
     }
 
     /// Whether enters and leaves are recorded, with or without times.
@@ -264,26 +268,6 @@ impl fmt::Display for Options {
     }
 }
 
-/// The error for an option that is none of `valid`, naming the nearest that is.
-pub fn unknown_option(name: &str, valid: &[&str]) -> Error {
-    let name: String = name.chars().take(80).collect();
-    Error::option(format!("unknown option `{name}`; the nearest is `{}`", nearest(&name, valid)))
-}
-
-/// The entry of `valid` that is most like `word`.
-pub fn nearest<'a>(word: &str, valid: &[&'a str]) -> &'a str {
-    let word: String = word.trim_start_matches('-').to_lowercase().chars().take(80).collect();
-    let likeness =
-        |name: &str| strsim::jaro_winkler(&word, name) + strsim::normalized_damerau_levenshtein(&word, name);
-    valid.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or("")
-}
-
-fn push_new(list: &mut Vec<String>, value: &str) {
-    if !list.iter().any(|old| old == value) {
-        list.push(value.into());
-    }
-}
-
 fn parse_on_full(text: &str) -> Result<OnFull, String> {
     match text {
         "block" => Ok(OnFull::Block),
@@ -296,13 +280,15 @@ fn parse_on_full(text: &str) -> Result<OnFull, String> {
     }
 }
 
-fn parse_rate(text: &str) -> Result<u32, String> {
+fn parse_rate(text: Option<&str>) -> Result<u32, String> {
+    let Some(text) = text else { return Ok(DEFAULT_SAMPLE_HZ) };
     let rate = text.to_lowercase().trim().trim_end_matches("hz").trim().parse().ok();
     rate.filter(|rate| (1..=MAX_SAMPLE_HZ).contains(rate))
         .ok_or_else(|| format!("`{text}` is not a rate from 1 to {MAX_SAMPLE_HZ} a second"))
 }
 
-fn parse_heapshot(text: &str) -> Result<Heapshot, String> {
+fn parse_heapshot(text: Option<&str>) -> Result<Heapshot, String> {
+    let Some(text) = text else { return Ok(Heapshot::Collections(1)) };
     let when = match text {
         "ondemand" => Some(Heapshot::OnDemand),
         "exit" => Some(Heapshot::AtExit),

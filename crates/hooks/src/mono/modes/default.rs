@@ -4,14 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::sync::OnceLock;
 
 use ringtrace_analysis::{Analysis, Config, Scope, Section, TextOptions, write_text};
-use ringtrace_trace::options::{Options, split_options, unknown_option};
+use ringtrace_trace::options::{Options, Vocabulary};
 use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
 
-use super::output::{Output, exit_after_help};
+use super::output::{Output, STANDARD_OUTPUT, exit_after_help};
 use super::recording;
 use crate::mono::common::events::Events;
-
-const OPTIONS: &[&str] = &["time", "alloc", "stat", "jit", "file", "help"];
 
 const HELP: &str = "\
 Usage: mono --profile=ringtrace:default[,OPTION...] PROGRAM.exe
@@ -27,26 +25,33 @@ FILE may also be +FILE (adds the process id), #DESCRIPTOR or |COMMAND.";
 const ROWS: usize = 40;
 const FRAMES: usize = 6;
 
-pub fn init(options: &str) -> Result<(), String> {
-    let (mut sections, mut file) = (Vec::new(), "#1".to_owned());
-    for (name, value) in split_options(options).map_err(|error| error.to_string())? {
-        match (name.as_str(), value) {
-            ("help", _) => exit_after_help(HELP),
-            ("time", None) => sections.push(Section::Methods),
-            ("alloc", None) => sections.push(Section::Allocations),
-            ("stat", None) => sections.push(Section::Samples),
-            ("jit", None) => sections.push(Section::Jit),
-            ("file", Some(value)) if !value.is_empty() => file = value,
-            ("file", _) => return Err("option `file`: needs a value, as in `file=report.txt`".into()),
-            (name, Some(value)) if OPTIONS.contains(&name) => {
-                return Err(format!("option `{name}`: takes no value, but has `{value}`"));
-            }
-            (name, _) => return Err(unknown_option(name, OPTIONS).to_string()),
+struct DefaultOptions {
+    sections: Vec<Section>,
+    file: String,
+}
+
+const VOCABULARY: Vocabulary<'_, DefaultOptions> = Vocabulary::new(&[
+    ("time", |to, given| given.flag().map(|_| to.sections.push(Section::Methods))),
+    ("alloc", |to, given| given.flag().map(|_| to.sections.push(Section::Allocations))),
+    ("stat", |to, given| given.flag().map(|_| to.sections.push(Section::Samples))),
+    ("jit", |to, given| given.flag().map(|_| to.sections.push(Section::Jit))),
+    ("file", |to, given| given.needed("report.txt").map(|file| to.file = file.into())),
+    ("help", |_, _| exit_after_help(HELP)),
+]);
+
+impl DefaultOptions {
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut options = Self { sections: Vec::new(), file: STANDARD_OUTPUT.into() };
+        VOCABULARY.apply(&mut options, text).map_err(|error| error.to_string())?;
+        if options.sections.is_empty() {
+            options.sections = vec![Section::Methods, Section::Allocations, Section::Jit];
         }
+        Ok(options)
     }
-    if sections.is_empty() {
-        sections = vec![Section::Methods, Section::Allocations, Section::Jit];
-    }
+}
+
+pub fn init(options: &str) -> Result<(), String> {
+    let DefaultOptions { sections, file } = DefaultOptions::parse(options)?;
 
     // The same words twice, as from `MONO_ENV_OPTIONS` and the command line, still make one report.
     static FIRST: OnceLock<String> = OnceLock::new();

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ringtrace::unstable::os::DEFAULT_OUTPUT;
-use ringtrace_trace::options::{OPTION_NAMES, Options, split_options, unknown_option};
+use ringtrace_trace::options::{Options, split_options, unknown_option};
 
 use super::{port, recording};
 use crate::mono::common::events::Events;
@@ -15,7 +15,7 @@ pub fn init(text: &str, modes: &[&str]) -> Result<(), String> {
 
 fn parse(text: &str, modes: &[&str]) -> Result<Options, String> {
     if let Some((first, None)) = split_options(text).map_err(|error| error.to_string())?.first() {
-        let valid: Vec<_> = [modes, OPTION_NAMES].concat();
+        let valid: Vec<_> = [modes, &Options::VOCABULARY.names()].concat();
         if !valid.contains(&first.as_str()) {
             return Err(unknown_option(first, &valid).to_string());
         }

@@ -8,6 +8,9 @@ use std::process::{Child, Command, Stdio};
 
 use ringtrace::unstable::os::{GuardedFile, warn};
 
+/// The spelling of descriptor 1.
+pub const STANDARD_OUTPUT: &str = "#1";
+
 /// A file, a descriptor, or the input of a command. Dropping it waits for the command.
 pub struct Output {
     // The order matters: the command ends only once its input is closed.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ringtrace_trace::options::{parse_duration, split_options, unknown_option};
+use ringtrace_trace::options::{Vocabulary, parse_duration};
 
 pub(super) const HELP: &str = "\
 Usage: mono --profile=ringtrace:aot[,OPTION...] PROGRAM
@@ -20,9 +20,6 @@ Lists the methods that PROGRAM uses, for `mono --aot=profile=FILE`.
   help                    print this
 ";
 
-const NAMES: &[&str] =
-    &["output", "duration", "write-at-method", "send-to-method", "send-to-arg", "port", "verbose", "help"];
-
 #[derive(Default)]
 pub(super) struct AotOptions {
     pub output: Option<String>,
@@ -35,42 +32,28 @@ pub(super) struct AotOptions {
     pub help: bool,
 }
 
+const VOCABULARY: Vocabulary<'_, AotOptions> = Vocabulary::new(&[
+    ("output", |to, given| given.needed("app.aotprofile").map(|file| to.output = Some(file.into()))),
+    ("duration", |to, given| parse_seconds(given.needed("10")?).map(|time| to.duration = Some(time))),
+    ("write-at-method", |to, given| given.needed("App:OnReady").map(|name| to.write_at = Some(name.into()))),
+    ("send-to-method", |to, given| given.needed("App:Upload").map(|name| to.send_to = Some(name.into()))),
+    ("send-to-arg", |to, given| {
+        to.send_argument = Some(given.value.unwrap_or_default().into());
+        Ok(())
+    }),
+    ("port", |to, given| given.port().map(|port| to.port = Some(port))),
+    ("verbose", |to, given| given.flag().map(|is_on| to.verbose = is_on)),
+    ("help", |to, given| given.flag().map(|is_on| to.help = is_on)),
+]);
+
 impl AotOptions {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let mut options = Self::default();
-        for (name, value) in split_options(text).map_err(|error| error.to_string())? {
-            if !NAMES.contains(&name.as_str()) {
-                return Err(unknown_option(&name, NAMES).to_string());
-            }
-            options.set(&name, value).map_err(|why| format!("option `{name}`: {why}"))?;
-        }
+        VOCABULARY.apply(&mut options, text).map_err(|error| error.to_string())?;
         if options.send_argument.is_some() && options.send_to.is_none() {
             return Err("option `send-to-arg`: needs `send-to-method`".into());
         }
         Ok(options)
-    }
-
-    fn set(&mut self, name: &str, value: Option<String>) -> Result<(), String> {
-        let needed = |example: &str| {
-            let value = value.clone().filter(|value| !value.is_empty());
-            value.ok_or_else(|| format!("needs a value, as in `{name}={example}`"))
-        };
-        let flag =
-            || value.as_ref().map_or(Ok(true), |value| Err(format!("takes no value, but has `{value}`")));
-        match name {
-            "output" => self.output = Some(needed("app.aotprofile")?),
-            "duration" => self.duration = Some(parse_seconds(&needed("10")?)?),
-            "write-at-method" => self.write_at = Some(needed("App:OnReady")?),
-            "send-to-method" => self.send_to = Some(needed("App:Upload")?),
-            "send-to-arg" => self.send_argument = Some(value.unwrap_or_default()),
-            "port" => {
-                let port = needed("9999")?;
-                self.port = Some(port.parse().map_err(|_| format!("`{port}` is no port from 0 to 65535"))?);
-            }
-            "verbose" => self.verbose = flag()?,
-            _ => self.help = flag()?,
-        }
-        Ok(())
     }
 }
 

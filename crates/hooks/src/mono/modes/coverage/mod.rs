@@ -12,15 +12,13 @@ use std::io::{self, BufWriter, Write};
 use std::sync::{Mutex, PoisonError};
 
 use ringtrace::unstable::os::warn;
-use ringtrace_trace::options::{split_options, unknown_option};
+use ringtrace_trace::options::Vocabulary;
 
 use self::data::Assembly;
 use self::filter::ClassFilter;
-use super::output::{Output, exit_after_help};
+use super::output::{Output, STANDARD_OUTPUT, exit_after_help};
 use crate::mono::api::{attached, precompiled};
 use crate::mono::common::shutdown::{self, Ending};
-
-const OPTIONS: &[&str] = &["output", "lcov", "summary", "covfilter-file", "help"];
 
 const HELP: &str = "\
 Usage: mono --profile=ringtrace:coverage[,OPTION...] PROGRAM.exe
@@ -41,22 +39,37 @@ struct Report {
 /// The process that is to write them, and what.
 static REPORTS: Mutex<Option<(u32, Vec<Report>)>> = Mutex::new(None);
 
-pub fn init(options: &str) -> Result<(), String> {
-    let mut filter = ClassFilter::default();
-    let (mut xml, mut lcov, mut summary) = (Some("coverage.xml".to_owned()), None, None);
-    for (name, value) in split_options(options).map_err(|error| error.to_string())? {
-        match (name.as_str(), value.filter(|value| !value.is_empty())) {
-            ("help", _) => exit_after_help(HELP),
-            ("output", file @ Some(_)) => xml = file,
-            ("lcov", file @ Some(_)) => lcov = file,
-            ("summary", file) => summary = file.or(Some("#1".into())),
-            ("covfilter-file", Some(file)) => filter.read(&file)?,
-            (name, _) if OPTIONS.contains(&name) => {
-                return Err(format!("option `{name}`: needs a value, as in `{name}=FILE`"));
-            }
-            (name, _) => return Err(unknown_option(name, OPTIONS).to_string()),
-        }
+#[derive(Default)]
+struct CoverageOptions {
+    xml: Option<String>,
+    lcov: Option<String>,
+    summary: Option<String>,
+    filter_files: Vec<String>,
+}
+
+const VOCABULARY: Vocabulary<'_, CoverageOptions> = Vocabulary::new(&[
+    ("output", |to, given| given.needed("FILE").map(|file| to.xml = Some(file.into()))),
+    ("lcov", |to, given| given.needed("FILE").map(|file| to.lcov = Some(file.into()))),
+    ("summary", |to, given| {
+        to.summary = Some(given.needed("FILE").unwrap_or(STANDARD_OUTPUT).into());
+        Ok(())
+    }),
+    ("covfilter-file", |to, given| given.needed("FILE").map(|file| to.filter_files.push(file.into()))),
+    ("help", |_, _| exit_after_help(HELP)),
+]);
+
+impl CoverageOptions {
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut options = Self { xml: Some("coverage.xml".into()), ..Self::default() };
+        VOCABULARY.apply(&mut options, text).map_err(|error| error.to_string())?;
+        Ok(options)
     }
+}
+
+pub fn init(text: &str) -> Result<(), String> {
+    let CoverageOptions { xml, lcov, summary, filter_files } = CoverageOptions::parse(text)?;
+    let mut filter = ClassFilter::default();
+    filter_files.iter().try_for_each(|file| filter.read(file))?;
 
     let mut slot = REPORTS.lock().unwrap_or_else(PoisonError::into_inner);
     if slot.is_some() {

@@ -11,9 +11,9 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use ringtrace::unstable::os::warn;
-use ringtrace_trace::options::{split_options, unknown_option};
+use ringtrace_trace::options::Vocabulary;
 
-use super::output::{Output, exit_after_help};
+use super::output::{Output, STANDARD_OUTPUT, exit_after_help};
 use crate::mono::api::profiler::Profiler;
 use crate::mono::api::*;
 use crate::mono::common::shutdown;
@@ -26,8 +26,6 @@ mono_api! {
 
 const MONO_SYMBOLS: c_int = 1;
 
-const OPTIONS: &[&str] = &["strings", "output", "help"];
-
 const HELP: &str = "\
 Usage: mono --profile=ringtrace:iomap[,OPTION...] PROGRAM.exe
   strings      also say where each path's string was made; slows string allocation
@@ -37,34 +35,34 @@ An output may also be +FILE (adds the process id), #DESCRIPTOR or |COMMAND.";
 /// The process that is to write the summary, and where.
 static SUMMARY: Mutex<Option<(u32, Output)>> = Mutex::new(None);
 
-pub fn init(options: &str) -> Result<(), String> {
-    let (mut tracks_strings, mut output) = (false, "#1".to_owned());
-    for (name, value) in split_options(options).map_err(|error| error.to_string())? {
-        match (name.as_str(), value) {
-            ("help", _) => exit_after_help(HELP),
-            ("strings", None) => tracks_strings = true,
-            ("strings", Some(value)) => {
-                return Err(format!("option `strings`: takes no value, but has `{value}`"));
-            }
-            ("output", Some(file)) if !file.is_empty() => output = file,
-            ("output", _) => return Err("option `output`: needs a value, as in `output=FILE`".into()),
-            (name, _) => return Err(unknown_option(name, OPTIONS).to_string()),
-        }
-    }
+struct IomapOptions {
+    tracks_strings: bool,
+    output: String,
+}
+
+const VOCABULARY: Vocabulary<'_, IomapOptions> = Vocabulary::new(&[
+    ("strings", |to, given| given.flag().map(|is_on| to.tracks_strings = is_on)),
+    ("output", |to, given| given.needed("FILE").map(|file| to.output = file.into())),
+    ("help", |_, _| exit_after_help(HELP)),
+]);
+
+pub fn init(text: &str) -> Result<(), String> {
+    let mut options = IomapOptions { tracks_strings: false, output: STANDARD_OUTPUT.into() };
+    VOCABULARY.apply(&mut options, text).map_err(|error| error.to_string())?;
 
     let mut summary = SUMMARY.lock().unwrap_or_else(PoisonError::into_inner);
     if summary.is_some() {
         return Err("`iomap` is named twice; give all its options in one `--profile`".into());
     }
     load().and(attached::load()).and(framework::load())?;
-    *summary = Some((std::process::id(), Output::open(&output)?));
+    *summary = Some((std::process::id(), Output::open(&options.output)?));
     if mono_debug_enabled() == 0 {
         mono_debug_init(MONO_SYMBOLS);
     }
     let profiler = Profiler::new();
     location::start(profiler)?;
     intercept::start(profiler)?;
-    if tracks_strings {
+    if options.tracks_strings {
         strings::start(profiler)?;
     }
     shutdown::before_finish(|_| write_summary());

@@ -1,9 +1,10 @@
 //! The options of Mono's log profiler.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use ringtrace::unstable::os::warn;
-use ringtrace_trace::options::{Heapshot, Options, split_options, unknown_option};
+use ringtrace_trace::options::{Given, Heapshot, Options, Setter, Vocabulary, split_options};
 
 use crate::mono::common::events::Events;
 use crate::mono::sources::sampling;
@@ -43,22 +44,43 @@ const EVENT_WORDS: [(&str, Events, bool); 13] = [
     ("legacy", LEGACY, false),
 ];
 
-const FLAGS: [&str; 9] =
-    ["nodefaults", "help", "report", "debug", "zip", "calls", "nocalls", "coverage", "heapshot-on-shutdown"];
-const SETTINGS: [&str; 10] = [
-    "output",
-    "port",
-    "callspec",
-    "calldepth",
-    "maxframes",
-    "maxsamples",
-    "sample",
-    "sample-real",
-    "sampling-real",
-    "heapshot",
+/// The options other than those words.
+const SETTINGS: &[(&str, Setter<LogOptions>)] = &[
+    (
+        "nodefaults",
+        |to, given| if given.flag()? && to.has_defaults { Err("must come first".into()) } else { Ok(()) },
+    ),
+    ("help", |to, given| given.flag().map(|is_on| to.help = is_on)),
+    ("report", |to, given| given.flag().map(|is_on| to.report = is_on)),
+    ("debug", |to, given| given.flag().map(|is_on| to.debug = is_on)),
+    ("zip", |to, given| given.flag().map(|is_on| to.zip = is_on)),
+    ("calls", |to, given| given.flag().map(|is_on| to.recording.calls = is_on)),
+    ("nocalls", |_, given| given.flag().map(drop)),
+    ("coverage", |_, given| given.flag().map(|_| warn(COVERAGE_HAS_MOVED))),
+    ("heapshot-on-shutdown", |to, given| given.flag().map(|_| to.add_heapshot(Heapshot::AtExit))),
+    ("output", |to, given| given.needed("app.mlpd").map(|file| to.output = Some(file.into()))),
+    ("port", |to, given| given.port().map(|port| to.port = Some(port))),
+    ("callspec", |to, given| {
+        to.callspec = Some(given.value.unwrap_or_default().into());
+        Ok(())
+    }),
+    ("calldepth", |to, given| number(given, "calls").map(|depth| to.call_depth = depth)),
+    ("maxframes", |to, given| number(given, "frames").map(|frames| to.max_frames = MAX_FRAMES.min(frames))),
+    ("maxsamples", |to, given| {
+        to.max_samples = NonZero::new(number(given, "samples")?).map_or(to.max_samples, NonZero::get);
+        Ok(())
+    }),
+    ("sample", |to, given| to.set_sampling(sampling::mode::PROCESS_TIME, given)),
+    ("sample-real", |to, given| to.set_sampling(sampling::mode::WALL_TIME, given)),
+    ("sampling-real", |to, given| to.set_sampling(sampling::mode::WALL_TIME, given)),
+    ("heapshot", |to, given| heapshot(given.value).map(|when| to.add_heapshot(when))),
+    // Ringtrace's own options that make sense here too.
+    ("ring-size", |to, given| to.recording.set_ring_size(given)),
+    ("on-full", |to, given| to.recording.set_on_full(given)),
 ];
-/// Ringtrace's own options that make sense here too.
-const SHARED: [&str; 2] = ["ring-size", "on-full"];
+
+const COVERAGE_HAS_MOVED: &str =
+    "option `coverage` of `log` does nothing; use `--profile=ringtrace:coverage`";
 
 #[derive(Default)]
 pub(super) struct LogOptions {
@@ -97,9 +119,11 @@ impl LogOptions {
         if options.has_defaults {
             options.events = EXCEPTIONS | Events::COUNTERS | Events::ROOTS_ALWAYS;
         }
-        for (name, value) in &items {
-            options.set(name, value.as_deref())?;
-        }
+        let refusals = EVENT_WORDS.map(|(word, ..)| format!("no{word}"));
+        let words = EVENT_WORDS.iter().map(|(word, ..)| *word).chain(refusals.iter().map(String::as_str));
+        let switch: Setter<Self> = |to, given| given.flag().map(|_| to.switch_events(given.name));
+        let rows: Vec<_> = words.map(|word| (word, switch)).chain(SETTINGS.iter().copied()).collect();
+        Vocabulary::new(&rows).apply(&mut options, text).map_err(|error| error.to_string())?;
         // A refusal wins, wherever it stands.
         options.events = options.events.without(options.refused);
         options.recording.alloc &= !options.refuses_allocations;
@@ -107,88 +131,42 @@ impl LogOptions {
         Ok(options)
     }
 
-    fn set(&mut self, name: &str, value: Option<&str>) -> Result<(), String> {
+    /// `name` is one of `EVENT_WORDS`, perhaps with `no` in front.
+    fn switch_events(&mut self, name: &str) {
         let refused = name.strip_prefix("no");
-        let word = EVENT_WORDS.iter().find(|(word, ..)| *word == refused.unwrap_or(name));
-        if SHARED.contains(&name) {
-            self.recording.set(name, value).map_err(|error| error.to_string())
-        } else if SETTINGS.contains(&name) {
-            self.set_value(name, value).map_err(|why| format!("option `{name}`: {why}"))
-        } else if word.is_none() && !FLAGS.contains(&name) {
-            let words = EVENT_WORDS.map(|(word, ..)| word);
-            let refusals = words.map(|word| format!("no{word}"));
-            let refusals = refusals.each_ref().map(String::as_str);
-            Err(unknown_option(name, &[&words[..], &refusals, &FLAGS, &SETTINGS, &SHARED].concat())
-                .to_string())
-        } else if let Some(value) = value {
-            Err(format!("option `{name}`: takes no value, but has `{value}`"))
-        } else if let Some(&(word, events, has_allocations)) = word {
-            let events =
-                events | if word == "alloc" && self.has_defaults { Events::ROOTS } else { Events::NONE };
-            if refused.is_some() {
-                self.refused = self.refused | events;
-                self.refuses_allocations |= has_allocations;
-            } else {
-                self.events = self.events | events;
-                self.recording.alloc |= has_allocations;
-            }
-            Ok(())
+        let found = EVENT_WORDS.iter().find(|(word, ..)| *word == refused.unwrap_or(name));
+        let Some(&(word, events, has_allocations)) = found else { return };
+        let events = events | if word == "alloc" && self.has_defaults { Events::ROOTS } else { Events::NONE };
+        if refused.is_some() {
+            self.refused = self.refused | events;
+            self.refuses_allocations |= has_allocations;
         } else {
-            self.set_flag(name)
+            self.events = self.events | events;
+            self.recording.alloc |= has_allocations;
         }
     }
 
-    fn set_flag(&mut self, name: &str) -> Result<(), String> {
-        match name {
-            "nodefaults" if self.has_defaults => return Err("option `nodefaults` must come first".into()),
-            "help" => self.help = true,
-            "report" => self.report = true,
-            "debug" => self.debug = true,
-            "zip" => self.zip = true,
-            "calls" => self.recording.calls = true,
-            "coverage" => warn("option `coverage` of `log` does nothing; use `--profile=ringtrace:coverage`"),
-            "heapshot-on-shutdown" => {
-                self.heapshots.push(Heapshot::AtExit);
-                self.events = self.events | Events::GC | Events::ROOTS;
-            }
-            _ => {}
-        }
-        Ok(())
+    fn add_heapshot(&mut self, when: Heapshot) {
+        self.heapshots.push(when);
+        let implies_moves = self.has_defaults && when != Heapshot::AtExit;
+        let moves = if implies_moves { Events::MOVES } else { Events::NONE };
+        self.events = self.events | Events::GC | Events::ROOTS | moves;
     }
 
-    fn set_value(&mut self, name: &str, value: Option<&str>) -> Result<(), String> {
-        let needed = || value.filter(|value| !value.is_empty()).ok_or("needs a value");
-        match name {
-            "output" => self.output = Some(needed()?.into()),
-            "port" => self.port = Some(number(needed()?, "a port from 0 to 65535")?),
-            "callspec" => self.callspec = Some(value.unwrap_or_default().into()),
-            "calldepth" => self.call_depth = number(needed()?, "a number of calls")?,
-            "maxframes" => self.max_frames = number::<u32>(needed()?, "a number of frames")?.min(MAX_FRAMES),
-            "maxsamples" => match number(needed()?, "a number of samples")? {
-                0 => {}
-                count => self.max_samples = count,
-            },
-            "heapshot" => {
-                self.heapshots.push(value.map_or(Ok(Heapshot::Collections(1)), heapshot)?);
-                let moves = if self.has_defaults { Events::MOVES } else { Events::NONE };
-                self.events = self.events | Events::GC | Events::ROOTS | moves;
-            }
-            _ => {
-                self.recording.sample_hz = Some(value.map_or(Ok(DEFAULT_SAMPLE_HZ), sample_rate)?);
-                let is_real = name != "sample";
-                self.sample_mode =
-                    if is_real { sampling::mode::WALL_TIME } else { sampling::mode::PROCESS_TIME };
-            }
-        }
+    fn set_sampling(&mut self, mode: u32, given: Given<'_>) -> Result<(), String> {
+        self.recording.sample_hz = Some(given.value.map_or(Ok(DEFAULT_SAMPLE_HZ), sample_rate)?);
+        self.sample_mode = mode;
         Ok(())
     }
 }
 
-fn number<T: std::str::FromStr>(text: &str, what: &str) -> Result<T, String> {
-    text.parse().map_err(|_| format!("`{text}` is not {what}"))
+fn number<T: std::str::FromStr>(given: Given<'_>, of_what: &str) -> Result<T, String> {
+    let text = given.needed("10")?;
+    text.parse().map_err(|_| format!("`{text}` is not a number of {of_what}"))
 }
 
-fn heapshot(text: &str) -> Result<Heapshot, String> {
+fn heapshot(text: Option<&str>) -> Result<Heapshot, String> {
+    let Some(text) = text else { return Ok(Heapshot::Collections(1)) };
     let count = |unit| text.strip_suffix(unit)?.trim().parse::<u32>().ok();
     match (count("ms"), count("gc")) {
         _ if text == "ondemand" => Ok(Heapshot::OnDemand),
