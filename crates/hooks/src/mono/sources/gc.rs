@@ -5,19 +5,12 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use ringtrace_trace::{Event, ManagedEvent, StackId};
+use ringtrace_trace::{Event, GcPhase, ManagedEvent, StackId};
 
 use super::heap::{LIST_WORDS, in_pairs, mono_gc_max_generation, set_stopped, words};
 use super::{heapshot, stacks};
 use crate::mono::common::events::{self, Events};
 use crate::mono::common::runtime::PROFILER;
-
-const BEFORE_STOP_LOCKED: u32 = 10;
-const STOPPED: u32 = 7;
-const START: u32 = 0;
-const BEFORE_RESTART: u32 = 8;
-const RESTARTED: u32 = 9;
-const RESTARTED_UNLOCKED: u32 = 11;
 
 pub fn install() {
     PROFILER.gc_event(phase);
@@ -63,24 +56,26 @@ pub fn install_details(events: Events) {
     }
 }
 
-fn phase(phase: u32, generation: u32, is_serial: c_int) {
+fn phase(number: u32, generation: u32, is_serial: c_int) {
+    let phase = GcPhase::from_number(number);
     let is_major = generation == mono_gc_max_generation() as u32;
     let is_serial = is_serial != 0;
     match phase {
-        BEFORE_STOP_LOCKED => set_stopped(true),
-        BEFORE_RESTART => heapshot::end_pause(is_major && is_serial),
-        RESTARTED => set_stopped(false),
+        Some(GcPhase::StoppingWorldLocked) => set_stopped(true),
+        Some(GcPhase::RestartingWorld) => heapshot::end_pause(is_major && is_serial),
+        Some(GcPhase::WorldRestarted) => set_stopped(false),
         _ => {}
     }
     // Readers order the threads' events by the two ends of the pause.
-    let is_landmark = matches!(phase, STOPPED | RESTARTED) && (Events::MOVES | Events::ROOTS).is_on();
+    let is_landmark = matches!(phase, Some(GcPhase::WorldStopped | GcPhase::WorldRestarted))
+        && (Events::MOVES | Events::ROOTS).is_on();
     if is_landmark || Events::GC.is_on() {
-        events::emit(ManagedEvent::GcPhase { phase: phase as u8, generation: generation as u8 });
+        events::emit(ManagedEvent::GcPhase { phase: number as u8, generation: generation as u8 });
     }
     match phase {
-        STOPPED => heapshot::begin_pause(is_major, is_serial),
-        START if is_major => heapshot::count_major_collection(),
-        RESTARTED_UNLOCKED => heapshot::wake_finalizer(),
+        Some(GcPhase::WorldStopped) => heapshot::begin_pause(is_major, is_serial),
+        Some(GcPhase::Start) if is_major => heapshot::count_major_collection(),
+        Some(GcPhase::WorldRestartedUnlocked) => heapshot::wake_finalizer(),
         _ => {}
     }
 }
