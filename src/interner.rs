@@ -5,26 +5,22 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, Hash};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use ringtrace_trace::model::Table;
 use ringtrace_trace::{
     Class, ClassId, Counter, CounterId, Definition, Image, ImageId, Instance, InstanceId, Method, MethodId,
 };
 
-use crate::drain::WordHasher;
+use crate::current::{self, ids};
 use crate::recorder::untraced;
-use crate::session;
 use crate::shared::entry::Entry;
+use crate::shared::word::WordHasher;
 use crate::sys::KeepErrno;
 use crate::sys::images::{self, Loaded};
 use crate::sys::ranges::Ranges;
 
 type DashMap<K, V> = dashmap::DashMap<K, V, BuildHasherDefault<WordHasher>>;
-
-/// They only hand out numbers, so they are relaxed.
-static LAST_IDS: [AtomicU32; Table::COUNT] = [const { AtomicU32::new(0) }; Table::COUNT];
 
 /// Held to read by every user of the maps, and to write across a fork, so that the child finds no
 /// shard locked. Never taken twice on a thread.
@@ -62,13 +58,9 @@ pub(crate) fn lock_for_fork() -> RwLockWriteGuard<'static, ()> {
     FORK_GATE.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) fn next_id(table: Table) -> u32 {
-    LAST_IDS[table as usize].fetch_add(1, Ordering::Relaxed) + 1
-}
-
 fn define(key: u64, definition: Definition) -> u32 {
-    let id = next_id(definition.table());
-    session::push_entry(&Entry::Define { id, key, definition });
+    let id = ids::next_id(definition.table());
+    current::push_entry(&Entry::Define { id, key, definition });
     id
 }
 
@@ -98,7 +90,7 @@ fn intern<T>(
     find(map, &key).unwrap_or_else(|| {
         let value = make();
         // Starting a recording interns too, so it must come before the locks.
-        session::prepare_table();
+        current::prepare_table();
         with_maps(|maps| map(maps).entry(key).or_insert_with(|| add(maps, value)).id)
     })
 }
@@ -146,7 +138,7 @@ pub fn intern_method(key: u64, make: impl FnOnce() -> Method) -> MethodId {
 
 /// The generic instance with these arguments.
 pub fn intern_instance(arguments: &[ClassId]) -> InstanceId {
-    session::prepare_table();
+    current::prepare_table();
     InstanceId(with_maps(|maps| {
         let add = || {
             let of_class = |&class| maps.images_of(ImageId::NONE, class, InstanceId::NONE);
@@ -164,21 +156,11 @@ pub fn interned_image(key: u64) -> Option<ImageId> {
     find(|maps| &maps.images, &key).map(ImageId)
 }
 
-/// The class interned under `key`.
-pub fn interned_class(key: u64) -> Option<ClassId> {
-    find(|maps| &maps.classes, &key).map(ClassId)
-}
-
-/// The method interned under `key`.
-pub fn interned_method(key: u64) -> Option<MethodId> {
-    find(|maps| &maps.methods, &key).map(MethodId)
-}
-
 macro_rules! definers {
     ($($name:ident $type:ident $id:ident;)*) => {$(
         /// Gives this a new id, whether or not an equal one has one.
         pub fn $name(value: $type) -> $id {
-            session::prepare_table();
+            current::prepare_table();
             $id(untraced(|| define(0, value.into())))
         }
     )*};
@@ -193,9 +175,9 @@ definers! {
 
 /// Tells the drain that keys lose their meaning here, for every thread.
 fn announce_forgetting(methods: Vec<u64>, classes: Vec<u64>, image: ImageId) {
-    let slots = session::current_arena().map_or(&[][..], |arena| arena.directory().used());
+    let slots = current::arena().map_or(&[][..], |arena| arena.directory().used());
     let heads = slots.iter().map(|slot| slot.indices.head()).collect();
-    session::push_entry(&Entry::Forget { heads, methods, classes, image: image.0 });
+    current::push_entry(&Entry::Forget { heads, methods, classes, image: image.0 });
 }
 
 fn evict(maps: &Maps, image: ImageId) {
@@ -218,14 +200,14 @@ fn evict(maps: &Maps, image: ImageId) {
 /// Frees the keys of an image and of all that depends on it. Earlier events keep their meaning.
 pub fn forget_image(image: ImageId) {
     if image != ImageId::NONE {
-        session::prepare_table();
+        current::prepare_table();
         with_maps(|maps| evict(maps, image));
     }
 }
 
 /// Frees the key of one method. Earlier events keep their meaning.
 pub fn forget_method(key: u64) {
-    session::prepare_table();
+    current::prepare_table();
     with_maps(|maps| {
         if maps.methods.remove(&key).is_some() {
             announce_forgetting(vec![key], Vec::new(), ImageId::NONE);
@@ -236,7 +218,7 @@ pub fn forget_method(key: u64) {
 /// Defines the native images that were loaded since the last call, and forgets those that are gone.
 /// It does not start an armed recording, which calls it when it does start.
 pub fn sync_images() {
-    if session::current_arena().is_some() && images::generation() > synced() {
+    if current::arena().is_some() && images::generation() > synced() {
         define_images(untraced(images::loaded));
     }
 }
@@ -244,7 +226,7 @@ pub fn sync_images() {
 /// The same, for a caller that has seen the loader change something, and so knows that it works.
 pub fn sync_changed_images() {
     images::avoid_loader(false);
-    if session::current_arena().is_none() {
+    if current::arena().is_none() {
         IS_STALE.store(true, Ordering::Relaxed);
     }
     sync_images();

@@ -4,7 +4,9 @@
 #![doc = include_str!("../docs/rust.md")]
 
 mod allocator;
+mod arch;
 mod collector;
+mod current;
 mod drain;
 mod interner;
 mod recorder;
@@ -16,7 +18,6 @@ mod sys;
 mod unwind;
 
 pub use allocator::{AllocationCount, TracingAllocator, assert_allocations, count_allocations};
-pub use recorder::Span;
 pub use ringtrace_macros::trace;
 pub use ringtrace_trace::options::OnFull;
 pub use ringtrace_trace::{
@@ -24,6 +25,7 @@ pub use ringtrace_trace::{
     Events, Exit, Image, ImageId, Method, MethodId, MethodKind, Note, Process, ProcessId, Reader, Sink,
     StackId, Summary, Thread, ThreadId,
 };
+pub use rust::Span;
 #[cfg(feature = "tracing")]
 pub use rust::TracingLayer;
 pub use session::{Session, SessionBuilder};

@@ -5,10 +5,10 @@
 
 /// Recording events from a hook.
 pub mod hook {
-    pub use crate::recorder::switches::{alloc_sample, allocations_on, calls_on, is_recording};
+    pub use crate::current::switches::{alloc_sample, allocations_on, calls_on};
     pub use crate::recorder::{
-        Extras, Frame, Guard, MAX_EVENT_WORDS, StackSource, abandon_hook, emit_sample, guard, hook_enter,
-        hook_leave, on_thread_exit, prepare_sampling, set_world_stopped, spawn_untraced, untraced,
+        Extras, Frame, Guard, StackSource, abandon_hook, emit_sample, guard, hook_enter, hook_leave,
+        prepare_sampling, set_world_stopped, spawn_untraced, untraced,
     };
     pub use crate::shared::word::Key;
 }
@@ -16,21 +16,23 @@ pub mod hook {
 /// Recording native allocations.
 pub mod heap {
     pub use crate::allocator::{
-        ByteSampler, HeapHooks, record_alloc, record_free, record_free_undone, remember_if_sampling,
+        ByteSampler, record_alloc, record_free, record_free_undone, remember_if_sampling,
     };
+    pub use crate::current::library::HeapHooks;
 }
 
 /// Walking native stacks.
 pub mod unwind {
-    pub use crate::unwind::{Registers, notice_unloads, unwind_from};
+    pub use crate::arch::Registers;
+    pub use crate::unwind::{notice_unloads, unwind_from};
 }
 
 /// Giving ids to images, classes and methods.
 pub mod define {
     pub use crate::interner::{
         define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
-        intern_image, intern_instance, intern_method, interned_class, interned_image, interned_method,
-        is_in_defined_image, sync_changed_images, sync_images,
+        intern_image, intern_instance, intern_method, interned_image, is_in_defined_image,
+        sync_changed_images, sync_images,
     };
 }
 
@@ -45,8 +47,10 @@ pub mod control {
 
 /// The system, used with care inside a program that is not ours.
 pub mod os {
-    pub use crate::session::output::{DEFAULT as DEFAULT_OUTPUT, with_pid};
+    pub use crate::arch::zeroed_thread_local;
     pub use crate::sys::clock::now_ns;
+    pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images};
+    pub use crate::sys::output::{DEFAULT_OUTPUT, claim_output, empty, try_claim, with_pid};
     pub use crate::sys::{GuardedFile, MappedVec, warn};
 }
 
@@ -57,7 +61,7 @@ pub mod collect {
 
 /// What the macros expand to.
 pub mod macros {
-    pub use crate::recorder::Site;
+    pub use crate::rust::Site;
     pub use crate::rust::{CounterSite, FutureValue, Integer, enclosing_function, mark, traced};
     #[cfg(feature = "off")]
     pub use crate::rust::{NO_COUNTER, NO_SITE};

@@ -3,11 +3,11 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use super::preloaded::{self, HeapHooks};
 use super::record::{record_alloc, record_free, record_free_undone};
 use super::sampler::ByteSampler;
+use crate::current::library::{self, HeapHooks};
+use crate::current::switches::{alloc_sample, allocations_on};
 use crate::recorder::is_inside_tracer;
-use crate::recorder::switches::{alloc_sample, allocations_on};
 
 /// A global allocator that records each allocation with its stack, while a
 /// [`Session`](crate::Session) has the `alloc` or `alloc-sample` option.
@@ -48,7 +48,7 @@ fn observe(old: *mut u8, size: Option<usize>, request: impl FnOnce() -> *mut u8)
         super::counting::count(size);
     }
     if !cfg!(feature = "off")
-        && let Some(library) = preloaded::library()
+        && let Some(library) = library::heap_hooks()
     {
         return report_to(library, old, size, request);
     }

@@ -2,14 +2,11 @@
 
 mod counting;
 mod global;
-mod preloaded;
 mod record;
 mod sampled;
 mod sampler;
 
 pub use counting::{AllocationCount, assert_allocations, count_allocations};
 pub use global::TracingAllocator;
-pub use preloaded::HeapHooks;
-pub(crate) use preloaded::HiddenFromLibrary;
 pub use record::{record_alloc, record_free, record_free_undone, remember_if_sampling};
 pub use sampler::ByteSampler;

@@ -12,12 +12,14 @@ use std::sync::atomic::{AtomicU8, AtomicUsize};
 use ringtrace_trace::{ClassId, Event, StackId};
 
 use super::sampled::SampledBlocks;
+use crate::arch::Registers;
+use crate::current::switches::alloc_sample;
 use crate::interner::sync_changed_images;
-use crate::recorder::switches::alloc_sample;
 use crate::recorder::{Extras, Guard, StackSource, guard, on_thread_exit};
 use crate::shared::word::Key;
 use crate::sys::KeepErrno;
-use crate::unwind::{Registers, Unwinder, image_range};
+use crate::sys::loader::image_range;
+use crate::unwind::Unwinder;
 
 const FENCED: Extras<'_> = Extras { fenced: true, ..Extras::NONE };
 

@@ -19,7 +19,8 @@ use ringtrace_trace::format::{Stream, TraceFile};
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Catalog, Error, Process, ProcessId, Resolver, Summary};
 
-use crate::session::{ambient, link, unmatched_error};
+use crate::drain::unmatched_error;
+use crate::session::{ambient, link};
 use crate::shared::arena::{Arena, LAYOUT};
 use crate::sys::clock::Timebase;
 use crate::sys::process::{Watched, peer_pid, random};
@@ -142,7 +143,8 @@ fn accept_all(listener: &UnixListener, shared: &Arc<Shared>) {
 }
 
 fn greet(mut socket: UnixStream, shared: &Shared) {
-    let Ok(line) = socket.set_read_timeout(Some(link::TIMEOUT)).and_then(|()| link::read_line(&socket))
+    let Ok(line) =
+        socket.set_read_timeout(Some(link::TIMEOUT)).and_then(|()| crate::sys::socket::read_line(&socket))
     else {
         return;
     };

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ringtrace_trace::format::{BATCH_EVENTS, Encoder, Kind, Stream, TraceFile, watermark_payload};
 use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
 
-use crate::session::output::numbered;
+use crate::sys::output::{DEFAULT_OUTPUT, create_numbered, is_special};
 
 /// Slow calls cause a snapshot no more often than this.
 const AUTOMATIC_INTERVAL: Duration = Duration::from_secs(1);
@@ -146,11 +146,10 @@ impl Flight {
 
     /// Writes what it has to `path`, or to a new file beside the output.
     pub(super) fn snapshot(&mut self, catalog: Catalog, path: Option<PathBuf>) -> io::Result<PathBuf> {
-        let is_special = self.output.metadata().is_ok_and(|output| !output.is_file());
-        let beside = if is_special { Path::new("trace.rtrace") } else { &self.output };
+        let beside = if is_special(&self.output) { Path::new(DEFAULT_OUTPUT) } else { &self.output };
         let (path, file) = match path {
             Some(path) => (path.clone(), File::create(path)),
-            None => numbered(|number| format!("snapshot-{number}"), beside),
+            None => create_numbered(|number| format!("snapshot-{number}"), beside),
         };
         let file = file.map_err(|error| {
             io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))

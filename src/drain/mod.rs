@@ -1,6 +1,6 @@
 //! The consuming side: takes words from the rings, gives them ids and times, and feeds the sinks.
 //!
-//! It runs on a helper thread of the program, or in `record`. It never calls into a managed runtime
+//! It runs on a thread of the program, or in `record`. It never calls into a managed runtime
 //! and never takes a lock that a traced thread can hold.
 
 mod decode;
@@ -10,6 +10,7 @@ mod late;
 mod names;
 mod prune;
 mod round;
+mod unmatched;
 
 use std::io;
 use std::path::PathBuf;
@@ -19,8 +20,7 @@ use std::time::Duration;
 pub(crate) use fan_out::{FanOut, FanOutHandle};
 pub(crate) use flight::Flight;
 pub(crate) use late::Late;
-pub(crate) use names::WordHasher;
-pub(crate) use prune::unmatched_patterns;
+pub(crate) use unmatched::{unmatched_error, unmatched_patterns};
 
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Batch, Catalog, Ending, Error, ProcessId, Resolver, Sink, Summary};

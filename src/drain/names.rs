@@ -1,7 +1,7 @@
 //! The drain's private maps from what hooks write to the ids of its catalog.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::hash::BuildHasherDefault;
 
 use ringtrace_trace::model::{Linker, Table, add_resolved, code};
 use ringtrace_trace::options::Options;
@@ -10,37 +10,10 @@ use ringtrace_trace::{
     Thread, ThreadId,
 };
 
-use crate::shared::word::{self, Key};
+use crate::shared::word::{self, Key, SPREAD, WordHasher};
 use crate::sys::process;
 
 const CACHE_BITS: u32 = 13;
-const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-
-/// Hashes one word. The keys are the program's own addresses, so there is no attacker to resist.
-#[derive(Default)]
-pub(crate) struct WordHasher(u64);
-
-impl Hasher for WordHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    #[inline]
-    fn write_u32(&mut self, word: u32) {
-        self.write_u64(word.into());
-    }
-
-    #[inline]
-    fn write_u64(&mut self, word: u64) {
-        let product = u128::from(self.0 ^ word) * u128::from(SPREAD);
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
 
 type WordMap<V> = HashMap<u64, V, BuildHasherDefault<WordHasher>>;
 
@@ -153,8 +126,7 @@ impl Names {
         self.forget_addresses_in(image);
     }
 
-    pub(super) fn set_options(&mut self, text: &str) {
-        let Ok(options) = Options::parse(text) else { return };
+    pub(super) fn set_options(&mut self, options: &Options, text: &str) {
         let has_calls = options.calls || options.counts;
         self.catalog.update_process(self.process, |process| {
             process.options = text.into();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ringtrace_trace::format::{BATCH_EVENTS, BATCH_WORDS};
 use ringtrace_trace::model::Outline;
 use ringtrace_trace::options::{Filter, Options};
-use ringtrace_trace::{Batch, Catalog, Event, MethodId, MethodKind, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, MethodId, ThreadId};
 
 /// A thread that holds back this many events lets them all go, short calls or not.
 const MAX_HELD: usize = 1 << 20;
@@ -245,21 +245,4 @@ impl ThreadCalls {
             }
         }
     }
-}
-
-/// The patterns of `filter` that match no method in `catalog`, each spelled as its option.
-pub(crate) fn unmatched_patterns(filter: &Filter, catalog: &Catalog) -> Vec<String> {
-    let matches_any = |pattern: &str| {
-        let mut callable =
-            catalog.methods().map(|(_, method)| method).filter(|method| method.kind != MethodKind::Place);
-        callable.any(|method| Filter::matches(pattern, &method.name, &catalog.image(method.image).name))
-    };
-    let named = [("include", &filter.include), ("exclude", &filter.exclude)];
-    let patterns = named
-        .into_iter()
-        .flat_map(|(option, patterns)| patterns.iter().map(move |pattern| (option, pattern)));
-    patterns
-        .filter(|(_, pattern)| !matches_any(pattern))
-        .map(|(option, pattern)| format!("{option}={pattern}"))
-        .collect()
 }

@@ -131,8 +131,8 @@ impl<'a> Drain<'a> {
             Entry::Options(text) if is_current => {
                 if let Ok(options) = Options::parse(&text) {
                     self.pruner.set_options(&options);
+                    self.names.set_options(&options, &text);
                 }
-                self.names.set_options(&text);
             }
             Entry::ThreadName { thread, name } => self.names.name_thread(thread, name),
             Entry::Runtime(name) => {

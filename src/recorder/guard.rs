@@ -9,22 +9,21 @@ use ringtrace_trace::model::WordSink;
 use ringtrace_trace::{Event, ThreadId};
 
 use super::room::Room;
-use super::switches;
 use super::thread::{Activity, Recorder, SentStack};
-use crate::allocator::HiddenFromLibrary;
+use crate::current::library::HiddenFromLibrary;
+use crate::current::switches;
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
 use crate::sys::{self, clock};
 
 /// The most words that an event's fields may take. A larger event is counted as dropped.
-pub const MAX_EVENT_WORDS: usize = 1000;
+const MAX_EVENT_WORDS: usize = 1000;
 /// A stack goes into the ring in pieces of this many frames.
 const STACK_PIECE: usize = 512;
 
 /// The right to record on this thread. While it lives, the thread's hooks do nothing.
-#[derive(Debug)]
 pub struct Guard {
-    pub(super) recorder: &'static Recorder,
+    pub(crate) recorder: &'static Recorder,
 }
 
 /// Takes the right to record, unless the thread is already inside the tracer.
@@ -71,7 +70,7 @@ pub fn spawn_untraced<T: Send + 'static>(
         std::mem::forget(HiddenFromLibrary::new());
         work()
     };
-    untraced(|| sys::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))
+    untraced(|| sys::signals::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))
 }
 
 /// Where an event's stack comes from.
@@ -102,7 +101,7 @@ pub struct Extras<'a> {
 }
 
 impl Extras<'_> {
-    /// Nothing.
+    /// No stack, no class key and no fence.
     pub const NONE: Self = Self { stack: StackSource::None, class_key: 0, fenced: false };
 }
 
@@ -219,12 +218,11 @@ impl Guard {
         // SAFETY: sending the stack does not otherwise use the frames.
         let frames = unsafe { self.frames_mut() };
         let depth = frames.len();
-        let fresh = frames
-            .iter_mut()
-            .rev()
-            .take_while(|frame| !frame.is_sent)
-            .map(|frame| frame.is_sent = true)
-            .count();
+        let mut fresh = 0;
+        for frame in frames.iter_mut().rev().take_while(|frame| !frame.is_sent) {
+            frame.is_sent = true;
+            fresh += 1;
+        }
         self.send_stack(true, depth - fresh, depth, |index| frames[index].key)
     }
 

@@ -2,25 +2,13 @@
 
 use ringtrace_trace::Exit;
 
-use super::switches::{self, Timing};
-use super::thread::{Activity, Recorder};
-use super::{Guard, guard};
+use super::guard::{Guard, guard};
+use super::thread::{Activity, Frame, Recorder};
+use crate::arch;
+use crate::current::switches::{self, Timing};
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
-use crate::sys::{MappedVec, clock};
-
-/// A call that is open.
-#[derive(Clone, Copy, Debug)]
-pub struct Frame {
-    /// Its method.
-    pub key: Key,
-    /// Where its stack was, if the hook knows.
-    pub stack_pointer: usize,
-    /// How its enter was recorded, and so how its leave must be.
-    pub(super) timing: Timing,
-    /// Whether it has been part of an event's stack.
-    pub(super) is_sent: bool,
-}
+use crate::sys::MappedVec;
 
 /// Notes that a call begins, and records it if calls are on.
 #[inline(always)]
@@ -34,7 +22,7 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
             || timing == Timing::Counter
                 && recorder.producer.write(2, |words| {
                     put(&words[0], word::TIMED_ENTER | key.0);
-                    put(&words[1], clock::counter());
+                    put(&words[1], arch::counter());
                 }));
     if is_done {
         frames.push(Frame { key, stack_pointer, timing, is_sent: false });
@@ -60,7 +48,7 @@ pub fn hook_leave(key: Key, exit: Exit) {
             && (top.timing == Timing::Off
                 || top.timing == Timing::Counter
                     && exit == Exit::Return
-                    && guard.recorder.producer.write(1, |words| put(&words[0], clock::counter())))
+                    && guard.recorder.producer.write(1, |words| put(&words[0], arch::counter())))
     });
     if is_done {
         frames.pop();

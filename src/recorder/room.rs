@@ -6,11 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ringtrace_trace::Exit;
+use ringtrace_trace::{Exit, MethodId};
 
-use super::switches::{self, Timing};
-use super::thread::{Gap, Recorder};
-use crate::session;
+use super::gap::Gap;
+use super::thread::Recorder;
+use crate::current;
+use crate::current::switches::{self, Timing};
 use crate::shared::arena::{Arena, MIN_RING_WORDS};
 use crate::shared::ring::{Ring, put};
 use crate::shared::slots::Slot;
@@ -28,7 +29,7 @@ const CLAIM_PATIENCE_NS: u64 = 1_000_000_000;
 /// Only a hint to the thread that set it, so relaxed.
 static IS_WORLD_STOPPED: AtomicBool = AtomicBool::new(false);
 
-/// Says that a collector has frozen the other threads. One of them may hold a lock that the drain
+/// Says that a garbage collector has frozen the other threads. One of them may hold a lock that the drain
 /// needs, so until this is taken back, a full ring waits only while the drain makes progress.
 pub fn set_world_stopped(stopped: bool) {
     IS_WORLD_STOPPED.store(stopped, Relaxed);
@@ -52,15 +53,9 @@ pub(super) enum Room {
 }
 
 impl Recorder {
-    #[allow(clippy::mut_from_ref)]
-    fn gap(&self) -> &mut Gap {
-        // SAFETY: the activity keeps signal handlers out, and no borrow is held across a call.
-        unsafe { &mut *self.gap.get() }
-    }
-
     /// Writes an enter or resume, or notes that it was dropped.
     #[inline(always)]
-    pub(super) fn enter(&self, enter: u64) {
+    pub(crate) fn enter(&self, enter: u64) {
         if !self.try_enter(enter) {
             self.enter_slowly(enter);
         }
@@ -84,7 +79,7 @@ impl Recorder {
             Room::Found => drop(self.try_enter(enter)),
             Room::Full => {
                 self.drop_events((enter & word::RESUMED == 0).into());
-                self.gap().open_call(enter);
+                self.with_gap(|gap| gap.open_call(enter));
             }
             Room::Unwanted => {}
         }
@@ -92,7 +87,7 @@ impl Recorder {
 
     /// Writes the leave of a call that was entered with `timing`, or notes that it was dropped.
     #[inline(always)]
-    pub(super) fn leave(&self, timing: Timing, exit: Exit) {
+    pub(crate) fn leave(&self, timing: Timing, exit: Exit) {
         let (words, count) = match (timing, exit) {
             (Timing::Off, _) => return,
             (Timing::Untimed, _) => ([word::UNTIMED_LEAVE | exit as u64, 0], 1),
@@ -111,8 +106,10 @@ impl Recorder {
             Room::Found => drop(self.write_words(words)),
             Room::Full => {
                 self.drop_events(matches!(exit, Exit::Return | Exit::Exception).into());
-                self.gap().close_call();
-                self.slot.get().inspect(|slot| slot.note_closed_in_gap(self.gap().closed));
+                self.with_gap(|gap| {
+                    gap.close_call();
+                    self.slot.get().inspect(|slot| slot.note_closed_in_gap(gap.closed));
+                });
             }
             Room::Unwanted => {}
         }
@@ -127,13 +124,13 @@ impl Recorder {
     /// Counts events as lost, and opens a gap: every event takes the slow path until it is closed.
     pub(super) fn drop_events(&self, count: u64) {
         self.producer.pause();
-        self.gap().is_open = true;
+        self.with_gap(|gap| gap.is_open = true);
         self.count_dropped(count);
     }
 
     /// Counts events as lost. Safe in a signal handler that interrupted a hook.
     pub(super) fn count_dropped(&self, count: u64) {
-        let shared = || session::current_arena().map(|arena| &arena.header().dropped);
+        let shared = || current::arena().map(|arena| &arena.header().dropped);
         if let Some(counter) = self.slot.get().map(|slot| &slot.dropped).or_else(shared) {
             // A count that the drain reads whenever it likes.
             counter.fetch_add(count, Relaxed);
@@ -171,7 +168,7 @@ impl Recorder {
     /// This thread's ring, claimed now if it has none of the right size.
     fn current_ring(&self) -> Result<(&'static Arena, &'static Slot, Ring<'static>), Room> {
         let known = self.arena.get().filter(|arena| arena.directory().is_accepting());
-        let Some(arena) = known.or_else(session::arena_for_events) else {
+        let Some(arena) = known.or_else(current::arena_for_events) else {
             self.producer.pause();
             return Err(Room::Unwanted);
         };
@@ -179,9 +176,7 @@ impl Recorder {
             && let Some(slot) = self.slot.get()
         {
             // The calls of an earlier session's gap are unknown to this one.
-            let gap = self.gap();
-            gap.opened.clear();
-            (gap.is_open, gap.closed, gap.unnamed) = (false, 0, 0);
+            self.with_gap(Gap::clear);
             if slot.capacity.load(Relaxed) != switches::ring_words().max(MIN_RING_WORDS) {
                 self.give_up_ring(slot);
             }
@@ -205,7 +200,7 @@ impl Recorder {
             // Rings of dead threads may be about to come back. A thread that has waited in vain once
             // is in a gap, and does not wait again.
             arena.wake_drain();
-            let has_waited = self.arena.get().is_some() && self.gap().is_open;
+            let has_waited = self.arena.get().is_some() && self.with_gap(|gap| gap.is_open);
             if switches::drops_when_full() || has_waited || clock::now_ns() - start > CLAIM_PATIENCE_NS {
                 self.arena.set(Some(arena));
                 return None;
@@ -230,45 +225,45 @@ impl Recorder {
 
     /// Tells the drain what became of the stack in a gap. False while there is too little room.
     fn close_gap(&self, ring: Ring<'static>) -> bool {
-        let gap = self.gap();
-        if !gap.is_open {
-            return true;
-        }
+        self.with_gap(|gap| {
+            if gap.is_open {
+                self.write_gap(ring, gap);
+            }
+            if gap.is_open {
+                self.producer.pause();
+            }
+            !gap.is_open
+        })
+    }
+
+    /// Writes as much of `gap` as fits.
+    fn write_gap(&self, ring: Ring<'static>, gap: &mut Gap) {
         let open_calls = gap.opened.len() as u64 + gap.unnamed;
         let free = ring.capacity() - self.producer.backlog(ring);
         // Asking for an eighth keeps the gaps few and long.
         if switches::drops_when_full() && free < (ring.capacity() / 8).max(open_calls * 2 + 16) {
-            return false;
+            return;
         }
         let dropped = self.slot.get().map_or(0, |slot| slot.dropped.load(Relaxed));
         if !(self.refill(ring, 3)
             && self.write_words(&[word::header(word::CONTROL, word::GAP, 2), dropped, gap.closed]))
         {
-            return false;
+            return;
         }
         gap.closed = 0;
-        let unknown = switches::timing().enter_tag() | word::Key::method(ringtrace_trace::MethodId::NONE).0;
+        let unknown = switches::timing().enter_tag() | word::Key::method(MethodId::NONE).0;
         let calls = gap.opened.iter().copied().chain((0..gap.unnamed).map(|_| unknown));
+        // A stack deeper than the ring goes in pieces.
         let written =
             calls.take_while(|enter| self.refill(ring, 2) && self.try_enter(enter | word::RESUMED)).count();
-        // A stack deeper than the ring goes in pieces.
-        let named = written.min(gap.opened.len());
-        let rest = gap.opened.len() - named;
-        gap.opened.copy_within(named.., 0);
-        gap.opened.truncate(rest);
-        gap.unnamed -= (written - named) as u64;
-        gap.is_open = written as u64 != open_calls;
-        if gap.is_open {
-            self.producer.pause();
-        }
-        !gap.is_open
+        gap.forget_outermost(written);
     }
 
     /// Sleeps until the drain takes from the ring or stops. False if waiting is of no use.
     fn wait_for_drain(&self, arena: &'static Arena, slot: &'static Slot) -> bool {
         let (tail, header) = (slot.indices.tail(), arena.header());
         let (mut progress, mut since) = (header.progress.load(Relaxed), clock::now_ns());
-        let is_stuck = IS_WORLD_STOPPED.load(Relaxed) && self.gap().is_open;
+        let is_stuck = IS_WORLD_STOPPED.load(Relaxed) && self.with_gap(|gap| gap.is_open);
         while !is_stuck && tail != slot.indices.head() {
             // A full barrier, so that the drain sees the flag or we see its new tail.
             slot.waiting.swap(1, std::sync::atomic::Ordering::SeqCst);
@@ -283,7 +278,7 @@ impl Recorder {
             } else if now - since > PATIENCE_NS {
                 since = now;
                 if arena.mapping().id().is_some() {
-                    uncancellably(|| session::link::notice_if_gone(arena));
+                    uncancellably(|| current::check_on_record(arena));
                 } else if IS_WORLD_STOPPED.load(Relaxed) {
                     return self.spill(arena, slot);
                 }

@@ -8,9 +8,9 @@ use ringtrace_trace::model::WordSink;
 use ringtrace_trace::{Event, StackId};
 
 use super::guard::{Cursor, Item, write_stack};
-use super::switches;
 use super::thread::{Activity, Recorder};
-use crate::session;
+use crate::current;
+use crate::current::switches;
 use crate::shared::handoff::Lendable;
 use crate::shared::ring::Producer;
 use crate::shared::slots::Slot;
@@ -29,7 +29,7 @@ static PREPARED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Makes the rings that `emit_sample` needs, starting an armed recording. Not for signal handlers.
 pub fn prepare_sampling() {
-    let Some(arena) = session::arena_for_events() else { return };
+    let Some(arena) = current::arena_for_events() else { return };
     let identity = std::ptr::from_ref(arena).cast_mut().cast();
     if PREPARED.swap(identity, Ordering::Relaxed) == identity {
         return;
@@ -49,7 +49,7 @@ pub(crate) fn forget_spare_rings() {
 
 /// Records a sample of this thread; `frames` are outermost first. Safe in a signal handler.
 pub fn emit_sample(frames: &[Key], address: u64) {
-    let Some(arena) = session::current_arena().filter(|_| switches::is_recording()) else { return };
+    let Some(arena) = current::arena().filter(|_| switches::is_recording()) else { return };
     if Recorder::current().activity.get() == Activity::Untraced {
         return;
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use ringtrace_trace::Event;
 
 use super::macros::emit;
-use crate::recorder::{Site, Span};
+use super::site::{Site, Span};
 use crate::sys::clock::now_ns;
 
 /// Wraps the body of an `async fn`.

@@ -15,8 +15,9 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::macros::emit;
-use crate::recorder::switches::calls_on;
-use crate::recorder::{Site, Span, untraced};
+use super::site::{Site, Span};
+use crate::current::switches::calls_on;
+use crate::recorder::untraced;
 use crate::sys::clock::now_ns;
 
 /// A [`Layer`] that records `tracing` spans, each named `target::name`.

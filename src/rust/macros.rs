@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 use ringtrace_trace::{Counter, CounterId, Event};
 
 use super::numbers::Quantity;
+use super::site::Site;
+use crate::current::switches::calls_on;
 use crate::interner::define_counter;
-use crate::recorder::switches::calls_on;
-use crate::recorder::{Site, guard, untraced};
+use crate::recorder::{guard, untraced};
 
 /// Begins a span, which ends when the [`Span`](crate::Span) that this gives is dropped.
 ///

@@ -6,6 +6,7 @@ mod future;
 mod layer;
 mod macros;
 mod numbers;
+mod site;
 
 pub use future::{FutureValue, traced};
 #[cfg(feature = "tracing")]
@@ -14,6 +15,7 @@ pub use macros::{CounterSite, enclosing_function, mark};
 #[cfg(feature = "off")]
 pub use macros::{NO_COUNTER, NO_SITE};
 pub use numbers::Integer;
+pub use site::{Site, Span};
 
 /// Before the 2024 edition, the temporaries of a body's last expression outlive its variables.
 ///

@@ -54,7 +54,7 @@ impl Session {
     /// Returns once all that was recorded before the call has reached the file and the sinks.
     /// It is an error if one of them has failed.
     pub fn flush(&self) -> Result<(), Error> {
-        if self.pid == Some(std::process::id()) { ambient::checked_flush() } else { Ok(()) }
+        if self.pid == Some(std::process::id()) { control::checked_flush() } else { Ok(()) }
     }
 
     /// Writes what the flight recorder holds to `path`, as an ordinary trace. Other threads go on.
@@ -141,7 +141,7 @@ impl SessionBuilder {
         {
             return Err(Error::option(format!("option `{name}` {why}")));
         }
-        lifecycle::start(Some(&options), self.sinks, true)?;
+        lifecycle::start(lifecycle::Starter::Session(&options), self.sinks)?;
         Ok(Session { pid: Some(std::process::id()) })
     }
 }

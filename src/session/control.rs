@@ -2,74 +2,57 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use ringtrace_trace::options::Filter;
 use ringtrace_trace::{Error, ErrorKind, Note, ThreadId};
 
-use super::helper::ask;
-use super::lifecycle;
-use super::state::{self, OPTIONS, Phase, State, with_state};
-use crate::recorder::{switches, untraced};
+use super::drain_thread::{DrainThread, ask};
+use super::state::{OPTIONS, Phase, Settings, with_state};
+use crate::current::{self, switches};
+use crate::recorder::untraced;
 use crate::shared::entry::Entry;
 use crate::shared::text;
 
-fn change(edit: impl FnOnce(&mut State)) {
-    lifecycle::start_if_armed();
+/// Changes the settings. `edit` gives what the trace must say of that, which is said only once.
+fn change(edit: impl FnOnce(&mut Settings) -> Option<&'static str>) {
+    current::arena_for_events();
     with_state(|state| {
-        if state.phase == Phase::Running && switches::is_recording() {
-            edit(state);
-            state.publish();
+        let (Phase::Running(running), true) = (&mut state.phase, switches::is_recording()) else { return };
+        if let Some(text) = edit(&mut state.settings).filter(|text| !running.noted.contains(text)) {
+            running.noted.push(text);
+            push_note(false, text.into());
         }
+        state.publish();
     });
 }
 
 /// Switches the recording of calls on or off. Calls that are open stay paired.
 pub fn set_calls(on: bool) {
-    change(|state| {
-        if state.calls != on {
-            state.note_once(
-                "Calls were switched off for a part of the run, whose time counts as their callers'.",
-            );
-        }
-        state.calls = on;
-        state.options.calls |= on && !state.options.counts;
+    change(|settings| {
+        settings.options.calls |= on && !settings.options.counts;
+        (std::mem::replace(&mut settings.calls, on) != on)
+            .then_some("Calls were switched off for a part of the run, whose time counts as their callers'.")
     });
 }
 
 /// Switches the recording of allocations on or off.
 pub fn set_allocations(on: bool) {
-    change(|state| {
-        if state.allocations && !on {
-            state.note_once(
-                "Allocations were switched off for a time, so blocks freed then still count as live.",
-            );
-        }
-        state.allocations = on;
-        state.options.alloc |= on && state.options.alloc_sample.is_none();
+    change(|settings| {
+        settings.options.alloc |= on && settings.options.alloc_sample.is_none();
+        (std::mem::replace(&mut settings.allocations, on) && !on)
+            .then_some("Allocations were switched off for a time, so blocks freed then still count as live.")
     });
 }
 
 /// Replaces the filter, for calls that begin after this.
 pub fn set_filter(filter: Filter) {
     // The drain filters too, and must not judge earlier calls by the new patterns.
-    super::ambient::flush();
-    change(|state| {
-        if state.options.filter != filter {
-            state.note_once(
-                "The filter changed during the run, so some methods have only a part of their calls.",
-            );
-        }
-        state.options.filter = filter;
+    flush();
+    change(|settings| {
+        (std::mem::replace(&mut settings.options.filter, filter) != settings.options.filter)
+            .then_some("The filter changed during the run, so some methods have only a part of their calls.")
     });
-}
-
-impl State {
-    fn note_once(&mut self, text: &'static str) {
-        if !self.noted.contains(&text) {
-            self.noted.push(text);
-            push_note(false, text.into());
-        }
-    }
 }
 
 /// Whether the filter lets a method through.
@@ -78,12 +61,12 @@ pub fn filter_allows(name: &str, image: &str) -> bool {
 }
 
 fn push(entry: impl FnOnce() -> Entry) {
-    state::prepare_table();
-    untraced(|| state::push_entry(&entry()));
+    current::prepare_table();
+    untraced(|| current::push_entry(&entry()));
 }
 
 fn push_note(is_problem: bool, text: String) {
-    state::push_entry(&Entry::Define {
+    current::push_entry(&Entry::Define {
         id: 0,
         key: 0,
         definition: Note::with(|note| (note.is_problem, note.text) = (is_problem, text)).into(),
@@ -92,7 +75,7 @@ fn push_note(is_problem: bool, text: String) {
 
 /// Leaves a sentence for whoever reads the trace. A problem marks it as incomplete.
 pub fn note(is_problem: bool, text: impl Into<String>) {
-    state::prepare_table();
+    current::prepare_table();
     untraced(|| push_note(is_problem, text.into()));
 }
 
@@ -112,8 +95,8 @@ pub fn snapshot(path: Option<&Path>) -> Result<PathBuf, Error> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     untraced(|| {
         let not_running = || Error::state("no recording is running");
-        let arena = state::arena_for_events().ok_or_else(not_running)?;
-        if with_state(|state| state.helper.as_ref().is_some_and(|helper| helper.is_this_thread())) {
+        let arena = current::arena_for_events().ok_or_else(not_running)?;
+        if with_state(|state| state.drain_thread().is_some_and(DrainThread::is_this_thread)) {
             return Err(Error::state("a sink cannot take a snapshot"));
         }
         let header = arena.header();
@@ -131,5 +114,36 @@ pub fn snapshot(path: Option<&Path>) -> Result<PathBuf, Error> {
             Some(("+", path)) => Ok(path.into()),
             reply => Err(Error::new(ErrorKind::Io, reply.map_or("", |(_, why)| why))),
         }
+    })
+}
+
+/// Returns once the sinks have had all that was recorded before the call.
+pub fn flush() {
+    let Some(arena) = current::arena() else { return };
+    let thread =
+        with_state(|state| state.drain_thread().map(|thread| (thread.is_this_thread(), thread.sinks())));
+    let (is_drain_thread, sinks) = thread.unwrap_or_default();
+    if is_drain_thread || !ask(arena, &arena.header().flush) {
+        return;
+    }
+    // Under `record` the answer only says that the events have been sent back. It orders the load.
+    let Some(sinks) = sinks else { return };
+    let sent = arena.header().watermark.load(std::sync::atomic::Ordering::Relaxed);
+    while sinks.watermark() < sent {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    untraced(|| drop(sinks));
+}
+
+/// A flush that says if an output has failed, or nothing drains the rings any more.
+pub(super) fn checked_flush() -> Result<(), Error> {
+    flush();
+    with_state(|state| {
+        let sinks = state.drain_thread().and_then(DrainThread::sinks);
+        if let Some(why) = sinks.as_ref().and_then(|sinks| sinks.failure()) {
+            return Err(Error::new(ErrorKind::Io, why));
+        }
+        let is_drained = current::arena().is_some_and(|arena| arena.directory().is_accepting());
+        is_drained.then_some(()).ok_or_else(|| Error::state("the recording has stopped"))
     })
 }

@@ -1,67 +1,118 @@
 //! How a recording is armed, started and stopped.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 
-use ringtrace_trace::options::Options;
-use ringtrace_trace::{Ending, Error, Sink, Summary};
+use ringtrace_trace::options::{Filter, Options};
+use ringtrace_trace::{Ending, Error, ErrorKind, Sink, Summary};
 
-use super::helper::Helper;
+use super::drain_thread::DrainThread;
 use super::output::Output;
-use super::state::{Phase, State, current_arena, lock, with_state};
-use super::{process_hooks, server};
+use super::state::{self, Origin, Phase, Running, Settings, State, lock, with_state};
+use super::{fork, link, server, signals};
+use crate::current::{self, Services, switches};
+use crate::drain::Flight;
 use crate::interner;
-use crate::recorder::{self, switches, untraced};
+use crate::recorder::{self, untraced};
 use crate::shared::entry::Entry;
 use crate::sys::images::{self, Loaded};
-use crate::sys::{self, KeepErrno, clock, process};
+use crate::sys::output::DEFAULT_OUTPUT;
+use crate::sys::{self, KeepErrno, lifetime, process};
 
-pub(super) fn start_if_armed() {
+/// Who starts a recording, or adds to the one that runs.
+#[derive(Clone, Copy)]
+pub(super) enum Starter<'a> {
+    /// The first event of an armed recording.
+    FirstEvent,
+    /// Mono's module or the C API. The recording goes on in forked children.
+    Hook(&'a Options),
+    Session(&'a Options),
+}
+
+impl<'a> Starter<'a> {
+    fn options(self) -> Option<&'a Options> {
+        match self {
+            Self::FirstEvent => None,
+            Self::Hook(options) | Self::Session(options) => Some(options),
+        }
+    }
+
+    fn is_session(self) -> bool {
+        matches!(self, Self::Session(_))
+    }
+}
+
+pub(super) fn provide_services() {
+    current::provide(Services {
+        start_if_armed,
+        // Without an arena there can be no recording either, and that start will say why.
+        make_arena: || drop(with_state(State::arena)),
+        check_on_record: link::notice_if_gone,
+    });
+}
+
+/// Makes the recording follow the process through forks and to its exit.
+pub(super) fn watch_process() {
+    provide_services();
+    fork::watch();
+    lifetime::at_exit(at_exit);
+}
+
+/// Gives `first` the filter now, and `on_change` each later one, all under the recording's lock.
+pub(crate) fn follow_filter(first: impl FnOnce(Option<&Filter>), on_change: fn(Option<&Filter>)) {
+    if switches::is_recording() {
+        current::arena_for_events();
+    }
+    fork::watch();
+    with_state(|state| {
+        state.on_change = Some(on_change);
+        first(state.filter());
+    });
+}
+
+fn start_if_armed() {
     let _errno = KeepErrno::new();
     let is_armed = with_state(|state| {
-        let is_abandoned = current_arena().is_some_and(|arena| !arena.directory().is_accepting());
-        if state.phase == Phase::Running && is_abandoned {
+        let is_abandoned = current::arena().is_some_and(|arena| !arena.directory().is_accepting());
+        if state.running().is_some() && is_abandoned {
             state.switch_off();
         }
-        state.phase == Phase::Armed && state.pid == std::process::id()
+        matches!(state.phase, Phase::Armed) && state.origin.pid == std::process::id()
     });
-    if is_armed && let Err(error) = start(None, Vec::new(), false) {
+    if is_armed && let Err(error) = start(Starter::FirstEvent, Vec::new()) {
         untraced(|| sys::warn(format_args!("{error}; the program goes on untraced")));
     }
 }
 
-/// Starts recording, or adds to the recording that runs. With no options, starts an armed one.
-pub(super) fn start(
-    options: Option<&Options>,
-    sinks: Vec<Box<dyn Sink>>,
-    is_session: bool,
-) -> Result<(), Error> {
+/// Starts recording, or adds to the recording that runs.
+pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
     untraced(|| {
-        process_hooks::watch_forks();
-        process_hooks::watch_exit();
+        watch_process();
         let images = images::loaded();
         let mut state = lock();
-        if state.phase == Phase::Stopping || is_session && state.has_session {
-            return Err(Error::state("a session is already running; finish it first"));
+        let before = state.settings.clone();
+        let was_running = match (&state.phase, starter) {
+            (Phase::Stopping, _)
+            | (Phase::Running(Running { before_session: Some(_), .. }), Starter::Session(_)) => {
+                return Err(Error::state("a session is already running; finish it first"));
+            }
+            (Phase::Idle | Phase::Running(_), Starter::FirstEvent) => return Ok(()),
+            (phase, _) => matches!(phase, Phase::Running(_)),
+        };
+        if let Err(error) = state.start(starter, sinks, images) {
+            if was_running {
+                state.settings = before;
+            } else if state.running().is_none() {
+                state.phase = Phase::Idle;
+                state.switch_off();
+            }
+            return Err(error);
         }
-        if options.is_none() && state.phase != Phase::Armed {
-            return Ok(());
-        }
-        let was_running = state.phase == Phase::Running;
-        let before = (state.options.clone(), state.calls, state.allocations);
-        let started = state.start(options, sinks, is_session, images);
-        if started.is_ok() && is_session && state.link.is_some() {
-            state.recorders_settings = Some(before.clone());
-        }
-        if started.is_err() && state.phase != Phase::Running {
-            state.phase = Phase::Idle;
-            state.switch_off();
-        } else if started.is_err() && was_running {
-            (state.options, state.calls, state.allocations) = before;
+        if let Some(running) = state.running().filter(|_| starter.is_session()) {
+            running.before_session = Some(Box::new(before));
         }
         let hooks = if was_running { Vec::new() } else { state.on_start.clone() };
-        let wants_samples = state.options.sample_hz.is_some();
+        let wants_samples = state.settings.options.sample_hz.is_some();
         drop(state);
-        started?;
         interner::sync_images();
         recorder::review_ring();
         if wants_samples {
@@ -77,160 +128,179 @@ pub(super) fn stop(ending: Ending) -> Option<Result<Summary, Error>> {
     let _errno = KeepErrno::new();
     untraced(|| {
         let mut state = lock();
-        if state.pid != std::process::id() || state.helper.as_ref().is_some_and(Helper::is_this_thread) {
+        if state.origin.pid != std::process::id()
+            || state.drain_thread().is_some_and(DrainThread::is_this_thread)
+        {
             return None;
         }
-        state.has_session = false;
-        if state.link.is_none() && state.phase == Phase::Armed {
+        let is_local = state.link.is_none();
+        if is_local && matches!(state.phase, Phase::Armed) {
             state.phase = Phase::Idle;
             state.switch_off();
         }
-        let helper = state.helper.take()?;
-        state.outputs.clear();
-        state.options.output = None;
-        let is_local = state.link.is_none();
+        let running = state.running()?;
+        let (before_session, drain_thread) = (running.before_session.take(), running.drain_thread.take()?);
+        running.files.clear();
+        state.settings.options.output = None;
         if is_local {
             state.phase = Phase::Stopping;
             state.switch_off();
         }
         // Sinks may take their time, and may run code that needs the lock.
         drop(state);
-        let result = helper.finish(ending);
+        let result = drain_thread.finish(ending);
         if is_local {
             server::stop_listening();
             let mut state = lock();
             state.phase = Phase::Idle;
             state.descriptors.clear();
-        } else {
-            lock().return_to_recorders_settings();
+        } else if let Some(settings) = before_session.filter(|_| switches::is_recording()) {
+            let mut state = lock();
+            state.settings = *settings;
+            state.publish();
         }
         Some(result)
     })
 }
 
+fn at_exit(status: Option<u8>) {
+    if let Some((arena, status)) = current::arena().zip(status) {
+        // `record` reads it once the process is dead.
+        arena.header().exit_status.store(u32::from(status) + 1, Relaxed);
+    }
+    if state::would_deadlock() {
+        return;
+    }
+    let stopped = std::panic::catch_unwind(|| stop(status.map_or(Ending::Gone, Ending::Exited)));
+    // A sink's failure was printed when it happened.
+    if let Ok(Some(Err(error))) = stopped
+        && error.kind() != ErrorKind::Io
+    {
+        untraced(|| sys::warn(error));
+    }
+}
+
 impl State {
     /// Switches events on, for the first of them to start the recording.
     pub(super) fn arm(&mut self, options: Options) {
-        self.folder = std::env::current_dir().unwrap_or_default();
-        self.take_options(options);
-        (self.phase, self.pid, self.armed_unix_ns) = (Phase::Armed, std::process::id(), clock::unix_ns());
+        (self.phase, self.settings, self.origin) = (Phase::Armed, Settings::new(options), Origin::now());
         self.publish();
-    }
-
-    fn return_to_recorders_settings(&mut self) {
-        if let Some(settings) = self.recorders_settings.take().filter(|_| switches::is_recording()) {
-            (self.options, self.calls, self.allocations) = settings;
-            self.publish();
-        }
-    }
-
-    fn take_options(&mut self, mut options: Options) {
-        // Spelled out, so that the options mean the same once merged or printed.
-        options.calls = options.times_calls();
-        options.has_other_events = true;
-        (self.calls, self.allocations) = (options.records_calls(), options.records_allocations());
-        self.options = options;
     }
 
     fn start(
         &mut self,
-        given: Option<&Options>,
+        starter: Starter<'_>,
         mut sinks: Vec<Box<dyn Sink>>,
-        is_session: bool,
         images: (u64, Vec<Loaded>),
     ) -> Result<(), Error> {
-        let folder = std::env::current_dir().unwrap_or_default();
-        if self.phase == Phase::Idle || is_session {
-            self.folder.clone_from(&folder);
+        if matches!(self.phase, Phase::Idle) {
+            self.origin = Origin { is_fork: self.origin.is_fork, ..Origin::now() };
         }
-        if let Some(given) = given {
-            let mut merged = given.clone();
-            if self.phase != Phase::Idle {
-                merged = self.options.clone();
-                merged.merge(given);
-                // The drain cannot change between timed and untimed calls, and `record` has the say.
-                if (self.link.is_some() || self.phase == Phase::Running) && self.options.records_calls() {
-                    (merged.calls, merged.counts) = (self.options.calls, self.options.counts);
-                }
+        if let Some(given) = starter.options() {
+            self.settings = Settings::new(self.merged_with(given));
+        }
+        let file = self.open_file(starter, !sinks.is_empty())?;
+        let (path, mut flight) = (file.as_ref().map(|output| output.asked.clone()), None);
+        match (file, self.settings.options.flight) {
+            (Some(output), Some(size)) if self.link.is_none() && self.drain_thread().is_none() => {
+                flight = Some(output.into_flight(size));
             }
-            self.take_options(merged);
+            (Some(output), Some(size)) => sinks.push(Box::new(output.into_flight(size))),
+            (Some(output), None) => sinks.push(Box::new(output.into_writer())),
+            (None, _) => {}
         }
-        let asked = given.unwrap_or(&self.options);
-        let wants_default =
-            self.link.is_none() && (sinks.is_empty() && self.helper.is_none() || asked.flight.is_some());
-        let path =
-            (self.options.output.clone()).or_else(|| wants_default.then(|| super::output::DEFAULT.into()));
-        let mut flight = None;
-        if let Some(path) = path.filter(|path| !self.outputs.contains(path)) {
-            let since = (!is_session).then_some(if self.phase == Phase::Idle {
-                clock::unix_ns()
-            } else {
-                self.armed_unix_ns
-            });
-            let place = if folder == self.folder { path.clone() } else { self.folder.join(&path) };
-            let output = Output::open(&place, since, self.is_fork && !is_session)?;
-            self.descriptors.push(output.for_child());
-            self.outputs.push(path.clone());
-            self.options.output = Some(path);
-            match self.options.flight {
-                Some(size) if self.link.is_none() && self.helper.is_none() => {
-                    flight = Some(output.into_flight(size))
-                }
-                Some(size) => sinks.push(Box::new(output.into_flight(size))),
-                None => sinks.push(Box::new(output.into_writer())),
-            }
-        }
-        let started = self.start_draining(sinks, flight, is_session, images);
-        if started.is_err() && self.helper.is_none() {
-            self.outputs.clear();
-        }
-        started
-    }
-
-    fn start_draining(
-        &mut self,
-        sinks: Vec<Box<dyn Sink>>,
-        flight: Option<crate::drain::Flight>,
-        is_session: bool,
-        images: (u64, Vec<Loaded>),
-    ) -> Result<(), Error> {
-        if let Some(port) = self.options.port.filter(|_| !self.is_fork) {
+        if let Some(port) = self.settings.options.port.filter(|_| !self.origin.is_fork) {
             match server::listen_with(self, port) {
                 // Under `record` every process is given the port, and the first one takes it.
                 Err(error) if self.link.is_some() => sys::warn(error),
                 listening => drop(listening?),
             }
         }
-        let is_first = self.phase != Phase::Running;
-        let arena = self.arena()?;
-        if is_first {
-            // The drain reads it after it has been told of the arena.
-            arena.header().history.store(arena.table().newest(), Ordering::Relaxed);
-            arena.push(&Entry::Define { id: 0, key: 0, definition: process::describe().into() });
-            arena.push(&Entry::Options(Options { output: None, ..self.options.clone() }.to_string()));
-            interner::define_images(images);
-            switches::begin_epoch();
-            self.noted.clear();
-            if let Some(link) = &self.link {
-                link.announce(arena)?;
-                self.phase = Phase::Running;
-            }
+        if self.running().is_none() {
+            self.begin(images)?;
         }
-        match (&self.helper, &self.link) {
-            (Some(helper), _) if helper.has_thread() => sinks.into_iter().for_each(|sink| helper.add(sink)),
+        let new_thread = self.feed(starter, sinks, flight)?;
+        if self.running().is_none() {
+            self.phase = Phase::Running(Running::default());
+        }
+        if let Some(running) = self.running() {
+            running.drain_thread =
+                running.drain_thread.take().filter(|_| new_thread.is_none()).or(new_thread);
+            running.files.extend(path);
+        }
+        self.origin.pid = std::process::id();
+        signals::watch(&self.settings.options, self.link.is_none());
+        self.publish();
+        Ok(())
+    }
+
+    fn merged_with(&self, given: &Options) -> Options {
+        let old = &self.settings.options;
+        if matches!(self.phase, Phase::Idle) {
+            return given.clone();
+        }
+        let mut merged = old.clone();
+        merged.merge(given);
+        // The drain cannot change between timed and untimed calls, and `record` has the say.
+        if (self.link.is_some() || matches!(self.phase, Phase::Running(_))) && old.records_calls() {
+            (merged.calls, merged.counts) = (old.calls, old.counts);
+        }
+        merged
+    }
+
+    /// Opens the file that the options name, or the default one, unless it is being written already.
+    fn open_file(&mut self, starter: Starter<'_>, has_sinks: bool) -> Result<Option<Output>, Error> {
+        let has_no_output = !has_sinks && self.drain_thread().is_none();
+        let options = &self.settings.options;
+        let wants_flight = starter.options().unwrap_or(options).flight.is_some();
+        let wants_default = self.link.is_none() && (has_no_output || wants_flight);
+        let path = options.output.clone().or_else(|| wants_default.then(|| DEFAULT_OUTPUT.into()));
+        let Some(path) = path.filter(|path| self.running().is_none_or(|it| !it.files.contains(path))) else {
+            return Ok(None);
+        };
+        let output = Output::open(&path, (!starter.is_session()).then_some(&self.origin))?;
+        self.descriptors.push(output.for_child());
+        self.settings.options.output = Some(path);
+        Ok(Some(output))
+    }
+
+    /// Tells the drain that is to come who this process is.
+    fn begin(&mut self, images: (u64, Vec<Loaded>)) -> Result<(), Error> {
+        let arena = self.arena()?;
+        // The drain reads it after it has been told of the arena.
+        arena.header().history.store(arena.table().newest(), Relaxed);
+        arena.push(&Entry::Define { id: 0, key: 0, definition: process::describe().into() });
+        arena.push(&self.settings.to_entry());
+        interner::define_images(images);
+        switches::begin_epoch();
+        if let Some(link) = &self.link {
+            link.announce(arena)?;
+            self.phase = Phase::Running(Running::default());
+        }
+        Ok(())
+    }
+
+    /// Has the events reach `sinks`, and gives the drain thread if that takes a new one.
+    fn feed(
+        &mut self,
+        starter: Starter<'_>,
+        sinks: Vec<Box<dyn Sink>>,
+        flight: Option<Flight>,
+    ) -> Result<Option<DrainThread>, Error> {
+        let (arena, link) = (self.arena()?, self.link);
+        Ok(match (self.drain_thread(), link) {
+            (Some(thread), _) if thread.has_thread() => {
+                sinks.into_iter().for_each(|sink| thread.add(sink));
+                None
+            }
             (_, Some(link)) if !sinks.is_empty() => {
                 let socket = link.follow(arena)?;
                 self.descriptors.push(socket.for_child());
-                self.helper = Some(Helper::follow(arena, socket, sinks)?);
+                Some(DrainThread::follow(arena, socket, sinks)?)
             }
-            (None, Some(_)) if is_session => self.helper = Some(Helper::count_only(arena)),
-            (_, Some(_)) => {}
-            (_, None) => self.helper = Some(Helper::drain(arena, &self.options, sinks, flight)?),
-        }
-        (self.phase, self.pid) = (Phase::Running, std::process::id());
-        self.has_session |= is_session;
-        process_hooks::watch_signals(&self.options, self.link.is_none());
-        self.publish();
-        Ok(())
+            (None, Some(_)) if starter.is_session() => Some(DrainThread::count_only(arena)),
+            (_, Some(_)) => None,
+            (_, None) => Some(DrainThread::drain(arena, &self.settings.options, sinks, flight)?),
+        })
     }
 }

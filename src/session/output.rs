@@ -1,80 +1,49 @@
-//! Opens a recording's file without harming another's.
+//! Which file a process that drains its own rings writes.
 
-use std::fs::{File, OpenOptions, TryLockError};
-use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
 
 use ringtrace_trace::format::{TraceFile, writer_of};
 use ringtrace_trace::{Error, TraceWriter};
 
+use super::state::Origin;
+use crate::current;
 use crate::drain::Flight;
-use crate::sys::{self, ChildCopy, GuardedFile, process};
-
-/// Where a trace goes unless `output` says otherwise.
-pub const DEFAULT: &str = "trace.rtrace";
+use crate::sys::output::{claim_beside, empty, is_special, try_claim, with_pid};
+use crate::sys::{ChildCopy, GuardedFile, clock, process};
 
 pub(super) struct Output {
     file: GuardedFile,
+    pub(super) asked: PathBuf,
+    /// The name that it turned out to have.
     path: PathBuf,
 }
 
-/// `path` with `%p` as `pid`.
-pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
-    path.to_str().map_or_else(|| path.into(), |text| text.replace("%p", &pid.to_string()).into())
-}
-
-/// Creates `STEM.LABEL.EXTENSION` beside `path`, for the first number whose label is not taken.
-pub(crate) fn numbered(label: impl Fn(u32) -> String, path: &Path) -> (PathBuf, io::Result<File>) {
-    let mut number = 0;
-    loop {
-        number += 1;
-        let mut name = path.file_stem().unwrap_or_default().to_owned();
-        name.push(format!(".{}", label(number)));
-        if let Some(extension) = path.extension() {
-            name.extend([".".as_ref(), extension]);
-        }
-        let candidate = path.with_file_name(name);
-        match File::create_new(&candidate) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            created => return (candidate, created),
-        }
-    }
-}
-
 impl Output {
-    /// Opens `asked`, or a name with the pid in it if that file is another live recording's.
+    /// Opens `asked`, or a name with the pid in it if that file is another recording's.
     ///
-    /// A recording that the environment started passes the time since when it has been meant to run.
-    /// What was written after that is a relative's, and is kept; what this process wrote before an
-    /// `exec` is added to.
-    pub(super) fn open(asked: &Path, meant_since_unix_ns: Option<u64>, is_fork: bool) -> Result<Self, Error> {
-        let pid = std::process::id();
-        let path = with_pid(asked, pid);
-        let refuse = |path: &Path, error| Error::io(format_args!("cannot write {}", path.display()), error);
-        let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
-        let is_parents = is_fork && path == asked;
-        let taken = match (is_parents, is_special) {
+    /// A recording that the environment or a hook started passes its origin, since related processes are
+    /// given the same name. What a relative has written since then is kept, and what this process wrote
+    /// before an `exec` is added to.
+    pub(super) fn open(asked: &Path, origin: Option<&Origin>) -> Result<Self, Error> {
+        let has_moved = |origin: &&Origin| std::env::current_dir().unwrap_or_default() != origin.folder;
+        let place = origin.filter(has_moved).map_or_else(|| asked.into(), |origin| origin.folder.join(asked));
+        let path = with_pid(&place, std::process::id());
+        let is_parents = origin.is_some_and(|origin| origin.is_fork) && path == place;
+        let claimed = match (is_parents, is_special(&path)) {
             (true, true) => Err(io::Error::other("the parent process is writing to it")),
             (true, false) => Ok(None),
-            (false, true) => OpenOptions::new().write(true).open(&path).map(Some),
-            (false, false) => take_regular(&path, meant_since_unix_ns),
+            (false, true) => try_claim(&path),
+            (false, false) => claim_regular(&path, origin),
         };
-        let (path, file) = match taken.map_err(|error| refuse(&path, error))? {
-            Some(file) => (path, file),
-            None => {
-                let label = |number| if number == 1 { pid.to_string() } else { format!("{pid}-{number}") };
-                let (own, file) = numbered(label, &path);
-                let file = file.map_err(|error| refuse(&own, error))?;
-                sys::warn(format_args!(
-                    "{} is another process's, so this one writes {}",
-                    path.display(),
-                    own.display()
-                ));
-                (own, file)
-            }
-        };
-        Ok(Self { file: GuardedFile::from_file(file), path })
+        let claimed = claimed
+            .and_then(|file| file.map_or_else(|| claim_beside(&path), |file| Ok((path.clone(), file))));
+        let (path, file) =
+            claimed.map_err(|error| Error::io(format_args!("cannot write {}", path.display()), error))?;
+        Ok(Self { file: GuardedFile::from_file(file), asked: asked.into(), path })
     }
 
     pub(super) fn for_child(&self) -> ChildCopy {
@@ -96,29 +65,23 @@ impl Output {
 }
 
 /// The file, locked and ready to be written; `None` if it is another's.
-fn take_regular(path: &Path, meant_since_unix_ns: Option<u64>) -> io::Result<Option<File>> {
-    let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-    // A file system without locks gets no protection, rather than no trace.
-    if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        return Ok(None);
-    }
+fn claim_regular(path: &Path, origin: Option<&Origin>) -> io::Result<Option<File>> {
+    let Some(mut file) = try_claim(path)? else { return Ok(None) };
     let mut header = [0; 24];
-    let writer = file.read_exact_at(&mut header, 0).ok().and_then(|()| writer_of(&header));
-    if let Some((since, writer)) = meant_since_unix_ns.zip(writer) {
-        let existing = file.metadata()?;
-        let written = existing.mtime() as u64 * 1_000_000_000 + existing.mtime_nsec() as u64;
+    let writer = file.read_exact(&mut header).ok().and_then(|()| writer_of(&header));
+    if let Some((origin, writer)) = origin.zip(writer) {
+        let written =
+            file.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         if writer == process::identity() && !has_recorded_before() {
             return Ok(Some(file));
-        } else if writer != process::identity() && (since..=sys::clock::unix_ns()).contains(&written) {
+        } else if writer != process::identity() && (origin.unix_ns..=clock::unix_ns()).contains(&written) {
             return Ok(None);
         }
     }
-    file.set_len(0)?;
-    Ok(Some(file))
+    empty(&file).map(|()| Some(file))
 }
 
 /// Whether this program, rather than one that it replaced, has had a recording.
 fn has_recorded_before() -> bool {
-    super::current_arena()
-        .is_some_and(|arena| arena.header().progress.load(std::sync::atomic::Ordering::Relaxed) > 0)
+    current::arena().is_some_and(|arena| arena.header().progress.load(Relaxed) > 0)
 }

@@ -1,18 +1,17 @@
 //! The command server: lines of text over TCP, on loopback, and only when asked for.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::Error;
 use ringtrace_trace::options::{Filter, nearest};
 
-use super::state::{self, State, with_state};
-use super::{ambient, control, helper};
-use crate::recorder::{spawn_untraced, switches, untraced};
+use super::state::{State, with_state};
+use super::{control, drain_thread};
+use crate::current::{self, switches};
+use crate::recorder::{spawn_untraced, untraced};
+use crate::sys::socket::Listener;
 use crate::sys::{self, GuardedFile};
 
 const MAX_LINE: u64 = 16 << 10;
@@ -33,7 +32,7 @@ type Handler = Arc<dyn Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Se
 struct Server {
     commands: Vec<(&'static str, Handler)>,
     /// Each with the port that was asked for, and the one that it has.
-    listeners: Vec<(u16, u16, Arc<GuardedFile>)>,
+    listeners: Vec<(u16, u16, Arc<Listener>)>,
 }
 
 fn server() -> MutexGuard<'static, Server> {
@@ -60,9 +59,8 @@ pub(super) fn listen_with(state: &mut State, asked: u16) -> Result<u16, Error> {
         return Ok(port);
     }
     let refuse = |error| Error::io(format_args!("cannot listen on 127.0.0.1:{asked}"), error);
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, asked)).map_err(refuse)?;
-    let port = listener.local_addr().map_err(refuse)?.port();
-    let socket = Arc::new(GuardedFile::from_file(File::from(OwnedFd::from(listener))));
+    let (listener, port) = Listener::bind(asked).map_err(refuse)?;
+    let socket = Arc::new(listener);
     let accepting = socket.clone();
     spawn_untraced("ringtrace-ctl", move || accept_all(&accepting)).map_err(refuse)?;
     if asked == 0 {
@@ -74,28 +72,17 @@ pub(super) fn listen_with(state: &mut State, asked: u16) -> Result<u16, Error> {
 }
 
 pub(super) fn stop_listening() {
-    for (_, _, socket) in server().listeners.drain(..) {
-        if let Ok(socket) = socket.checked() {
-            // SAFETY: the descriptor is ours. This ends the thread's `accept`, and frees the port.
-            unsafe { libc::shutdown(socket.as_raw_fd(), libc::SHUT_RDWR) };
-        }
-    }
+    server().listeners.drain(..).for_each(|(_, _, socket)| socket.shut_down());
 }
 
-fn accept_all(listener: &GuardedFile) {
+fn accept_all(listener: &Listener) {
     let clients = Arc::new(());
-    while let Ok(listener) = listener.checked() {
-        let null = std::ptr::null_mut();
-        // SAFETY: the descriptor is ours, and no address is asked for.
-        let client = unsafe { libc::accept4(listener.as_raw_fd(), null, null.cast(), libc::SOCK_CLOEXEC) };
-        if client < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL) {
-            return;
-        } else if client < 0 {
+    while let Some(client) = listener.accept() {
+        let Ok(client) = client else {
             std::thread::sleep(Duration::from_millis(50));
             continue;
-        }
-        // SAFETY: the descriptor is new, and has no other owner.
-        let (client, seat) = (GuardedFile::from_file(unsafe { File::from_raw_fd(client) }), clients.clone());
+        };
+        let seat = clients.clone();
         // A client that cannot be served sees its connection close.
         if Arc::strong_count(&clients) <= MAX_CLIENTS + 1 {
             let _ = spawn_untraced("ringtrace-ctl", move || (serve(client), drop(seat)));
@@ -183,11 +170,11 @@ fn run(line: &[u8], out: &mut dyn Write) -> io::Result<AfterCommand> {
 }
 
 fn obey(command: Command) -> Result<Option<String>, String> {
-    let arena = state::arena_for_events().ok_or("no recording is running")?;
+    let arena = current::arena_for_events().ok_or("no recording is running")?;
     match command {
         Command::Blank => return Ok(None),
         Command::Status => {
-            let (totals, word) = (helper::totals(arena), |on| if on { "on" } else { "off" });
+            let (totals, word) = (drain_thread::totals(arena), |on| if on { "on" } else { "off" });
             let (calls, alloc) = (word(switches::calls_on()), word(switches::allocations_on()));
             let (pid, events, dropped) = (std::process::id(), totals.events, totals.dropped_events);
             return Ok(Some(format!(
@@ -202,7 +189,7 @@ fn obey(command: Command) -> Result<Option<String>, String> {
         Command::Calls(on) => control::set_calls(on),
         Command::Allocations(on) => control::set_allocations(on),
         Command::Filter(filter) => control::set_filter(filter),
-        Command::Flush => ambient::checked_flush().map_err(|error| error.to_string())?,
+        Command::Flush => control::checked_flush().map_err(|error| error.to_string())?,
     }
     Ok(Some("ok".into()))
 }

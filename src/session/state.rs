@@ -1,84 +1,104 @@
 //! The process-wide state of the recording, and its lock.
+//!
+//! ```text
+//! Idle ─the environment asks→ Armed ─first event→ Running ─stop→ Stopping → Idle
+//!   └──────────────a session or a hook starts it─────┘
+//! ```
+//!
+//! Under `record` a recording stays `Running` for as long as the process lives. A forked child goes back
+//! to `Armed` or `Idle`.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapOption;
 use ringtrace_trace::Error;
-use ringtrace_trace::options::Options;
+use ringtrace_trace::options::{Filter, Options};
 
-use super::helper::Helper;
-use super::lifecycle::start_if_armed;
+use super::drain_thread::DrainThread;
 use super::link::Link;
-use super::process_hooks;
-use crate::recorder::{Site, Sites, switches, untraced};
+use crate::current::{self, switches};
+use crate::recorder::{is_inside_tracer, untraced};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
 use crate::sys::{ChildCopy, KeepErrno, clock};
 
-/// Null until something needs it, and again in a forked child. An arena is never unmapped, since a
-/// thread may write to its ring at any time after a session has ended.
-static ARENA: AtomicPtr<Arena> = AtomicPtr::new(std::ptr::null_mut());
 /// The options of the armed or running recording, for readers that must not take the lock.
 pub(super) static OPTIONS: ArcSwapOption<Options> = ArcSwapOption::const_empty();
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Default)]
 pub(super) enum Phase {
     #[default]
     Idle,
     /// Events are switched on, and the first one starts the recording.
     Armed,
-    Running,
-    /// The helper thread is finishing.
+    Running(Running),
+    /// The drain thread is finishing.
     Stopping,
+}
+
+#[derive(Default)]
+pub(super) struct Running {
+    /// Feeds this process's own sinks. Under `record` there may be none.
+    pub(super) drain_thread: Option<DrainThread>,
+    /// The files that it writes, as they were asked for.
+    pub(super) files: Vec<PathBuf>,
+    /// While a `Session` holds the recording: the settings from before, which `record` gets back.
+    pub(super) before_session: Option<Box<Settings>>,
+    /// What the trace has been told of its switches.
+    pub(super) noted: Vec<&'static str>,
+}
+
+/// What is to be recorded.
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub(super) options: Options,
+    /// The switches, which commands change.
+    pub(super) calls: bool,
+    pub(super) allocations: bool,
+}
+
+/// Where and when a recording was asked for.
+#[derive(Default)]
+pub(super) struct Origin {
+    /// A `vfork` child shares the state, but must not start or stop anything.
+    pub(super) pid: u32,
+    pub(super) is_fork: bool,
+    pub(super) unix_ns: u64,
+    /// What a relative output is relative to, wherever the program goes later.
+    pub(super) folder: PathBuf,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) phase: Phase,
-    pub(super) options: Options,
-    pub(super) calls: bool,
-    pub(super) allocations: bool,
-    /// The way to `record`, whose drain then reads the rings for as long as the process lives.
+    pub(super) settings: Settings,
+    pub(super) origin: Origin,
+    /// The way to `record`, whose drain then reads the rings.
     pub(super) link: Option<&'static Link>,
-    /// The thread that feeds this process's own sinks.
-    pub(super) helper: Option<Helper>,
-    /// The files that the helper writes, as they were asked for.
-    pub(super) outputs: Vec<std::path::PathBuf>,
-    /// What a relative output of the environment's is relative to, wherever the program goes later.
-    pub(super) folder: std::path::PathBuf,
-    /// Under `record`: the options and switches to go back to when the program's own recording ends.
-    pub(super) recorders_settings: Option<(Options, bool, bool)>,
-    /// Whether a `Session` owns the helper.
-    pub(super) has_session: bool,
-    /// The process that the state is for; a `vfork` child shares the memory but must not start.
-    pub(super) pid: u32,
-    pub(super) armed_unix_ns: u64,
     /// In a forked child: the parent's arena, and its newest entry at the fork.
-    pub(super) inherited: Option<(&'static Arena, u64)>,
-    pub(super) is_fork: bool,
+    inherited: Option<(&'static Arena, u64)>,
     /// Descriptors for a forked child to close.
     pub(super) descriptors: Vec<ChildCopy>,
     pub(super) on_start: Vec<fn()>,
-    /// What this recording has been told of its switches.
-    pub(super) noted: Vec<&'static str>,
-    sites: Sites,
+    /// Told of each change of the switches or the filter. It gets `None` while nothing is running.
+    pub(super) on_change: Option<fn(Option<&Filter>)>,
 }
 
 pub(super) fn lock() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Whether the lock is free or soon becomes so, which it never does if this thread holds it.
-pub(super) fn lock_comes_free() -> bool {
-    let is_free = || !matches!(STATE.try_lock(), Err(std::sync::TryLockError::WouldBlock));
-    (0..1000).any(|_| {
-        is_free() || {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-            false
-        }
-    })
+/// Whether taking the lock would wait for ever: a signal handler that forks or exits may have
+/// interrupted this very thread while it held it.
+pub(super) fn would_deadlock() -> bool {
+    let stays_taken = |_| {
+        let is_taken = matches!(STATE.try_lock(), Err(std::sync::TryLockError::WouldBlock));
+        is_taken.then(|| std::thread::sleep(std::time::Duration::from_millis(1))).is_some()
+    };
+    is_inside_tracer() && (0..1000).all(stays_taken)
 }
 
 /// Works on the state, unseen by the hooks.
@@ -87,77 +107,61 @@ pub(super) fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
     untraced(|| work(&mut lock()))
 }
 
-pub(crate) fn current_arena() -> Option<&'static Arena> {
-    // Pairs with the store in `set_arena`.
-    // SAFETY: the pointer is null or from a leaked box.
-    unsafe { ARENA.load(Ordering::Acquire).as_ref() }
-}
+impl Settings {
+    pub(super) fn new(mut options: Options) -> Self {
+        // Spelled out, so that the options mean the same once merged or printed.
+        options.calls = options.times_calls();
+        options.has_other_events = true;
+        Self { calls: options.records_calls(), allocations: options.records_allocations(), options }
+    }
 
-pub(super) fn set_arena(arena: Option<&'static Arena>) {
-    // Pairs with the load in `current_arena`.
-    ARENA.store(
-        arena.map_or(std::ptr::null_mut(), |arena| std::ptr::from_ref(arena).cast_mut()),
-        Ordering::Release,
-    );
-}
-
-/// The arena, if a drain is reading it. Starts an armed recording.
-pub(crate) fn arena_for_events() -> Option<&'static Arena> {
-    let accepting = || current_arena().filter(|arena| arena.directory().is_accepting());
-    accepting().or_else(|| {
-        if switches::is_recording() {
-            start_if_armed();
-        }
-        accepting()
-    })
-}
-
-/// Makes sure that there is a table to define things in.
-pub(crate) fn prepare_table() {
-    if current_arena().is_none() {
-        start_if_armed();
-        // Without an arena there can be no recording either, and that start will say why.
-        let _ = with_state(State::arena);
+    /// The options, for the drain and the trace.
+    pub(super) fn to_entry(&self) -> Entry {
+        Entry::Options(Options { output: None, ..self.options.clone() }.to_string())
     }
 }
 
-pub(crate) fn push_entry(entry: &Entry) {
-    if let Some(arena) = current_arena() {
-        arena.push(entry);
+impl Origin {
+    pub(super) fn now() -> Self {
+        let folder = std::env::current_dir().unwrap_or_default();
+        Self { pid: std::process::id(), is_fork: false, unix_ns: clock::unix_ns(), folder }
     }
-}
-
-pub(crate) fn register_site(site: &'static Site) {
-    if switches::is_recording() {
-        arena_for_events();
-    }
-    process_hooks::watch_forks();
-    with_state(|state| {
-        state.sites.register(site, (state.phase == Phase::Running).then_some(&state.options.filter))
-    });
 }
 
 impl State {
-    /// Brings the switches, the sites and the drain in line with the state.
+    pub(super) fn running(&mut self) -> Option<&mut Running> {
+        if let Phase::Running(running) = &mut self.phase { Some(running) } else { None }
+    }
+
+    pub(super) fn drain_thread(&mut self) -> Option<&DrainThread> {
+        self.running()?.drain_thread.as_ref()
+    }
+
+    /// The filter of the recording that runs.
+    pub(super) fn filter(&self) -> Option<&Filter> {
+        matches!(self.phase, Phase::Running(_)).then_some(&self.settings.options.filter)
+    }
+
+    /// Brings the switches, the call sites and the drain in line with the settings.
     pub(super) fn publish(&mut self) {
-        let options = Options { output: None, ..self.options.clone() };
-        if self.phase == Phase::Running {
-            push_entry(&Entry::Options(options.to_string()));
+        let Settings { options, calls, allocations } = &self.settings;
+        if self.filter().is_some() {
+            current::push_entry(&self.settings.to_entry());
         }
-        OPTIONS.store(Some(Arc::new(self.options.clone())));
-        switches::apply(&self.options, self.calls, self.allocations);
-        if self.phase == Phase::Running {
-            self.sites.switch_all(Some(&self.options.filter));
+        OPTIONS.store(Some(Arc::new(options.clone())));
+        switches::apply(options, *calls, *allocations);
+        if let Some((on_change, filter)) = self.on_change.zip(self.filter()) {
+            on_change(Some(filter));
         }
     }
 
     pub(super) fn switch_off(&mut self) {
         switches::switch_off();
-        self.sites.switch_all(None);
+        self.on_change.inspect(|on_change| on_change(None));
     }
 
     pub(super) fn arena(&mut self) -> Result<&'static Arena, Error> {
-        if let Some(arena) = current_arena() {
+        if let Some(arena) = current::arena() {
             return Ok(arena);
         }
         let arena = Arena::create(self.link.is_some())
@@ -168,26 +172,32 @@ impl State {
         }
         // The drain reads it after it has been told of the arena.
         arena.header().uses_counter.store(clock::choose().into(), Ordering::Relaxed);
-        set_arena(Some(arena));
+        current::set_arena(Some(arena));
         Ok(arena)
     }
 
-    /// In a forked child, which has neither the helper thread nor a ring.
+    /// In a forked child, which has neither the drain thread nor a ring.
     pub(super) fn become_child(&mut self, newest_entry: u64) {
-        if let Some(arena) = current_arena() {
+        if let Some(arena) = current::arena() {
             self.inherited = Some((arena, newest_entry));
         }
-        set_arena(None);
+        current::set_arena(None);
         self.descriptors.drain(..).for_each(|descriptor| descriptor.close());
-        // Its destructor would wait for a thread that is not here, and finish the parent's files.
-        std::mem::forget(self.helper.take());
-        let writes_file = !std::mem::take(&mut self.outputs).is_empty() || self.phase == Phase::Armed;
-        let goes_on = switches::is_recording() && (self.link.is_some() || writes_file && !self.has_session);
+        let writes_own_file = match &self.phase {
+            Phase::Armed => true,
+            Phase::Running(running) => !running.files.is_empty() && running.before_session.is_none(),
+            Phase::Idle | Phase::Stopping => false,
+        };
+        let goes_on = switches::is_recording() && (self.link.is_some() || writes_own_file);
         if self.link.is_some() {
-            self.options.output = None;
+            self.settings.options.output = None;
         }
-        (self.has_session, self.is_fork, self.pid) = (false, true, std::process::id());
-        self.phase = if goes_on { Phase::Armed } else { Phase::Idle };
+        (self.origin.is_fork, self.origin.pid) = (true, std::process::id());
+        // Its destructor would wait for a thread that is not here, and finish the parent's files.
+        std::mem::forget(std::mem::replace(
+            &mut self.phase,
+            if goes_on { Phase::Armed } else { Phase::Idle },
+        ));
         if !goes_on {
             self.switch_off();
         }

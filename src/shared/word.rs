@@ -12,6 +12,8 @@
 //!
 //! The commonest item is a bare clock reading, so that it takes no instruction to build.
 
+use std::hash::Hasher;
+
 use ringtrace_trace::{Exit, MethodId};
 
 pub(crate) const TAG_SHIFT: u32 = 61;
@@ -91,5 +93,34 @@ impl Key {
     #[inline(always)]
     pub(crate) const fn of_word(word: u64) -> Self {
         Self(word & KEY)
+    }
+}
+
+/// Multiplying by it spreads near keys far apart.
+pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Hashes one word. The keys are the program's own addresses, so there is no attacker to resist.
+#[derive(Default)]
+pub(crate) struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    #[inline]
+    fn write_u64(&mut self, word: u64) {
+        let product = u128::from(self.0 ^ word) * u128::from(SPREAD);
+        self.0 = product as u64 ^ (product >> 64) as u64;
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
     }
 }

@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::arch::{COUNTER_SOURCE, counter, fenced_counter};
+
 /// Set once, before any event is switched on; the switch orders it.
 static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 
@@ -27,36 +29,15 @@ pub(crate) fn unix_ns() -> u64 {
     read(libc::CLOCK_REALTIME)
 }
 
-/// The cycle counter. Not ordered with the loads before it.
-#[inline(always)]
-pub(crate) fn counter() -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-    return unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(not(target_arch = "x86_64"))]
-    now_ns()
-}
-
-/// The cycle counter, read only after every earlier instruction has finished.
-#[inline(always)]
-fn fenced_counter() -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE2 is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_lfence();
-    }
-    counter()
-}
-
 /// Picks the clock, once, and says whether it is the cycle counter.
 pub(crate) fn choose() -> bool {
     static CHOICE: OnceLock<bool> = OnceLock::new();
     *CHOICE.get_or_init(|| {
-        // The kernel keeps `tsc` as its own source only while all cores agree on it.
-        let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-        let trusted = cfg!(target_arch = "x86_64")
-            && std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
-            && source.is_ok_and(|source| source == b"tsc\n")
+        // The kernel keeps the counter as its own source only while all cores agree on it.
+        let source =
+            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+        let trusted = std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
+            && source.is_ok_and(|source| Some(source.trim_end()) == COUNTER_SOURCE)
             && counter() < MAX_TICKS;
         USES_COUNTER.store(trusted, Ordering::Relaxed);
         if trusted {

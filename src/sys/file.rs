@@ -7,7 +7,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
-use super::KeepErrno;
+use super::thread::KeepErrno;
 
 /// Programs get the lowest free descriptor, so one this high is seldom reused.
 const HIGH_DESCRIPTOR: i32 = 768;

@@ -1,12 +1,13 @@
 //! The native images that the loader has mapped.
 
-use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ringtrace_trace::Image;
+
+use super::loader::{Entry, find_map_images};
 
 const NOTE_BUILD_ID: u32 = 3;
 
@@ -56,26 +57,16 @@ fn stamp(path: &Path) -> String {
     path.metadata().map(spell).unwrap_or_default()
 }
 
-fn for_each(mut visit: impl FnMut(&libc::dl_phdr_info) -> bool) {
-    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
-    unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
-        c_int::from(!unsafe { (*visit.cast::<Visit<'_>>())(&*info) })
-    }
-    if IS_LOADER_AVOIDED.load(Relaxed) {
-        return;
-    }
-    let mut visit: Visit<'_> = &mut visit;
-    // SAFETY: `visit` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+fn find_map<T>(visit: impl FnMut(Entry<'_>) -> Option<T>) -> Option<T> {
+    if IS_LOADER_AVOIDED.load(Relaxed) { None } else { find_map_images(visit) }
 }
 
 /// Counts the changes of the loader's own two counts, whose sum can fall after a `dlmopen`.
-fn generation_of(info: &libc::dl_phdr_info) -> u64 {
+fn generation_of(image: &Entry<'_>) -> u64 {
     // Relaxed: the loader holds its lock while it describes its images.
     static SEEN: [AtomicU64; 2] = [const { AtomicU64::new(u64::MAX) }; 2];
     static GENERATION: AtomicU64 = AtomicU64::new(0);
-    let counts = [info.dlpi_adds, info.dlpi_subs];
+    let counts = image.counts();
     if SEEN.each_ref().map(|seen| seen.load(Relaxed)) != counts {
         GENERATION.fetch_add(1, Relaxed);
         SEEN.iter().zip(counts).for_each(|(seen, count)| seen.store(count, Relaxed));
@@ -85,54 +76,38 @@ fn generation_of(info: &libc::dl_phdr_info) -> u64 {
 
 /// A number that grows whenever something has been loaded or unloaded.
 pub(crate) fn generation() -> u64 {
-    let mut generation = 0;
-    for_each(|info| {
-        generation = generation_of(info);
-        false
-    });
-    generation
+    find_map(|image| Some(generation_of(&image))).unwrap_or(0)
 }
 
 /// The generation and its images.
 pub(crate) fn loaded() -> (u64, Vec<Loaded>) {
     let (mut generation, mut images) = (0, Vec::new());
-    for_each(|info| {
-        generation = generation_of(info);
-        // SAFETY: the loader's description is valid while it holds its lock, as it does here.
-        images.extend(unsafe { read(info) });
-        true
+    find_map::<()>(|image| {
+        generation = generation_of(&image);
+        images.extend(read(&image));
+        None
     });
     (generation, images)
 }
 
-/// # Safety
-/// `info` describes an image that stays mapped during the call.
-unsafe fn read(info: &libc::dl_phdr_info) -> Option<Loaded> {
-    if info.dlpi_phdr.is_null() || info.dlpi_name.is_null() {
-        return None;
-    }
-    // SAFETY: the loader gives this many program headers, and a C string.
-    let (segments, path) = unsafe {
-        (std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()), CStr::from_ptr(info.dlpi_name))
+fn read(image: &Entry<'_>) -> Option<Loaded> {
+    let is_mapped = |notes: &Range<usize>| {
+        image.segments(libc::PT_LOAD).any(|(load, _)| load.start <= notes.start && notes.end <= load.end)
     };
-    let bias = info.dlpi_addr;
-    let mapped = || segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-    let is_mapped = |note: &&libc::Elf64_Phdr| {
-        mapped().any(|load| {
-            load.p_vaddr <= note.p_vaddr && note.p_vaddr + note.p_memsz <= load.p_vaddr + load.p_memsz
-        })
-    };
-    let mut notes = segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).filter(is_mapped);
-    let build_id = notes.find_map(|segment| {
-        let first = bias.wrapping_add(segment.p_vaddr) as *const u8;
-        // SAFETY: the notes lie inside a loaded segment.
-        find_build_id(unsafe { std::slice::from_raw_parts(first, segment.p_memsz as usize) }, segment.p_align)
-    });
+    let build_id =
+        image.segments(libc::PT_NOTE).filter(|(it, _)| is_mapped(it)).find_map(|(notes, header)| {
+            // SAFETY: the notes lie inside a loaded segment, and the loader's lock keeps that mapped.
+            find_build_id(
+                unsafe { std::slice::from_raw_parts(notes.start as *const u8, notes.len()) },
+                header.p_align,
+            )
+        });
+    let range = image.range()?;
     Some(Loaded {
-        path: path.to_string_lossy().into_owned(),
-        bias,
-        start: bias.wrapping_add(mapped().map(|segment| segment.p_vaddr).min()?),
-        end: bias.wrapping_add(mapped().map(|segment| segment.p_vaddr + segment.p_memsz).max()?),
+        path: image.path().to_string_lossy().into_owned(),
+        bias: image.bias() as u64,
+        start: range.start as u64,
+        end: range.end as u64,
         build_id: build_id.unwrap_or_default(),
     })
 }

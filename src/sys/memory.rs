@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::{io, ptr};
 
-use super::KeepErrno;
+use super::signals::with_signals_blocked;
+use super::thread::KeepErrno;
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 
@@ -19,6 +20,16 @@ fn map(size: usize, protection: i32) -> io::Result<*mut u8> {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
         base => Ok(base.cast()),
     }
+}
+
+/// Whether the word at `address` can be read now. The kernel copies a signal mask in before it looks at
+/// what to do with it, so an invalid request fails with `EFAULT` for a bad address and `EINVAL` for a good one.
+#[cold]
+pub(crate) fn is_readable(address: usize) -> bool {
+    let _errno = KeepErrno::new();
+    // SAFETY: the request is invalid, so it changes nothing.
+    let failed = unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1isize, address, 0usize, 8usize) } == -1;
+    failed && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
 /// How much address space can be taken without crowding the program.
@@ -58,7 +69,7 @@ impl Mapping {
     /// The same, but another process of this user can attach it. System V memory needs no
     /// descriptor, no room in `/dev/shm` and no file size limit, and goes with its last user.
     pub(crate) fn shared(len: usize) -> io::Result<Self> {
-        super::with_signals_blocked(|| {
+        with_signals_blocked(|| {
             // SAFETY: creating a segment disturbs nothing.
             let id = unsafe {
                 libc::shmget(libc::IPC_PRIVATE, len, libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600)

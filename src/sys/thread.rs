@@ -1,8 +1,8 @@
-//! Threads, futexes, signals and `errno`. Everything here is safe in a signal handler.
+//! Threads, futexes and `errno`. Everything here is safe in a signal handler.
 
-use std::mem::MaybeUninit;
-use std::ptr;
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::AtomicU32;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 /// Puts `errno` back when dropped.
@@ -83,24 +83,17 @@ pub(crate) fn is_thread_dead(pid: u32, thread: u32) -> bool {
     failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
 }
 
-/// Runs `work` with asynchronous signals blocked. A thread started inside it keeps them blocked.
-pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(libc::sigset_t);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // SAFETY: the set is the one that the thread had.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-        }
+pub(crate) fn is_current_thread<T>(thread: &JoinHandle<T>) -> bool {
+    // SAFETY: `pthread_self` has no preconditions.
+    thread.as_pthread_t() as usize == unsafe { libc::pthread_self() } as usize
+}
+
+/// An address in the mapping of this thread's stack, above every frame. The kernel leaves random bytes
+/// there for the first thread, and the C library puts its record of each other thread there.
+pub(crate) fn top_of_stack() -> usize {
+    let is_first = thread_id() == std::process::id();
+    // SAFETY: neither has preconditions.
+    unsafe {
+        if is_first { libc::getauxval(libc::AT_RANDOM) as usize } else { libc::pthread_self() as usize }
     }
-    let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
-    // SAFETY: both sets are valid places, and zeros are a valid set.
-    let _restore = unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(all.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        Restore(before.assume_init())
-    };
-    work()
 }

@@ -3,9 +3,9 @@
 use std::sync::atomic::AtomicU64;
 
 use super::cache::Cache;
-use super::loader::{self, Context};
 use super::rule::Rule;
 use super::tables::find_rule;
+use crate::sys::loader::{self, Context};
 
 pub(super) static RULES: Cache<{ 1 << 15 }> = Cache {
     sets: [const { [const { AtomicU64::new(0) }; _] }; _],

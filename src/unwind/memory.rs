@@ -1,67 +1,66 @@
 //! Reads from a stack that cannot fault, even when unwind tables are wrong.
 //!
-//! The thread's stack bounds would not do: asking for them allocates and locks, and coroutines and
-//! signal handlers run elsewhere. So the kernel is asked about each page, once.
+//! The C library cannot be asked for a thread's stack: that allocates and locks, and coroutines and signal
+//! handlers run elsewhere. So the kernel is asked about each page. The thread's own stack stays mapped, so
+//! the answer for it is kept. Any other page may be unmapped later, and is asked about again in each walk.
+
+use crate::{arch, sys};
 
 const PAGE: usize = 4096;
+/// An address further below the top than this is not tried as a part of the thread's own stack.
+const MAX_OWN_STACK: usize = 64 << 20;
 
-/// Remembers up to `PAGES` readable pages.
-pub(super) struct Memory<const PAGES: usize> {
-    readable: [usize; PAGES],
+/// What one thread knows to be readable.
+pub(super) struct Memory {
+    /// The part of the thread's own stack that was found readable, from its top down without a hole.
+    own_start: usize,
+    own_length: usize,
+    /// The own stack is not looked for below this: its guard page is there.
+    floor: usize,
+    /// Other pages that the present walk has found readable.
+    others: [usize; 4],
 }
 
-impl<const PAGES: usize> Memory<PAGES> {
-    pub const fn new() -> Self {
-        Self { readable: [usize::MAX; PAGES] }
+impl Memory {
+    /// For a single walk, in a signal handler.
+    pub const fn for_one_walk() -> Self {
+        Self { own_start: 0, own_length: 0, floor: 0, others: [usize::MAX; _] }
+    }
+
+    /// For many walks, all on this thread.
+    pub fn of_this_thread() -> Self {
+        let top = sys::top_of_stack().next_multiple_of(PAGE);
+        Self { own_start: top, floor: top.saturating_sub(MAX_OWN_STACK), ..Self::for_one_walk() }
+    }
+
+    #[inline]
+    pub fn begin_walk(&mut self) {
+        self.others = [usize::MAX; _];
     }
 
     #[inline]
     pub fn read(&mut self, address: usize) -> Option<usize> {
-        let page = address / PAGE;
-        let known = &mut self.readable[page % PAGES];
-        if !address.is_multiple_of(size_of::<usize>()) || (*known != page && !is_readable(address)) {
-            return None;
-        }
-        *known = page;
-        // SAFETY: the word is aligned, so it lies within the page, which is readable.
-        Some(unsafe { load(address) })
+        let is_own = address.wrapping_sub(self.own_start) < self.own_length;
+        let is_safe =
+            address.is_multiple_of(size_of::<usize>()) && (is_own || self.probe(address / PAGE * PAGE));
+        // SAFETY: the word is aligned, so it lies within one page. That page is of this thread's stack,
+        // which lasts as long as the thread, or the kernel has found it readable during this walk.
+        is_safe.then(|| unsafe { arch::load(address) })
     }
-}
 
-/// Reads a word that may belong to any frame, so that neither the compiler nor a sanitizer minds.
-///
-/// # Safety
-/// The word must be readable.
-#[inline(always)]
-pub(super) unsafe fn load(address: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    {
-        let word;
-        // SAFETY: the caller's promise.
-        unsafe {
-            std::arch::asm!(
-                "mov {}, [{}]", lateout(reg) word, in(reg) address,
-                options(nostack, readonly, preserves_flags),
-            );
+    #[inline(never)]
+    fn probe(&mut self, page: usize) -> bool {
+        while (self.floor..self.own_start).contains(&page) {
+            if !sys::is_readable(self.own_start - PAGE) {
+                self.floor = self.own_start;
+                break;
+            }
+            (self.own_start, self.own_length) = (self.own_start - PAGE, self.own_length + PAGE);
         }
-        word
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    // SAFETY: the caller's promise.
-    unsafe {
-        (address as *const usize).read_volatile()
-    }
-}
-
-/// The kernel copies a signal mask in before it looks at what to do with it, so an invalid request
-/// fails with `EFAULT` for a bad address and `EINVAL` for a good one.
-#[cold]
-fn is_readable(address: usize) -> bool {
-    // SAFETY: the request is invalid, so it changes nothing but `errno`, which is put back.
-    unsafe {
-        let errno = libc::__errno_location();
-        let saved = *errno;
-        let failed = libc::syscall(libc::SYS_rt_sigprocmask, -1isize, address, 0usize, 8usize) == -1;
-        failed && std::mem::replace(&mut *errno, saved) == libc::EINVAL
+        let known = &mut self.others[page / PAGE % 4];
+        if *known != page && sys::is_readable(page) {
+            *known = page;
+        }
+        *known == page
     }
 }

@@ -4,12 +4,12 @@
 //! a frame of the previous stack, and the words that were read from there outwards are unchanged,
 //! the rest is known. Checking them takes independent loads, where stepping takes dependent ones.
 
-use super::Registers;
 use super::known::{self, RULES};
-use super::loader::Context;
-use super::memory::{self, Memory};
+use super::memory::Memory;
 use super::rule::{Rule, Step};
+use crate::arch::Registers;
 use crate::interner::is_in_defined_image;
+use crate::sys::loader::Context;
 
 /// A deeper stack loses its outermost frames.
 const MAX_FRAMES: usize = 1 << 16;
@@ -45,7 +45,7 @@ pub(crate) struct Unwinder {
     words: Vec<Word>,
     /// The frames of the present walk that had to be stepped through, innermost first.
     fresh: Vec<Fresh>,
-    memory: Memory<64>,
+    memory: Memory,
     epoch: u64,
     /// Whether the stack lacks outer frames that another walk might find.
     is_cut: bool,
@@ -53,12 +53,12 @@ pub(crate) struct Unwinder {
 }
 
 impl Unwinder {
-    pub const fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             frames: Vec::new(),
             words: Vec::new(),
             fresh: Vec::new(),
-            memory: Memory::new(),
+            memory: Memory::of_this_thread(),
             epoch: 0,
             is_cut: false,
             has_new_code: false,
@@ -97,6 +97,7 @@ impl Unwinder {
             self.frames.clear();
         }
         self.fresh.clear();
+        self.memory.begin_walk();
         // Only the first `candidates` frames of the previous stack can still match.
         let mut candidates = self.frames.len();
         let mut registers = start;
@@ -144,10 +145,8 @@ impl Unwinder {
 
     /// The index of the first word that a new walk would find changed.
     #[inline]
-    fn innermost_change(&self, words: u32) -> Option<u32> {
-        // SAFETY: while the words are unchanged, each address is one that a walk of the present
-        // stack would read, and it was found readable.
-        let has_changed = |word: &Word| unsafe { memory::load(word.address) } != word.value;
+    fn innermost_change(&mut self, words: u32) -> Option<u32> {
+        let has_changed = |word: &Word| self.memory.read(word.address) != Some(word.value);
         self.words[..words as usize].iter().rposition(has_changed).map(|index| index as u32)
     }
 

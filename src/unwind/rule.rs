@@ -1,12 +1,7 @@
 //! How to get from a frame to its caller, in one word.
 
-use super::Registers;
 use super::memory::Memory;
-
-/// Where the kernel saves registers in a signal frame, from its stack pointer.
-const CONTEXT_BP: usize = 120;
-const CONTEXT_SP: usize = 160;
-const CONTEXT_IP: usize = 168;
+use crate::arch::{Registers, SIGNAL_IP_SP_BP};
 
 /// How the caller's stack pointer is found. The return address is in the word below that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +73,7 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn step<const PAGES: usize>(self, frame: Registers, memory: &mut Memory<PAGES>) -> Option<Step> {
+    pub fn step(self, frame: Registers, memory: &mut Memory) -> Option<Step> {
         let size = (self.0 >> 12) as usize * 8;
         let bp_depth = usize::from((self.0 >> 4) as u8) * 8;
         let saved_below = |sp: usize| if bp_depth == 0 { 0 } else { sp.wrapping_sub(bp_depth) };
@@ -106,8 +101,8 @@ impl Rule {
 }
 
 #[cold]
-fn step_over_signal<const PAGES: usize>(context: usize, memory: &mut Memory<PAGES>) -> Option<Step> {
-    let [ip_slot, sp_slot, bp_slot] = [CONTEXT_IP, CONTEXT_SP, CONTEXT_BP].map(|at| context.wrapping_add(at));
+fn step_over_signal(context: usize, memory: &mut Memory) -> Option<Step> {
+    let [ip_slot, sp_slot, bp_slot] = SIGNAL_IP_SP_BP.map(|at| context.wrapping_add(at));
     let caller =
         Registers { ip: memory.read(ip_slot)?, sp: memory.read(sp_slot)?, bp: memory.read(bp_slot)? };
     (caller.ip != 0).then_some(Step { caller, ip_slot, saved_ip: caller.ip, sp_slot, bp_slot })

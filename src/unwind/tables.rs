@@ -2,11 +2,12 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Reader, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, X86_64, constants,
+    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, constants,
 };
 
-use super::loader::LoadedImage;
 use super::rule::{Kind, Rule};
+use crate::arch::DWARF_IP_SP_BP;
+use crate::sys::loader::LoadedImage;
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 
@@ -18,39 +19,51 @@ impl UnwindContextStorage<usize> for OnStack {
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
+const IP: Register = Register(DWARF_IP_SP_BP[0]);
+const SP: Register = Register(DWARF_IP_SP_BP[1]);
+const BP: Register = Register(DWARF_IP_SP_BP[2]);
+/// How every linker begins `.eh_frame_hdr`: version 1, and all numbers in four bytes. The address of
+/// `.eh_frame` and a count follow, and then eight bytes for each function.
+const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+
 /// The rule for the instruction at `address`, which lies in `image`.
 pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
-    let rest_of_image = |start: usize| {
-        let length = image.range.contains(&start).then(|| image.range.end - start)?;
-        // SAFETY: the image's code is on a stack, so it is loaded, and its tables never change.
-        Some(unsafe { std::slice::from_raw_parts(start as *const u8, length) })
+    let tables = |start: usize, length: usize| {
+        let is_inside = image.range.contains(&start) && length <= image.range.end - start;
+        // SAFETY: the image's code is on a stack, so it is loaded. Each range below is one that the tables
+        // themselves state, inside `.eh_frame_hdr` or `.eh_frame`, which are mapped whole and never change.
+        is_inside.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, length) })
     };
+    let number_at = |at: usize| Some(u32::from_ne_bytes(*tables(at, 4)?.first_chunk()?) as usize);
+    tables(image.eh_frame_hdr, 4).filter(|&start| start == USUAL_HEADER)?;
+    let header = tables(image.eh_frame_hdr, 12 + 8 * number_at(image.eh_frame_hdr + 8)?)?;
     let bases = BaseAddresses::default().set_eh_frame_hdr(image.eh_frame_hdr as u64);
-    let header = EhFrameHdr::new(rest_of_image(image.eh_frame_hdr)?, NativeEndian).parse(&bases, 8).ok()?;
-    let start = header.eh_frame_ptr().direct().ok()?;
-    let (section, bases) =
-        (EhFrame::new(rest_of_image(start as usize)?, NativeEndian), bases.set_eh_frame(start));
-    let entry =
-        header.table()?.fde_for_address(&section, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
+    let header = EhFrameHdr::new(header, NativeEndian).parse(&bases, 8).ok()?;
+    let start = header.eh_frame_ptr().direct().ok()? as usize;
+    let found = header.table()?.lookup(address as u64, &bases).ok()?.direct().ok()? as usize;
+    // An entry starts with its length, and refers only to entries before it.
+    let offset = found.checked_sub(start)?;
+    let section = EhFrame::new(tables(start, offset + 4 + number_at(found)?)?, NativeEndian);
+    let bases = bases.set_eh_frame(start as u64);
+    let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
+    if !entry.contains(address as u64) {
+        return None;
+    }
     if entry.is_signal_trampoline() {
         return Rule::new(Kind::Signal, 0, 0);
     }
     let mut context = UnwindContext::<usize, OnStack>::new_in();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address as u64).ok()?;
-    if row.register(X86_64::RA) != RegisterRule::Offset(-8) {
+    if row.register(IP) != RegisterRule::Offset(-8) {
         return None;
     }
-    let bp_depth = match row.register(X86_64::RBP) {
+    let bp_depth = match row.register(BP) {
         RegisterRule::Offset(offset) => offset.checked_neg()?,
         _ => 0,
     };
     match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
-            Rule::new(Kind::FromSp, offset, bp_depth)
-        }
-        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
-            Rule::new(Kind::FromBp, offset, bp_depth)
-        }
+        CfaRule::RegisterAndOffset { register: SP, offset } => Rule::new(Kind::FromSp, offset, bp_depth),
+        CfaRule::RegisterAndOffset { register: BP, offset } => Rule::new(Kind::FromBp, offset, bp_depth),
         CfaRule::RegisterAndOffset { .. } => None,
         CfaRule::Expression(expression) => expression_rule(&section, expression, address),
     }

@@ -4,7 +4,7 @@ mod launch;
 mod options;
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use ringtrace::unstable::collect::{Collected, Collector};
-use ringtrace::unstable::os::{DEFAULT_OUTPUT, with_pid};
+use ringtrace::unstable::os::{DEFAULT_OUTPUT, empty, try_claim, with_pid};
 use ringtrace_trace::options::Options;
 
 pub use options::RecordingArgs;
@@ -56,7 +56,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let existed = path.symlink_metadata().is_ok();
     let collector = Collector::bind(options.clone())?;
     let mut command = launch::command(&args.command, &collector.environment())?;
-    let file = open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    let file = try_claim(&path)
+        .and_then(|file| {
+            file.ok_or_else(|| {
+                io::Error::other("another recording is writing to it; give each its own with -o")
+            })
+        })
+        .with_context(|| format!("cannot write {}", path.display()))?;
 
     let child = match launch::spawn(&mut command) {
         Ok(child) => child,
@@ -68,8 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     // Only now, so that a mistyped command does not cost the last trace.
-    let emptied = if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) };
-    let collecting = emptied.map_err(Into::into).and_then(|()| {
+    let collecting = empty(&file).map_err(Into::into).and_then(|()| {
         collector.start(file, path.clone(), || Box::new(ringtrace_symbols::Symbolizer::new()))
     });
     let status = child.wait()?;
@@ -82,15 +87,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     Ok(ExitCode::from(if status == 0 && !is_good { RECORDING_FAILED } else { status }))
-}
-
-/// Opens the output as it is, which may be a pipe or a device.
-fn open(path: &Path) -> io::Result<File> {
-    let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
-    if file.metadata()?.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-        return Err(io::Error::other("another recording is writing to it; give each its own with -o"));
-    }
-    Ok(file)
 }
 
 /// Says how the recording went, and whether it is one.

@@ -2,21 +2,20 @@
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ringtrace_trace::options::Filter;
 use ringtrace_trace::{Event, Exit, Image, ImageId, Method, MethodId};
 
-use super::switches::{self, Timing};
-use super::thread::{Activity, Recorder};
-use super::{guard, untraced};
+use crate::current::switches::{self, Timing};
+use crate::recorder::{Activity, Recorder, guard, untraced};
 use crate::shared::handoff::Published;
 use crate::shared::ring::put;
 use crate::shared::text;
 use crate::shared::word::{self, Key};
-use crate::sys::{self, clock};
-use crate::{interner, session};
+use crate::sys;
+use crate::{arch, interner, session};
 
 const OFF: u64 = 0;
 const UNREGISTERED: u64 = 1;
@@ -83,7 +82,7 @@ impl Site {
         if enter.cast_signed() < 0
             && Recorder::current().producer.write(2, |words| {
                 put(&words[0], enter);
-                put(&words[1], clock::counter());
+                put(&words[1], arch::counter());
             })
         {
             return Span::new(Timing::Counter);
@@ -107,7 +106,10 @@ impl Site {
     #[inline]
     fn registered_word(&'static self) -> u64 {
         if self.word() == UNREGISTERED && Recorder::current().activity.get() == Activity::Program {
-            session::register_site(self);
+            session::follow_filter(
+                |filter| sites().register(self, filter),
+                |filter| sites().switch_all(filter),
+            );
         }
         self.word()
     }
@@ -165,13 +167,19 @@ fn complete_thread_name(recorder: &Recorder) {
 
 /// Every site that has run.
 #[derive(Debug, Default)]
-pub(crate) struct Sites {
+struct Sites {
     sites: Vec<&'static Site>,
     crates: HashMap<&'static str, ImageId>,
 }
 
+/// Taken only under the recording's lock, so a forked child never finds it held.
+fn sites() -> MutexGuard<'static, Sites> {
+    static SITES: LazyLock<Mutex<Sites>> = LazyLock::new(Mutex::default);
+    SITES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Sites {
-    pub(crate) fn register(&mut self, site: &'static Site, filter: Option<&Filter>) {
+    fn register(&mut self, site: &'static Site, filter: Option<&Filter>) {
         if site.word() == UNREGISTERED {
             self.sites.push(site);
             self.switch(site, filter);
@@ -179,7 +187,7 @@ impl Sites {
     }
 
     /// Brings every site in line with the switches. With no filter, there is no recording.
-    pub(crate) fn switch_all(&mut self, filter: Option<&Filter>) {
+    fn switch_all(&mut self, filter: Option<&Filter>) {
         for index in 0..self.sites.len() {
             self.switch(self.sites[index], filter);
         }
@@ -273,7 +281,7 @@ impl Drop for Span {
     fn drop(&mut self) {
         if self.is_recorded()
             && !(self.timing == Timing::Counter
-                && Recorder::current().producer.write(1, |words| put(&words[0], clock::counter())))
+                && Recorder::current().producer.write(1, |words| put(&words[0], arch::counter())))
         {
             leave_otherwise(self.timing);
         }

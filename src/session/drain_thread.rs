@@ -1,15 +1,18 @@
 //! The thread that feeds a process's own sinks: the drain itself, or under `record` a reader of what
 //! that drain sends back.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use ringtrace_trace::options::Options;
-use ringtrace_trace::{Ending, Error, Reader, Sink, Summary};
+use ringtrace_trace::{Ending, Error, Reader, Resolver, Sink, Summary};
 
-use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Outputs, Setup, unmatched_patterns};
+use crate::drain::{
+    Drain, FanOut, FanOutHandle, Flight, Outputs, Setup, unmatched_error, unmatched_patterns,
+};
 use crate::recorder::spawn_untraced;
 use crate::shared::arena::Arena;
 use crate::shared::request::Request;
@@ -19,7 +22,10 @@ use crate::sys::{self, GuardedFile};
 const THREAD_NAME: &str = "ringtrace";
 const WAIT_STEP: Duration = Duration::from_millis(100);
 
-pub(super) struct Helper {
+/// Makes what names native code for a drain in this process.
+pub(super) static RESOLVER: OnceLock<fn() -> Box<dyn Resolver>> = OnceLock::new();
+
+pub(super) struct DrainThread {
     arena: &'static Arena,
     sinks: Option<FanOutHandle>,
     thread: Option<JoinHandle<Result<Summary, Error>>>,
@@ -38,7 +44,7 @@ impl Drop for StopAccepting {
     }
 }
 
-impl Helper {
+impl DrainThread {
     fn new(arena: &'static Arena) -> Self {
         Self { arena, sinks: None, thread: None, ending: None, counted_before: Summary::default() }
     }
@@ -46,7 +52,7 @@ impl Helper {
     fn spawn(&mut self, work: impl FnOnce() -> Result<Summary, Error> + Send + 'static) -> Result<(), Error> {
         self.thread = Some(
             spawn_untraced(THREAD_NAME, work)
-                .map_err(|error| Error::io("cannot start the helper thread", error))?,
+                .map_err(|error| Error::io("cannot start the drain thread", error))?,
         );
         Ok(())
     }
@@ -61,13 +67,13 @@ impl Helper {
         let ((sinks, handle), (sender, ending)) = (FanOut::new(sinks, true), mpsc::channel());
         let (outputs, pid, filter) =
             (Outputs::new(sinks, flight), std::process::id(), options.filter.clone());
-        let resolver = super::ambient::new_resolver();
+        let resolver = RESOLVER.get().map(|make| make());
         let mut drain = Drain::new(Setup { arena, options, resolver, pid, outputs });
         let stop_accepting = StopAccepting(arena);
         arena.header().fatal_signal.store(0, Relaxed);
         arena.directory().set_accepting(true);
-        let mut helper = Self { sinks: Some(handle), ending: Some(sender), ..Self::new(arena) };
-        helper.spawn(move || {
+        let mut this = Self { sinks: Some(handle), ending: Some(sender), ..Self::new(arena) };
+        this.spawn(move || {
             let _stop_accepting = stop_accepting;
             drain.set_timebase(Timebase::calibrate(clock::choose()));
             let ending = loop {
@@ -92,7 +98,7 @@ impl Helper {
             arena.header().fatal_signal.store(0, Relaxed);
             drained.error.or(unmatched).map_or(Ok(drained.summary), Err)
         })?;
-        Ok(helper)
+        Ok(this)
     }
 
     /// Reads the trace that `record` sends through `socket`.
@@ -102,15 +108,15 @@ impl Helper {
         sinks: Vec<Box<dyn Sink>>,
     ) -> Result<Self, Error> {
         let (mut sinks, handle) = FanOut::new(sinks, true);
-        let mut helper = Self { sinks: Some(handle), ..Self::new(arena) };
-        helper.spawn(move || {
+        let mut this = Self { sinks: Some(handle), ..Self::new(arena) };
+        this.spawn(move || {
             let summary = Reader::new(socket).single_threaded().read_into(&mut sinks);
             let summary = summary.inspect_err(|error| {
                 sys::warn(format_args!("lost the trace that `record` sends back: {error}"))
             })?;
             sinks.into_error().map_or(Ok(summary), Err)
         })?;
-        Ok(helper)
+        Ok(this)
     }
 
     /// For a session under `record` that has no outputs of its own, and only wants its totals.
@@ -133,11 +139,7 @@ impl Helper {
     }
 
     pub(super) fn is_this_thread(&self) -> bool {
-        use std::os::unix::thread::JoinHandleExt;
-        // SAFETY: `pthread_self` has no preconditions.
-        self.thread
-            .as_ref()
-            .is_some_and(|thread| thread.as_pthread_t() as usize == unsafe { libc::pthread_self() } as usize)
+        self.thread.as_ref().is_some_and(sys::is_current_thread)
     }
 
     pub(super) fn finish(self, ending: Ending) -> Result<Summary, Error> {
@@ -155,27 +157,12 @@ impl Helper {
         self.arena.wake_drain();
         let result = thread
             .join()
-            .unwrap_or_else(|_| Err(Error::state("the helper thread panicked, and the trace is cut short")));
+            .unwrap_or_else(|_| Err(Error::state("the drain thread panicked, and the trace is cut short")));
         if self.arena.mapping().id().is_none() {
             self.arena.directory().used().iter().for_each(|slot| self.arena.trim(slot));
         }
         result
     }
-}
-
-/// The error for filters that matched nothing, if there are any.
-pub(crate) fn unmatched_error(patterns: &[String], has_calls: bool) -> Option<Error> {
-    let list = patterns.join("` and `");
-    let why = if has_calls {
-        format!(
-            "`{list}` matched no method or image that ran; a pattern must match the whole name, as `*Parse*` does"
-        )
-    } else {
-        format!(
-            "`{list}` had no effect: filters choose calls, and none were asked for; `report --include` chooses allocations and samples"
-        )
-    };
-    (!patterns.is_empty()).then(|| Error::option(why))
 }
 
 /// Asks the drain for something, and waits. False if there is no drain to answer.

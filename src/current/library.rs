@@ -1,6 +1,6 @@
 //! A Rust program under `ringtrace record` holds two runtimes: this crate and the shared library.
 //!
-//! If the library records `malloc`, [`TracingAllocator`](super::global::TracingAllocator) reports to
+//! If the library records `malloc`, `TracingAllocator` reports to
 //! it as well. All blocks are then in one heap, and one that the inner allocator takes from `malloc`
 //! is counted once.
 
@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sys::KeepErrno;
+use crate::sys::loader;
 
 /// The name that the library exports its [`HeapHooks`] under. The two runtimes may be of different
 /// versions, so a change of layout needs a new name.
@@ -26,9 +26,9 @@ pub struct HeapHooks {
     pub set_inside: extern "C" fn(bool) -> bool,
     /// Takes the address and size of a new block.
     pub allocated: extern "C" fn(usize, usize),
-    /// As [`record_free`](super::record::record_free).
+    /// Records that a block is about to be freed, and says whether it did.
     pub freeing: extern "C" fn(usize) -> bool,
-    /// As [`record_free_undone`](super::record::record_free_undone).
+    /// Takes that back, since the reallocation failed.
     pub kept: extern "C" fn(usize),
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct HiddenFromLibrary(Option<(&'static HeapHooks, bool)>);
 
 impl HiddenFromLibrary {
     pub(crate) fn new() -> Self {
-        let hooks = if cfg!(any(ringtrace_library, feature = "off")) { None } else { library() };
+        let hooks = if cfg!(any(ringtrace_library, feature = "off")) { None } else { heap_hooks() };
         Self(hooks.map(|hooks| (hooks, (hooks.set_inside)(true))))
     }
 }
@@ -57,7 +57,7 @@ static LIBRARY: AtomicPtr<HeapHooks> = AtomicPtr::new(UNKNOWN);
 
 /// The library's hooks, while it is recording allocations.
 #[inline(always)]
-pub(super) fn library() -> Option<&'static HeapHooks> {
+pub(crate) fn heap_hooks() -> Option<&'static HeapHooks> {
     let known = LIBRARY.load(Relaxed);
     if known.is_null() { None } else { recording_library(known) }
 }
@@ -71,20 +71,9 @@ fn recording_library(known: *mut HeapHooks) -> Option<&'static HeapHooks> {
 
 #[cold]
 fn look_up() -> *mut HeapHooks {
-    let _errno = KeepErrno::new();
-    // If `dlsym` allocates through this very allocator, it finds no library.
+    // If the search allocates through this very allocator, it finds no library.
     LIBRARY.store(ptr::null_mut(), Relaxed);
-    // SAFETY: both names are terminated.
-    let hooks = unsafe {
-        if libc::getenv(c"LD_PRELOAD".as_ptr()).is_null() {
-            return ptr::null_mut();
-        }
-        let hooks = libc::dlsym(libc::RTLD_DEFAULT, SYMBOL.as_ptr());
-        if hooks.is_null() {
-            libc::dlerror();
-        }
-        hooks.cast()
-    };
+    let hooks = loader::preloaded_symbol(SYMBOL).cast();
     LIBRARY.store(hooks, Relaxed);
     hooks
 }

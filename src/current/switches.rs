@@ -86,7 +86,7 @@ pub(crate) fn timing() -> Timing {
 
 /// Whether a recording is running, or starts at the first event.
 #[inline(always)]
-pub fn is_recording() -> bool {
+pub(crate) fn is_recording() -> bool {
     !cfg!(feature = "off") && IS_RECORDING.load(Relaxed)
 }
 

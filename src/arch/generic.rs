@@ -1,0 +1,30 @@
+//! Any other processor: it has no cycle counter, and its native stacks are empty. `x86_64.rs` says
+//! what each item is for.
+
+pub(crate) const COUNTER_SOURCE: Option<&str> = None;
+pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [0, 1, 2];
+pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [0; 3];
+
+pub(crate) fn counter() -> u64 {
+    0
+}
+
+pub(crate) fn fenced_counter() -> u64 {
+    0
+}
+
+/// A walk from an instruction pointer of 0 ends at once.
+pub(crate) fn ip_sp_bp() -> [usize; 3] {
+    [0; 3]
+}
+
+/// # Safety
+/// The word must be readable.
+pub(crate) unsafe fn load(address: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const usize).read_volatile() }
+}
+
+pub(crate) fn dl_find_object() -> usize {
+    0
+}

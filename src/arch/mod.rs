@@ -1,0 +1,29 @@
+//! Everything that depends on the processor. Only x86-64 is tuned; `generic` serves the rest.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "generic.rs")]
+mod processor;
+mod thread_local;
+
+pub(crate) use processor::*;
+pub use thread_local::zeroed_thread_local;
+
+/// The registers that unwinding starts from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Registers {
+    /// The next instruction.
+    pub ip: usize,
+    /// The stack pointer.
+    pub sp: usize,
+    /// The register that holds the frame pointer, in code that has one.
+    pub bp: usize,
+}
+
+impl Registers {
+    /// Those of the calling function. They can be unwound until it returns.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let [ip, sp, bp] = ip_sp_bp();
+        Self { ip, sp, bp }
+    }
+}

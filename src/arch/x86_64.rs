@@ -1,0 +1,67 @@
+//! x86-64.
+
+use std::arch::asm;
+use std::arch::x86_64::{_mm_lfence, _rdtsc};
+
+/// The kernel's name for the cycle counter as a clock source.
+pub(crate) const COUNTER_SOURCE: Option<&str> = Some("tsc");
+/// The numbers that unwind tables have for the return address, stack pointer and frame pointer.
+pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [16, 7, 6];
+/// Where the kernel saves the same three in a signal frame, from the handler's stack pointer.
+pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [168, 160, 120];
+
+/// The cycle counter. It is not ordered with the loads before it.
+#[inline(always)]
+pub(crate) fn counter() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    unsafe { _rdtsc() }
+}
+
+/// The cycle counter, read only after every earlier instruction has finished.
+#[inline(always)]
+pub(crate) fn fenced_counter() -> u64 {
+    // SAFETY: SSE2 is part of x86-64.
+    unsafe { _mm_lfence() };
+    counter()
+}
+
+#[inline(always)]
+pub(crate) fn ip_sp_bp() -> [usize; 3] {
+    let (ip, sp, bp);
+    // SAFETY: it only copies registers. Fixed outputs keep `rbp` from being one of them.
+    unsafe {
+        asm!(
+            "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") ip, out("rcx") sp, out("rdx") bp,
+            options(nomem, preserves_flags),
+        );
+    }
+    [ip, sp, bp]
+}
+
+/// Reads a word that may belong to any frame, so that neither the compiler nor a sanitizer minds.
+///
+/// # Safety
+/// The word must be readable.
+#[inline(always)]
+pub(crate) unsafe fn load(address: usize) -> usize {
+    let word;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+    word
+}
+
+/// The address of glibc's `_dl_find_object`, or 0. Only assembly can ask for a weak symbol.
+pub(crate) fn dl_find_object() -> usize {
+    let address;
+    // SAFETY: the slot of a weak symbol holds the function's address, or null.
+    unsafe {
+        asm!(
+            ".weak _dl_find_object", "mov {}, [rip + _dl_find_object@GOTPCREL]", out(reg) address,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    address
+}

@@ -1,0 +1,168 @@
+//! What the dynamic loader knows: its images, and which of them an address is in.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+use super::thread::KeepErrno;
+use crate::arch;
+
+/// Where a question comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Context {
+    Ordinary,
+    /// A signal handler, which must not take the loader's lock.
+    Signal,
+}
+
+pub(crate) struct LoadedImage {
+    pub(crate) range: Range<usize>,
+    /// 0 if it has none.
+    pub(crate) eh_frame_hdr: usize,
+}
+
+impl LoadedImage {
+    /// Whether it is the program, the loader, the C library or ringtrace, which are never unloaded.
+    pub(crate) fn is_permanent(&self) -> bool {
+        // SAFETY: it only reads the auxiliary vector, in which both entries always are.
+        let [program, loader] = [libc::AT_ENTRY, libc::AT_BASE].map(|key| unsafe { libc::getauxval(key) });
+        let (c_library, own) = (libc::getauxval as *const (), image_range as *const ());
+        [program as usize, loader as usize, c_library.addr(), own.addr()]
+            .iter()
+            .any(|it| self.range.contains(it))
+    }
+}
+
+/// The addresses of the program or library that `address` lies in.
+pub(crate) fn image_range(address: usize) -> Option<Range<usize>> {
+    find_image(address, Context::Ordinary).map(|image| image.range)
+}
+
+/// glibc's `struct dl_find_object` on x86-64.
+#[repr(C)]
+#[derive(Default)]
+struct FoundObject {
+    flags: u64,
+    start: usize,
+    end: usize,
+    link_map: usize,
+    eh_frame_hdr: usize,
+    reserved: [u64; 7],
+}
+
+type FindObject = unsafe extern "C" fn(usize, *mut FoundObject) -> c_int;
+
+/// `_dl_find_object`, which takes no lock. glibc has it from 2.35.
+fn find_object() -> Option<FindObject> {
+    // SAFETY: it is the function's address, or null.
+    unsafe { std::mem::transmute::<usize, Option<FindObject>>(arch::dl_find_object()) }
+}
+
+pub(crate) fn find_image(address: usize, context: Context) -> Option<LoadedImage> {
+    let Some(find_object) = find_object() else {
+        return (context == Context::Ordinary).then(|| search_images(address))?;
+    };
+    let mut found = FoundObject::default();
+    // SAFETY: `found` has the layout that the function fills.
+    if unsafe { find_object(address, &raw mut found) } != 0 {
+        return None;
+    }
+    let image = LoadedImage { range: found.start..found.end, eh_frame_hdr: found.eh_frame_hdr };
+    if image.eh_frame_hdr == 0 || image.range.contains(&image.eh_frame_hdr) {
+        return Some(image);
+    }
+    // Of a program with gaps between its segments, only the one segment is given.
+    let mut tables = FoundObject::default();
+    // SAFETY: as above.
+    let has_tables = unsafe { find_object(image.eh_frame_hdr, &raw mut tables) } == 0;
+    has_tables
+        .then(|| LoadedImage { range: found.start.min(tables.start)..found.end.max(tables.end), ..image })
+}
+
+/// The loader's description of an image, valid while the loader is held in [`find_map_images`].
+pub struct Entry<'a>(&'a libc::dl_phdr_info);
+
+impl Entry<'_> {
+    /// Empty for the program itself.
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the loader gives a C string.
+        if self.0.dlpi_name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.0.dlpi_name) } }
+    }
+
+    /// What is added to the addresses in its file.
+    pub fn bias(&self) -> usize {
+        self.0.dlpi_addr as usize
+    }
+
+    /// Its program headers of one type, each with the addresses that it covers.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, &libc::Elf64_Phdr)> {
+        let (first, count) = (self.0.dlpi_phdr, self.0.dlpi_phnum.into());
+        // SAFETY: the loader keeps that many headers in memory.
+        let headers = if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } };
+        headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.bias().wrapping_add(header.p_vaddr as usize);
+            (start..start + header.p_memsz as usize, header)
+        })
+    }
+
+    /// Whether one of its loaded segments holds `address`.
+    pub fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD).any(|(segment, _)| segment.contains(&address))
+    }
+
+    /// From its first loaded segment to its last.
+    pub(super) fn range(&self) -> Option<Range<usize>> {
+        self.segments(libc::PT_LOAD).map(|(it, _)| it).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    /// How many images the loader has loaded and unloaded so far.
+    pub(super) fn counts(&self) -> [u64; 2] {
+        [self.0.dlpi_adds, self.0.dlpi_subs]
+    }
+}
+
+/// Calls `visit` for each loaded image until it gives something. It takes the loader's lock.
+pub fn find_map_images<T, F: FnMut(Entry<'_>) -> Option<T>>(visit: F) -> Option<T> {
+    unsafe extern "C" fn callback<T, F: FnMut(Entry<'_>) -> Option<T>>(
+        info: *mut libc::dl_phdr_info,
+        _size: usize,
+        state: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid entry, and the state that it was given below.
+        let (info, (visit, found)) = unsafe { (&*info, &mut *state.cast::<(F, Option<T>)>()) };
+        *found = visit(Entry(info));
+        found.is_some().into()
+    }
+    let mut state = (visit, None::<T>);
+    // SAFETY: the callback matches the state, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(callback::<T, F>), (&raw mut state).cast()) };
+    state.1
+}
+
+pub(crate) fn search_images(address: usize) -> Option<LoadedImage> {
+    find_map_images(|image| {
+        let range = image.range().filter(|_| image.holds(address))?;
+        let eh_frame_hdr = image.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |(it, _)| it.start);
+        Some(LoadedImage { range, eh_frame_hdr })
+    })
+}
+
+/// How many images have been unloaded. It takes the loader's lock.
+pub(crate) fn unload_count() -> u64 {
+    find_map_images(|image| Some(image.counts()[1])).unwrap_or(0)
+}
+
+/// The address of a symbol that a preloaded library exports, or null.
+pub(crate) fn preloaded_symbol(name: &CStr) -> *mut c_void {
+    let _errno = KeepErrno::new();
+    // SAFETY: both names are terminated. `dlerror` clears the error that a failed search leaves.
+    unsafe {
+        if libc::getenv(c"LD_PRELOAD".as_ptr()).is_null() {
+            return std::ptr::null_mut();
+        }
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+        }
+        address
+    }
+}
