@@ -377,3 +377,38 @@ fn a_thread_whose_clock_steps_back_between_chunks_gets_no_negative_duration() {
         [500, 500]
     );
 }
+
+/// The names of the fields of the event that the reader makes of a record, or `None` if it does not know
+/// the kind. A text is marked with ` (text)`, a list with ` (list)` and a fraction with ` (fraction)`.
+fn fields_of_record(kind: u8) -> Option<Vec<String>> {
+    let planes = [stored(&[4, 0]), stored(&[0]), stored(&[]), stored(&[]), stored(&[kind, 0])];
+    let trace =
+        read(&forge(&[(2, [varints(&[0, 0, 1, 0, 0, 0, 0, 0, 0]), planes.concat()].concat())])).unwrap();
+    let event = format!("{:#?}", trace.events().next()?.2);
+    let fields = event.lines().filter_map(|line| line.trim().split_once(": "));
+    let described = fields.map(|(name, value)| match value {
+        "\"\"," => format!("{name} (text)"),
+        "[]," => format!("{name} (list)"),
+        "0.0," => format!("{name} (fraction)"),
+        _ => name.into(),
+    });
+    Some(described.collect())
+}
+
+#[test]
+fn the_documented_records_are_those_that_the_reader_knows() {
+    let section = include_str!("../docs/format.md").split("\n## ").find(|part| part.starts_with("Records\n"));
+    let rows = section.unwrap().lines().filter_map(|row| {
+        let cells: Vec<_> = row.split('|').collect();
+        let kind: u8 = cells.get(1)?.trim().parse().ok()?;
+        let pieces: Vec<_> = cells[3].split('`').skip(1).collect();
+        let fields = pieces.chunks(2).map(|field| {
+            let is_marked = |shape: &&str| field[1].starts_with(&format!(" ({shape}"));
+            let shape = ["text", "list", "fraction"].into_iter().find(is_marked);
+            shape.map_or(field[0].into(), |shape| format!("{} ({shape})", field[0]))
+        });
+        Some((kind, fields.collect::<Vec<String>>()))
+    });
+    let known = (0..=u8::MAX).filter_map(|kind| Some((kind, fields_of_record(kind)?)));
+    assert_eq!(rows.collect::<Vec<_>>(), known.collect::<Vec<_>>());
+}
