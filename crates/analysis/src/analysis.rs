@@ -2,7 +2,7 @@
 
 use std::io;
 
-use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
+use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId, process_ends};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};
@@ -75,8 +75,7 @@ impl Analysis {
         let mut report = Report { allocations: self.heap.into_heap(), ..Report::default() };
         let mut threads: Vec<_> = self.threads.into_iter().collect();
         threads.sort_by_key(|(id, _)| *id);
-        let ends =
-            overview::process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
+        let ends = process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
         let (mut has_timed, mut has_untimed) = (false, false);
         for (id, ThreadState { stack, totals }) in &mut threads {
             totals.open_stack = stack.open_methods();

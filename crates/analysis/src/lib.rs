@@ -21,6 +21,8 @@ mod select;
 pub mod text;
 mod tree;
 
+use ringtrace_trace::slot;
+
 pub use analysis::{Analysis, Both, Config};
 pub use calls::PathBudget;
 pub use json::write_json;
@@ -40,13 +42,4 @@ fn add(total: &mut u64, amount: u64) {
 
 fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
     amounts.into_iter().fold(0, u64::saturating_add)
-}
-
-/// The entry at `index`, with blank entries added to reach it.
-#[inline]
-fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= table.len() {
-        table.resize_with(index + 1, T::default);
-    }
-    &mut table[index]
 }

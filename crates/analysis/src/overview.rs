@@ -32,17 +32,6 @@ pub fn process_of(catalog: &Catalog, thread: ThreadId, event: &Event<'_>) -> Pro
     }
 }
 
-/// When each process ended, by id: as it says, or else at the latest event of its threads.
-pub(crate) fn process_ends(catalog: &Catalog, latest: impl Iterator<Item = (ThreadId, u64)>) -> Vec<u64> {
-    let stated = catalog.processes().map(|(_, process)| process.end_ns.max(process.start_ns));
-    let mut ends: Vec<u64> = std::iter::once(0).chain(stated).collect();
-    for (thread, time) in latest {
-        let end = &mut ends[catalog.thread(thread).process.index()];
-        *end = time.max(*end);
-    }
-    ends
-}
-
 pub(crate) fn sample_period_ns(catalog: &Catalog, scope: &Scope) -> u64 {
     let selected = catalog.processes().filter(|(id, _)| scope.has_process(*id));
     let mut rates = selected.map(|(_, process)| u64::from(process.sample_hz)).filter(|&rate| rate > 0);

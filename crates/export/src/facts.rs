@@ -16,22 +16,6 @@ pub(crate) fn problems(catalog: &Catalog, dropped_events: u64) -> Vec<String> {
     problems
 }
 
-/// For each thread, given the time of its latest event, when the calls that it left open end: with
-/// its process, as in a report.
-pub(crate) fn thread_ends(catalog: &Catalog, latest_ns: impl Iterator<Item = u64>) -> Vec<u64> {
-    let mut process_ends = Vec::new();
-    let processes: Vec<_> = latest_ns
-        .enumerate()
-        .map(|(index, latest_ns)| {
-            let process = catalog.thread(ThreadId::from_index(index)).process;
-            let end: &mut u64 = slot(&mut process_ends, process.index());
-            *end = latest_ns.max(*end).max(catalog.process(process).end_ns);
-            process
-        })
-        .collect();
-    processes.iter().map(|process| process_ends[process.index()]).collect()
-}
-
 /// The file name of a process's program; for a managed one, of its assembly.
 pub(crate) fn program_name(catalog: &Catalog, process: ProcessId) -> &str {
     let command = &catalog.process(process).command;
@@ -56,20 +40,13 @@ pub(crate) fn thread_name(catalog: &Catalog, thread: ThreadId) -> &str {
     }
 }
 
-pub(crate) fn exit_name(exit: Exit) -> &'static str {
+/// How a call ended; `None` stands for one that was open when the trace did.
+pub(crate) fn exit_name(exit: Option<Exit>) -> &'static str {
     match exit {
-        Exit::Return => "return",
-        Exit::Exception => "exception",
-        Exit::Suspend => "suspend",
-        _ => "unseen",
+        Some(Exit::Return) => "return",
+        Some(Exit::Exception) => "exception",
+        Some(Exit::Suspend) => "suspend",
+        Some(_) => "unseen",
+        None => "open",
     }
-}
-
-/// The entry of a table that is indexed by id, which grows to hold it.
-#[inline]
-pub(crate) fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= table.len() {
-        table.resize_with(index + 1, T::default);
-    }
-    &mut table[index]
 }

@@ -10,11 +10,4 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The entry for an id in a table that grows on demand.
-#[inline]
-fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
-    if index >= table.len() {
-        table.resize_with(index + 1, T::default);
-    }
-    &mut table[index]
-}
+use ringtrace_trace::slot;

@@ -3,12 +3,14 @@
 //!
 //! Only the items that the `ringtrace` crate re-exports and documents are stable.
 
+mod call_stack;
 mod error;
 pub mod format;
 pub mod model;
 pub mod options;
 mod summary;
 
+pub use call_stack::{CallStack, CallStacks, EndedCall, Move, OpenCall, process_ends};
 pub use error::{Error, ErrorKind};
 pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
@@ -17,3 +19,12 @@ pub use model::{
     Note, Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
 };
 pub use summary::Summary;
+
+/// The entry at `index` of a table that is indexed by id. Blank entries are added to reach it.
+#[inline]
+pub fn slot<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}

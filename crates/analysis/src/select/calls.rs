@@ -1,6 +1,6 @@
 //! Narrows one thread's calls, and keeps them paired.
 
-use ringtrace_trace::{ArgumentRole, Batch, Event, Exit, MethodId};
+use ringtrace_trace::{ArgumentRole, Batch, CallStack, EndedCall, Event, Exit, Move};
 
 /// The most values that wait for one call.
 const MAX_HELD: usize = 256;
@@ -14,11 +14,8 @@ pub(super) struct Limits {
     pub depth: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Open {
-    method: MethodId,
-    start: u64,
-    is_new: bool,
     is_hidden: bool,
     /// Where its part of `held` starts.
     held_from: usize,
@@ -33,7 +30,7 @@ enum Held {
 /// A call is passed on only once it is known to qualify, with its callers before it.
 #[derive(Debug, Default)]
 pub(super) struct OpenCalls {
-    frames: Vec<Open>,
+    frames: CallStack<Open>,
     /// How many of the outermost frames have been passed on, or passed over as hidden.
     passed: usize,
     /// How many frames are not hidden.
@@ -43,22 +40,25 @@ pub(super) struct OpenCalls {
 }
 
 impl OpenCalls {
-    pub fn enter(&mut self, limits: &Limits, start: u64, method: MethodId, is_new: bool, is_allowed: bool) {
-        let is_hidden = !is_allowed || self.depth >= limits.depth || start > limits.to;
-        self.depth += usize::from(!is_hidden);
-        self.frames.push(Open { method, start, is_new, is_hidden, held_from: self.held.len() });
+    /// Takes an enter or a resume.
+    pub fn enter(&mut self, limits: &Limits, time: u64, event: &Event<'_>, is_allowed: bool) {
+        if let Move::Began(call) = self.frames.follow(time, event) {
+            let is_hidden = !is_allowed || self.depth >= limits.depth || time > limits.to;
+            self.depth += usize::from(!is_hidden);
+            call.data = Open { is_hidden, held_from: self.held.len() };
+        }
     }
 
     pub fn leave(&mut self, limits: &Limits, time: u64, exit: Exit, out: &mut Batch) {
-        if self.frames.last().is_some_and(|frame| !frame.is_hidden) {
+        if self.frames.last().is_some_and(|frame| !frame.data.is_hidden) {
             self.pass_proven(limits, time, out);
         }
-        let Some(frame) = self.frames.pop() else { return };
-        self.depth -= usize::from(!frame.is_hidden);
-        self.held.truncate(frame.held_from);
+        let Some(EndedCall { call: frame, .. }) = self.frames.end(time, Some(exit)) else { return };
+        self.depth -= usize::from(!frame.data.is_hidden);
+        self.held.truncate(frame.data.held_from);
         if self.passed > self.frames.len() {
             self.passed = self.frames.len();
-            if !frame.is_hidden {
+            if !frame.data.is_hidden {
                 out.push(
                     time.min(limits.to),
                     &Event::Leave(if time > limits.to { Exit::Suspend } else { exit }),
@@ -69,11 +69,11 @@ impl OpenCalls {
 
     /// Takes an event that belongs to the innermost call.
     pub fn attach(&mut self, time: u64, event: &Event<'_>, out: &mut Batch) {
-        let Some(frame) = self.frames.last().filter(|frame| !frame.is_hidden) else { return };
+        let Some(frame) = self.frames.last().filter(|frame| !frame.data.is_hidden) else { return };
         if self.is_decided() {
             return out.push(time, event);
         }
-        if self.held.len().saturating_sub(frame.held_from) < MAX_HELD {
+        if self.held.len().saturating_sub(frame.data.held_from) < MAX_HELD {
             self.held.extend(match *event {
                 Event::Value { value } => Some(Held::Value(value)),
                 Event::Argument { role, name, value } => {
@@ -88,18 +88,20 @@ impl OpenCalls {
     #[inline]
     pub fn pass_proven(&mut self, limits: &Limits, time: u64, out: &mut Batch) {
         while let Some(frame) = self.frames.get(self.passed) {
-            if time < limits.from || time.saturating_sub(frame.start) < limits.min_duration {
+            if time < limits.from || time.saturating_sub(frame.start_ns) < limits.min_duration {
                 return;
             }
             self.passed += 1;
-            if frame.is_hidden {
+            if frame.data.is_hidden {
                 continue;
             }
-            let start = frame.start.max(limits.from);
-            let is_new = frame.is_new && start == frame.start;
-            out.push(start, &if is_new { Event::Enter(frame.method) } else { Event::Resume(frame.method) });
-            let held_to = self.frames.get(self.passed).map_or(self.held.len(), |inner| inner.held_from);
-            for held in &self.held[frame.held_from..held_to] {
+            let start = frame.start_ns.max(limits.from);
+            out.push(
+                start,
+                &if start == frame.start_ns { frame.event() } else { Event::Resume(frame.method) },
+            );
+            let held_to = self.frames.get(self.passed).map_or(self.held.len(), |inner| inner.data.held_from);
+            for held in &self.held[frame.data.held_from..held_to] {
                 out.push(
                     start,
                     &match held {
@@ -120,7 +122,7 @@ impl OpenCalls {
     pub fn close(&mut self, limits: &Limits, time: u64, out: &mut Batch) {
         self.pass_proven(limits, time, out);
         let open = std::mem::take(self);
-        for _ in open.frames[..open.passed].iter().filter(|frame| !frame.is_hidden) {
+        for _ in open.frames[..open.passed].iter().filter(|frame| !frame.data.is_hidden) {
             out.push(limits.to, &Event::Leave(Exit::Suspend));
         }
     }

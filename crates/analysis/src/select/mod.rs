@@ -6,12 +6,14 @@ mod unmatched;
 
 use std::io;
 
-use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, MethodId, ProcessId, Sink, StackId, ThreadId};
+use ringtrace_trace::{
+    Batch, Catalog, Event, ManagedEvent, MethodId, ProcessId, Sink, StackId, ThreadId, process_ends,
+};
 
 use self::calls::{Limits, OpenCalls};
 use self::scope::{FileStart, nanoseconds, process_matches, thread_matches};
 pub use self::scope::{Scope, Selection};
-use crate::overview::{process_ends, process_of};
+use crate::overview::process_of;
 use crate::{add, slot};
 
 /// Passes the selected part of a trace on to another sink.
@@ -190,7 +192,7 @@ impl<S: Sink> Selector<S> {
             match event {
                 Event::Enter(method) | Event::Resume(method) => {
                     let is_allowed = has_thread && self.choices.has_method(catalog, method);
-                    open.enter(limits, time, method, matches!(event, Event::Enter(_)), is_allowed);
+                    open.enter(limits, time, &event, is_allowed);
                     if is_prompt {
                         open.pass_proven(limits, time, &mut self.calls);
                     }

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 
-use ringtrace_trace::{Batch, Catalog, Event, MethodId, Sink, ThreadId};
-
-use crate::facts::{self, slot};
+use ringtrace_trace::{Batch, CallStacks, Catalog, EndedCall, MethodId, Move, OpenCall, Sink, ThreadId};
 
 const MAX_SLICES: usize = 20_000;
 pub(super) const MAX_DEPTH: usize = 200;
@@ -22,17 +20,10 @@ pub(super) struct Slice {
     pub method: MethodId,
 }
 
-#[derive(Default)]
-struct ThreadState {
-    /// The open calls, with their start times.
-    calls: Vec<(MethodId, u64)>,
-    latest_ns: u64,
-}
-
 /// A sink that keeps what [`write_html`](crate::write_html) draws on its timeline.
 #[derive(Default)]
 pub struct Timeline {
-    threads: Vec<ThreadState>,
+    stacks: CallStacks<()>,
     longest: Longest,
 }
 
@@ -46,9 +37,8 @@ pub(super) struct Longest {
 
 impl Longest {
     #[inline]
-    fn close(&mut self, thread: ThreadId, state: &mut ThreadState, end_ns: u64) {
-        let Some((method, start_ns)) = state.calls.pop() else { return };
-        let (duration_ns, depth) = (end_ns.saturating_sub(start_ns), state.calls.len());
+    fn offer(&mut self, thread: ThreadId, ended: EndedCall<()>) {
+        let EndedCall { call: OpenCall { method, start_ns, .. }, duration_ns, depth, .. } = ended;
         if duration_ns <= self.floor_ns {
             return;
         }
@@ -85,23 +75,19 @@ impl Sink for Timeline {
         if !catalog.process(process).is_timed {
             return Ok(());
         }
-        let state = slot(&mut self.threads, batch.thread().index());
-        state.latest_ns = batch.time_range().map_or(0, |(_, last)| last).max(state.latest_ns);
+        let stack = self.stacks.of(batch);
         for (time_ns, event) in batch {
-            match event {
-                Event::Enter(method) | Event::Resume(method) => state.calls.push((method, time_ns)),
-                Event::Leave(_) => self.longest.close(batch.thread(), state, time_ns),
-                _ => {}
+            if let Move::Ended(ended) = stack.follow(time_ns, &event) {
+                self.longest.offer(batch.thread(), ended);
             }
         }
         Ok(())
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
-        let ends = facts::thread_ends(catalog, self.threads.iter().map(|state| state.latest_ns));
-        for (index, state) in self.threads.iter_mut().enumerate() {
-            while !state.calls.is_empty() {
-                self.longest.close(ThreadId::from_index(index), state, ends[index]);
+        for (thread, stack, end_ns) in self.stacks.at_end(catalog) {
+            while let Some(ended) = stack.end(end_ns, None) {
+                self.longest.offer(thread, ended);
             }
         }
         Ok(())

@@ -4,9 +4,12 @@ mod table;
 
 use std::io::{self, Write};
 
-use ringtrace_trace::{Batch, Catalog, ClassId, Event, Exit, MethodId, Sink, StackId, ThreadId};
+use ringtrace_trace::{
+    Batch, CallStacks, Catalog, ClassId, EndedCall, Event, Exit, MethodId, Move, OpenCall, Sink, StackId,
+    ThreadId,
+};
 
-use crate::facts::{self, slot};
+use crate::facts;
 use crate::{Exporter, Labels};
 use table::Table;
 
@@ -41,66 +44,40 @@ struct Call {
     is_resumed: bool,
 }
 
-struct OpenCall {
-    method: MethodId,
-    start_ns: u64,
-    callees_ns: u64,
-    value: Option<i64>,
-    is_resumed: bool,
-}
-
-#[derive(Default)]
-struct ThreadState {
-    calls: Vec<OpenCall>,
-    latest_ns: u64,
-    /// When a call last began or ended. With a minimum duration, other events may run ahead of calls.
-    latest_call_ns: u64,
-}
-
-impl ThreadState {
-    fn close(&mut self, thread: ThreadId, time_ns: u64, exit: Option<Exit>) -> Option<Row> {
-        self.latest_call_ns = self.latest_call_ns.max(time_ns);
-        let OpenCall { method, start_ns, callees_ns, value, is_resumed } = self.calls.pop()?;
-        let duration_ns = self.latest_call_ns - start_ns;
-        let caller = self.calls.last_mut().map_or(MethodId::NONE, |caller| {
-            caller.callees_ns += duration_ns;
-            caller.method
-        });
-        let (depth, self_ns) = (self.calls.len() as u32, duration_ns - callees_ns);
-        let call = Call { caller, depth, duration_ns, self_ns, value, exit, is_resumed };
-        Some(Row { thread, time_ns: start_ns, method, what: What::Call(call) })
+impl Row {
+    fn of_call(thread: ThreadId, ended: EndedCall<Option<i64>>) -> Self {
+        let EndedCall { call, exit, duration_ns, self_ns, caller, depth } = ended;
+        let OpenCall { method, start_ns, is_resumed, data: value, .. } = call;
+        let call = Call { caller, depth: depth as u32, duration_ns, self_ns, value, exit, is_resumed };
+        Self { thread, time_ns: start_ns, method, what: What::Call(call) }
     }
 }
 
 pub(crate) struct Parquet<W: Write + Send> {
     table: Table<W>,
-    threads: Vec<ThreadState>,
+    /// Each call has its latest value.
+    stacks: CallStacks<Option<i64>>,
     dropped_events: u64,
 }
 
 impl<W: Write + Send> Parquet<W> {
     pub fn new(out: W, labels: Labels) -> io::Result<Self> {
-        Ok(Self { table: Table::new(out, labels)?, threads: Vec::new(), dropped_events: 0 })
+        Ok(Self { table: Table::new(out, labels)?, stacks: CallStacks::default(), dropped_events: 0 })
     }
 }
 
 impl<W: Write + Send> Sink for Parquet<W> {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         let thread = batch.thread();
-        let state = slot(&mut self.threads, thread.index());
+        let stack = self.stacks.of(batch);
         for (time_ns, event) in batch {
-            state.latest_ns = state.latest_ns.max(time_ns);
+            if let Move::Ended(ended) = stack.follow(time_ns, &event) {
+                self.table.push(catalog, Row::of_call(thread, ended))?;
+            }
             let row = match event {
-                Event::Enter(method) | Event::Resume(method) => {
-                    state.latest_call_ns = state.latest_call_ns.max(time_ns);
-                    let (start_ns, is_resumed) = (state.latest_call_ns, matches!(event, Event::Resume(_)));
-                    state.calls.push(OpenCall { method, start_ns, callees_ns: 0, value: None, is_resumed });
-                    None
-                }
-                Event::Leave(exit) => state.close(thread, time_ns, Some(exit)),
                 Event::Value { value } => {
-                    if let Some(call) = state.calls.last_mut() {
-                        call.value = Some(value);
+                    if let Some(call) = stack.last_mut() {
+                        call.data = Some(value);
                     }
                     None
                 }
@@ -132,10 +109,9 @@ impl<W: Write + Send> Sink for Parquet<W> {
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
-        let ends = facts::thread_ends(catalog, self.threads.iter().map(|state| state.latest_ns));
-        for (index, state) in self.threads.iter_mut().enumerate() {
-            while let Some(row) = state.close(ThreadId::from_index(index), ends[index], None) {
-                self.table.push(catalog, row)?;
+        for (thread, stack, end_ns) in self.stacks.at_end(catalog) {
+            while let Some(ended) = stack.end(end_ns, None) {
+                self.table.push(catalog, Row::of_call(thread, ended))?;
             }
         }
         self.table.finish(catalog, facts::problems(catalog, self.dropped_events))

@@ -232,7 +232,7 @@ fn allocation(row: &Row) -> Option<(u64, ClassId)> {
 
 fn ending(row: &Row) -> Option<&'static str> {
     match row.what {
-        What::Call(call) => Some(call.exit.map_or("open", facts::exit_name)),
+        What::Call(call) => Some(facts::exit_name(call.exit)),
         What::Future { cancelled, .. } => Some(if cancelled { "cancelled" } else { "return" }),
         _ => None,
     }

@@ -2,10 +2,10 @@
 
 use ringtrace_analysis::heap::{Heap, Usage};
 use ringtrace_analysis::{Report, Tree};
+use ringtrace_trace::slot;
 use rustc_hash::FxHashMap;
 
 use super::Weight;
-use crate::facts::slot;
 
 /// These formats spell out every stack, which takes the square of its depth.
 const MAX_DEPTH: usize = 2000;

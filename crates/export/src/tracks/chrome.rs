@@ -2,13 +2,13 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ringtrace_trace::{Catalog, ThreadId};
+use ringtrace_trace::{Catalog, ThreadId, slot};
 use serde_json::json;
 
 use super::numbering::Numbering;
 use super::{At, Detail, Details, Kind, Label, Number, Series, TrackFormat};
 use crate::BUFFER_BYTES;
-use crate::facts::{self, slot};
+use crate::facts;
 
 pub(crate) struct Chrome<W: Write> {
     out: BufWriter<W>,
@@ -98,7 +98,7 @@ impl<W: Write + Send> TrackFormat for Chrome<W> {
         self.close(&[])
     }
 
-    fn end(&mut self, at: At, details: &Details) -> io::Result<()> {
+    fn end(&mut self, at: At, _: Label, details: &Details) -> io::Result<()> {
         self.open(b'E', at)?;
         self.close(details)
     }

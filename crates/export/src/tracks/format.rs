@@ -77,6 +77,31 @@ pub(crate) struct At<'a> {
     pub time_ns: u64,
 }
 
+/// Where something happens.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    catalog: &'a Catalog,
+    pub process: ProcessId,
+    thread: ThreadId,
+    origin_ns: u64,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(catalog: &'a Catalog, process: ProcessId, thread: ThreadId) -> Self {
+        // Times count from the start of the first process. One whose clock reads earlier than that,
+        // as another machine's may, starts at 0 itself.
+        let origin_ns =
+            catalog.process(ProcessId::from_index(1)).start_ns.min(catalog.process(process).start_ns);
+        Self { catalog, process, thread, origin_ns }
+    }
+
+    /// Here, at a time on the clock of the events.
+    pub fn at(self, time_ns: u64) -> At<'a> {
+        let Self { catalog, process, thread, origin_ns } = self;
+        At { catalog, process, thread, time_ns: time_ns.saturating_sub(origin_ns) }
+    }
+}
+
 /// A thread's calls come properly nested and in order of time. Anything else may come early or late.
 pub(crate) trait TrackFormat: Send {
     /// The viewer, and about how many entries it can open.
@@ -84,11 +109,12 @@ pub(crate) trait TrackFormat: Send {
 
     fn begin(&mut self, at: At, kind: Kind, label: Label) -> io::Result<()>;
 
-    fn end(&mut self, at: At, details: &Details) -> io::Result<()>;
+    fn end(&mut self, at: At, label: Label, details: &Details) -> io::Result<()>;
 
     fn pause(&mut self, start: At, end: At, details: &Details) -> io::Result<()> {
-        self.begin(start, Kind::Gc, Label::Text("GC pause"))?;
-        self.end(end, details)
+        let label = Label::Text("GC pause");
+        self.begin(start, Kind::Gc, label)?;
+        self.end(end, label, details)
     }
 
     fn instant(&mut self, _: At, _: Kind, _: Label, _: &Details) -> io::Result<()> {

@@ -15,16 +15,17 @@ use std::io;
 use ringtrace_analysis::heap::sample_weight;
 use ringtrace_analysis::{process_of, text};
 use ringtrace_trace::{
-    ArgumentRole, Batch, Catalog, Event, Exit, GcPhase, ManagedEvent, MethodId, ProcessId, Sink, ThreadId,
+    ArgumentRole, Batch, CallStacks, Catalog, EndedCall, Event, Exit, GcPhase, ManagedEvent, Move, OpenCall,
+    ProcessId, Sink, ThreadId, slot,
 };
 
 pub(crate) use chrome::Chrome;
-use format::{At, Detail, Details, Kind, Label, Number, Series, TrackFormat};
+use format::{At, Detail, Details, Kind, Label, Number, Place, Series, TrackFormat};
 pub(crate) use perfetto::Perfetto;
 pub(crate) use speedscope::Speedscope;
 
 use crate::Exporter;
-use crate::facts::{self, NARROW_IT, slot};
+use crate::facts::{self, NARROW_IT};
 
 /// The least time between two points of a thread's count of allocated bytes.
 const ALLOCATION_STEP_NS: u64 = 1_000_000;
@@ -32,17 +33,36 @@ const ALLOCATION_STEP_NS: u64 = 1_000_000;
 /// A call keeps no more values than this, so that a loop which adds them cannot fill memory.
 const MAX_DETAILS: usize = 64;
 
+/// The values of one call, each with its name.
+type CallDetails = Vec<(String, Detail)>;
+
+fn attach(details: &mut CallDetails, name: &str, detail: Detail) {
+    if details.len() < MAX_DETAILS {
+        // Viewers keep one value for each name.
+        let is_taken = details.iter().any(|(taken, _)| taken == name);
+        details.push((if is_taken { format!("{name} {}", details.len() + 1) } else { name.into() }, detail));
+    }
+}
+
+/// The value that an event gives to the innermost call, with its name.
+fn detail_of(event: Event<'_>) -> Option<(&str, Detail)> {
+    match event {
+        Event::Value { value } => Some(("value", Detail::Integer(value))),
+        Event::Argument { role, name, value } => {
+            let name = match role {
+                ArgumentRole::This => "this",
+                ArgumentRole::Result => "result",
+                _ if name.is_empty() => "argument",
+                _ => name,
+            };
+            Some((name, Detail::Text(value.into())))
+        }
+        _ => None,
+    }
+}
+
 #[derive(Default)]
 struct ThreadState {
-    depth: usize,
-    /// Values of the open calls, innermost last.
-    details: Vec<(String, Detail)>,
-    /// For each of those, the depth of its call.
-    detail_depths: Vec<usize>,
-    /// The time of its latest event, on the clock of the events.
-    latest_ns: u64,
-    /// When a call last began or ended, since the start of the trace.
-    latest_call_ns: u64,
     pause_start_ns: Option<u64>,
     allocated_bytes: u64,
     /// The time and value of the latest point of `allocated_bytes`.
@@ -50,51 +70,6 @@ struct ThreadState {
 }
 
 impl ThreadState {
-    fn first_detail_of_innermost(&self) -> usize {
-        self.detail_depths.partition_point(|&depth| depth < self.depth)
-    }
-
-    fn attach(&mut self, name: &str, detail: Detail) {
-        let own = &self.details[self.first_detail_of_innermost()..];
-        if self.depth == 0 || own.len() >= MAX_DETAILS {
-            return;
-        }
-        // Viewers keep one value for each name.
-        let is_taken = own.iter().any(|(taken, _)| taken == name);
-        let name = if is_taken { format!("{name} {}", own.len() + 1) } else { name.into() };
-        self.details.push((name, detail));
-        self.detail_depths.push(self.depth);
-    }
-
-    /// Viewers refuse calls whose times go backwards, as a damaged trace's may.
-    fn in_order<'a>(&mut self, at: At<'a>) -> At<'a> {
-        self.latest_call_ns = self.latest_call_ns.max(at.time_ns);
-        At { time_ns: self.latest_call_ns, ..at }
-    }
-
-    fn open(
-        &mut self,
-        format: &mut impl TrackFormat,
-        at: At,
-        kind: Kind,
-        method: MethodId,
-    ) -> io::Result<()> {
-        self.depth += 1;
-        format.begin(self.in_order(at), kind, Label::Method(method))
-    }
-
-    fn close(&mut self, format: &mut impl TrackFormat, at: At) -> io::Result<()> {
-        if self.depth > 0 {
-            let at = self.in_order(at);
-            let first = self.first_detail_of_innermost();
-            format.end(at, &self.details[first..])?;
-            self.details.truncate(first);
-            self.detail_depths.truncate(first);
-            self.depth -= 1;
-        }
-        Ok(())
-    }
-
     fn plot_allocations(&mut self, format: &mut impl TrackFormat, at: At) -> io::Result<()> {
         self.allocation_point = (at.time_ns, self.allocated_bytes);
         format.point(at, Series::AllocatedBy(at.thread), Number::Whole(signed(self.allocated_bytes)))
@@ -104,6 +79,7 @@ impl ThreadState {
 /// Feeds a trace to a [`TrackFormat`].
 pub(crate) struct Tracks<F> {
     format: F,
+    stacks: CallStacks<CallDetails>,
     threads: Vec<ThreadState>,
     entries: u64,
     slices: u64,
@@ -115,6 +91,7 @@ impl<F: TrackFormat> Tracks<F> {
     pub fn new(format: F) -> Self {
         Self {
             format,
+            stacks: CallStacks::default(),
             threads: Vec::new(),
             entries: 0,
             slices: 0,
@@ -123,20 +100,19 @@ impl<F: TrackFormat> Tracks<F> {
         }
     }
 
+    #[inline]
+    fn end_call(&mut self, place: Place, ended: EndedCall<CallDetails>) -> io::Result<()> {
+        let EndedCall { call: OpenCall { method, start_ns, data: mut details, .. }, exit, .. } = ended;
+        if exit != Some(Exit::Return) {
+            attach(&mut details, "ending", Detail::Text(facts::exit_name(exit).into()));
+        }
+        self.format.end(place.at(start_ns + ended.duration_ns), Label::Method(method), &details)
+    }
+
     fn other_event(&mut self, at: At, event: Event) -> io::Result<()> {
-        let state = &mut self.threads[at.thread.index()];
+        let state = slot(&mut self.threads, at.thread.index());
         let integer = |name: &str, value: u64| (name.to_owned(), Detail::Integer(signed(value)));
         match event {
-            Event::Value { value } => state.attach("value", Detail::Integer(value)),
-            Event::Argument { role, name, value } => {
-                let name = match role {
-                    ArgumentRole::This => "this",
-                    ArgumentRole::Result => "result",
-                    _ if name.is_empty() => "argument",
-                    _ => name,
-                };
-                state.attach(name, Detail::Text(value.into()));
-            }
             Event::Alloc { size, .. } => {
                 let interval = at.catalog.process(at.process).alloc_sample_bytes;
                 let bytes = size as f64 * sample_weight(size, interval);
@@ -205,53 +181,41 @@ impl<F: TrackFormat> Tracks<F> {
 impl<F: TrackFormat> Sink for Tracks<F> {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
         let thread = batch.thread();
-        let process = catalog.thread(thread).process;
-        let origin = origin_ns(catalog, process);
-        let state = slot(&mut self.threads, thread.index());
-        state.latest_ns = batch.time_range().map_or(0, |(_, last)| last).max(state.latest_ns);
+        let place = Place::new(catalog, catalog.thread(thread).process, thread);
         let slices_before = self.slices;
+        let mut stack = std::mem::take(self.stacks.of(batch));
         for (time, event) in batch {
-            let state = &mut self.threads[thread.index()];
-            let at = At { catalog, process, thread, time_ns: time.saturating_sub(origin) };
-            match event {
-                Event::Enter(method) => state.open(&mut self.format, at, Kind::Call, method)?,
-                Event::Resume(method) => state.open(&mut self.format, at, Kind::Resumed, method)?,
-                Event::Leave(exit) => {
-                    if exit != Exit::Return {
-                        state.attach("ending", Detail::Text(facts::exit_name(exit).into()));
-                    }
-                    state.close(&mut self.format, at)?;
+            match stack.follow(time, &event) {
+                Move::Began(call) => {
+                    self.slices += 1;
+                    let kind = if call.is_resumed { Kind::Resumed } else { Kind::Call };
+                    self.format.begin(place.at(call.start_ns), kind, Label::Method(call.method))?;
                 }
-                _ => {
-                    let process = process_of(catalog, thread, &event);
-                    let time_ns = time.saturating_sub(origin_ns(catalog, process));
-                    self.other_event(At { process, time_ns, ..at }, event)?;
+                Move::Ended(ended) => self.end_call(place, ended)?,
+                Move::Stayed => {
+                    if let Some((call, (name, detail))) = stack.last_mut().zip(detail_of(event)) {
+                        attach(&mut call.data, name, detail);
+                    }
+                    let place = Place::new(catalog, process_of(catalog, thread, &event), thread);
+                    self.other_event(place.at(time), event)?;
                 }
             }
-            self.slices += u64::from(matches!(event, Event::Enter(_) | Event::Resume(_)));
         }
-        let process = catalog.process(process);
+        *self.stacks.of(batch) = stack;
+        let process = catalog.process(place.process);
         self.has_untimed_calls |= self.slices > slices_before && process.has_calls && !process.is_timed;
         Ok(())
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
-        let ends = facts::thread_ends(catalog, self.threads.iter().map(|state| state.latest_ns));
-        for (index, state) in self.threads.iter_mut().enumerate() {
-            let thread = ThreadId::from_index(index);
-            let process = catalog.thread(thread).process;
-            let at = At {
-                catalog,
-                process,
-                thread,
-                time_ns: ends[index].saturating_sub(origin_ns(catalog, process)),
-            };
+        for (thread, stack, end_ns) in std::mem::take(&mut self.stacks).at_end(catalog) {
+            let place = Place::new(catalog, catalog.thread(thread).process, thread);
+            let state = slot(&mut self.threads, thread.index());
             if state.allocation_point.1 != state.allocated_bytes {
-                state.plot_allocations(&mut self.format, at)?;
+                state.plot_allocations(&mut self.format, place.at(end_ns))?;
             }
-            while state.depth > 0 {
-                state.attach("ending", Detail::Text("open".into()));
-                state.close(&mut self.format, at)?;
+            while let Some(ended) = stack.end(end_ns, None) {
+                self.end_call(place, ended)?;
             }
         }
         let problems = facts::problems(catalog, self.dropped_events);
@@ -288,12 +252,6 @@ impl<F: TrackFormat> Exporter for Tracks<F> {
         }
         warnings
     }
-}
-
-/// The zero of a process's times: the start of the first process. One whose clock reads earlier
-/// than that, as another machine's may, starts at 0 itself.
-fn origin_ns(catalog: &Catalog, process: ProcessId) -> u64 {
-    catalog.process(ProcessId::from_index(1)).start_ns.min(catalog.process(process).start_ns)
 }
 
 fn signed(value: u64) -> i64 {

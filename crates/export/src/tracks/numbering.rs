@@ -1,9 +1,7 @@
 //! Process and thread numbers that viewers can tell apart.
 
-use ringtrace_trace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ProcessId, ThreadId, slot};
 use rustc_hash::FxHashSet;
-
-use crate::facts::slot;
 
 /// Above every number that Linux gives out.
 const FIRST_SPARE: i32 = 10_000_000;

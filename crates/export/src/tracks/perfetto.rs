@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use ringtrace_trace::{Catalog, ProcessId, ThreadId};
+use ringtrace_trace::{Catalog, ProcessId, ThreadId, slot};
 use rustc_hash::FxHashMap;
 
 use super::numbering::Numbering;
@@ -12,7 +12,7 @@ use super::perfetto_messages::{
 };
 use super::{At, Detail, Details, Kind, Label, Number, Series, TrackFormat};
 use crate::BUFFER_BYTES;
-use crate::facts::{self, slot};
+use crate::facts;
 
 pub(crate) struct Perfetto<W> {
     out: W,
@@ -144,7 +144,7 @@ impl<W: Write + Send> TrackFormat for Perfetto<W> {
         self.put_named(at, kind, label, TrackEvent { kind: messages::SLICE_BEGIN, ..TrackEvent::default() })
     }
 
-    fn end(&mut self, at: At, details: &Details) -> io::Result<()> {
+    fn end(&mut self, at: At, _: Label, details: &Details) -> io::Result<()> {
         let track = self.thread_track(at.catalog, at.thread);
         let annotations = annotations(details);
         let event = TrackEvent { kind: messages::SLICE_END, track, annotations, ..TrackEvent::default() };

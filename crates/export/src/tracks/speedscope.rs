@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ringtrace_trace::{Catalog, MethodId, ThreadId};
+use ringtrace_trace::{Catalog, MethodId, ThreadId, slot};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
@@ -10,7 +10,7 @@ use serde_json::json;
 use super::spool::Spool;
 use super::{At, Details, Kind, Label, TrackFormat};
 use crate::BUFFER_BYTES;
-use crate::facts::{self, slot};
+use crate::facts;
 
 /// speedscope knows its own files by this address. Nothing fetches it.
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
@@ -24,18 +24,12 @@ struct Frame {
     line: Option<u32>,
 }
 
-#[derive(Default)]
-struct Profile {
-    open_frames: Vec<u32>,
-    /// The times of its first and latest event.
-    range: Option<(u64, u64)>,
-}
-
 pub(crate) struct Speedscope<W: Write> {
     out: BufWriter<W>,
     /// The format wants each thread's events together, and they arrive mixed.
     spool: Spool,
-    profiles: Vec<Profile>,
+    /// For each thread, the times of its first and latest event.
+    ranges: Vec<Option<(u64, u64)>>,
     frames: Vec<Frame>,
     frame_numbers: FxHashMap<Frame, u32>,
     method_frames: Vec<Option<u32>>,
@@ -46,7 +40,7 @@ impl<W: Write> Speedscope<W> {
         Ok(Self {
             out: BufWriter::with_capacity(BUFFER_BYTES, out),
             spool: Spool::new()?,
-            profiles: Vec::new(),
+            ranges: Vec::new(),
             frames: Vec::new(),
             frame_numbers: FxHashMap::default(),
             method_frames: Vec::new(),
@@ -71,8 +65,12 @@ impl<W: Write> Speedscope<W> {
         *self.method_frames[id.index()].insert(frame)
     }
 
-    fn put(&mut self, at: At, opening: &[u8], frame: u32) -> io::Result<()> {
-        let range = &mut self.profiles[at.thread.index()].range;
+    fn put(&mut self, at: At, opening: &[u8], label: Label) -> io::Result<()> {
+        let frame = match label {
+            Label::Method(method) => self.method_frame(at.catalog, method),
+            Label::Text(text) => self.frame(Frame { name: text.into(), file: String::new(), line: None }),
+        };
+        let range = slot(&mut self.ranges, at.thread.index());
         let out = self.spool.stream(at.thread.index())?;
         if range.is_some() {
             out.extend_from_slice(b",\n");
@@ -91,19 +89,11 @@ impl<W: Write + Send> TrackFormat for Speedscope<W> {
     const LIMIT: (&str, u64) = ("speedscope", 3_000_000);
 
     fn begin(&mut self, at: At, _: Kind, label: Label) -> io::Result<()> {
-        let frame = match label {
-            Label::Method(method) => self.method_frame(at.catalog, method),
-            Label::Text(text) => self.frame(Frame { name: text.into(), file: String::new(), line: None }),
-        };
-        slot(&mut self.profiles, at.thread.index()).open_frames.push(frame);
-        self.put(at, br#"{"type":"O","frame":"#, frame)
+        self.put(at, br#"{"type":"O","frame":"#, label)
     }
 
-    fn end(&mut self, at: At, _: &Details) -> io::Result<()> {
-        match slot(&mut self.profiles, at.thread.index()).open_frames.pop() {
-            Some(frame) => self.put(at, br#"{"type":"C","frame":"#, frame),
-            None => Ok(()),
-        }
+    fn end(&mut self, at: At, label: Label, _: &Details) -> io::Result<()> {
+        self.put(at, br#"{"type":"C","frame":"#, label)
     }
 
     /// The format needs all in order of time, which a pause may not come in.
@@ -123,8 +113,8 @@ impl<W: Write + Send> TrackFormat for Speedscope<W> {
         serde_json::to_writer(&mut self.out, &self.frames)?;
         self.out.write_all(br#"},"profiles":["#)?;
         let mut separator = "";
-        for (index, profile) in self.profiles.iter().enumerate() {
-            let Some((start, end)) = profile.range else { continue };
+        for (index, range) in self.ranges.iter().enumerate() {
+            let Some((start, end)) = *range else { continue };
             let id = ThreadId::from_index(index);
             let thread = catalog.thread(id);
             let (program, name) =

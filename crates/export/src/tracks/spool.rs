@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use crate::BUFFER_BYTES;
-use crate::facts::slot;
+use ringtrace_trace::slot;
 
 /// A piece starts with its length and the offset of its stream's next piece, so memory follows the
 /// number of streams and not the number of pieces.
