@@ -9,6 +9,8 @@ mod analysis;
 mod annotations;
 mod calls;
 mod durations;
+#[cfg(feature = "flame")]
+pub mod flame;
 pub mod heap;
 mod json;
 mod managed;

@@ -1,10 +1,8 @@
 //! Statistical samples, by method and by call chain.
 
-use ringtrace_trace::{Catalog, MethodId, StackId};
-use rustc_hash::FxHashMap;
+use ringtrace_trace::{Catalog, PathTree, StackId};
 
 use crate::names::{Names, name_and_image, sort_and_renumber};
-use crate::tree::sum_upwards;
 use crate::{Node, SampledMethod, Samples, Tree, slot};
 
 /// The most functions that are taken to be inlined into one another at one place.
@@ -23,8 +21,6 @@ impl SampleCounts {
     pub fn summarize(&self, catalog: &Catalog, period_ns: u64) -> Samples {
         let mut names = Names::default();
         let mut nodes = self.merge_stacks(catalog, &mut names);
-        let totals = sum_upwards(&nodes, |node| node.own);
-        nodes.iter_mut().zip(totals).for_each(|(node, total)| (node.total, node.calls) = (total, total));
 
         let describe = |number| {
             let (name, image) = name_and_image(catalog, names.id(number));
@@ -38,7 +34,7 @@ impl SampleCounts {
         Samples { count: nodes[0].total, period_ns, methods, tree: Tree::new(nodes) }
     }
 
-    /// A node for each distinct chain of names, with only `own` counted.
+    /// A node for each distinct chain of names.
     fn merge_stacks(&self, catalog: &Catalog, names: &mut Names) -> Vec<Node> {
         // A stack's parent has a lower id, so one pass down finds the callers of sampled stacks,
         // and one pass up builds them before they are needed.
@@ -49,26 +45,27 @@ impl SampleCounts {
                 is_needed[parent] = true;
             }
         }
-        let mut nodes = vec![Node::default()];
-        let mut children = FxHashMap::<(u32, u32), u32>::default();
+        let (mut tree, mut own) = (PathTree::default(), Vec::new());
         let mut node_of = vec![0; is_needed.len()];
         for index in (0..is_needed.len()).filter(|&index| is_needed[index]) {
             let stack = catalog.stack(StackId::from_index(index));
-            let outer =
-                |&id: &MethodId| Some(catalog.method(id).inlined_into).filter(|&id| id != MethodId::NONE);
-            let frames: Vec<_> = std::iter::successors(Some(stack.method), outer).take(MAX_INLINED).collect();
-            let callers =
-                if stack.parent == StackId::NONE { None } else { node_of.get(stack.parent.index()) };
-            node_of[index] = frames.into_iter().rev().fold(callers.copied().unwrap_or(0), |parent, id| {
-                let method = names.number(catalog, id);
-                *children.entry((parent, method)).or_insert_with(|| {
-                    nodes.push(Node { parent, method, ..Node::default() });
-                    nodes.len() as u32 - 1
-                })
-            });
-            nodes[node_of[index] as usize].own += self.by_stack[index];
+            let frames: Vec<_> = catalog.inlined(stack.method).take(MAX_INLINED).collect();
+            let callers = node_of.get(stack.parent.index()).filter(|_| stack.parent != StackId::NONE);
+            let add = |parent, id| tree.child(parent, names.number(catalog, id));
+            node_of[index] = frames.into_iter().rev().fold(callers.copied().unwrap_or(0), add);
+            *slot(&mut own, node_of[index] as usize) += self.by_stack[index];
         }
-        nodes
+        own.resize(tree.nodes().len(), 0);
+        let counted = tree.nodes().iter().zip(tree.totals(own.clone())).zip(own);
+        counted
+            .map(|((node, total), own)| Node {
+                parent: node.parent,
+                method: node.key,
+                calls: total,
+                total,
+                own,
+            })
+            .collect()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
+
 use crate::add;
 
 /// One call path. The unit of `total` and `own` is the tree's: nanoseconds or samples.
@@ -15,7 +17,7 @@ pub struct Node {
     pub calls: u64,
     /// With its children.
     pub total: u64,
-    /// Without them.
+    /// Without them, and without GC pauses.
     pub own: u64,
 }
 
@@ -26,6 +28,8 @@ pub struct Tree {
     /// Where each node's children start in `children`, and where the last one's end.
     starts: Vec<u32>,
     children: Vec<u32>,
+    /// By node; few have any.
+    pub(crate) paused_ns: FxHashMap<u32, u64>,
 }
 
 impl Default for Tree {
@@ -58,12 +62,17 @@ impl Tree {
                 (Reverse((node.total, node.calls)), child)
             });
         }
-        Self { nodes, starts, children }
+        Self { nodes, starts, children, paused_ns: FxHashMap::default() }
     }
 
     /// All nodes. A parent comes before its children.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// How long GC pauses stopped a node's own code. That is part of its `total` and not of its `own`.
+    pub fn paused_ns(&self, node: u32) -> u64 {
+        self.paused_ns.get(&node).copied().unwrap_or(0)
     }
 
     /// Whether there is only the root.

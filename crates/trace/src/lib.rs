@@ -8,6 +8,7 @@ mod error;
 pub mod format;
 pub mod model;
 pub mod options;
+mod path_tree;
 mod summary;
 
 pub use call_stack::{CallStack, CallStacks, EndedCall, Move, OpenCall, process_ends};
@@ -18,6 +19,7 @@ pub use model::{
     Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind,
     Note, Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
 };
+pub use path_tree::{PathNode, PathTree};
 pub use summary::Summary;
 
 /// The entry at `index` of a table that is indexed by id. Blank entries are added to reach it.

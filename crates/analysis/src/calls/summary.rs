@@ -130,12 +130,15 @@ impl Calls {
                 add(&mut above.total, total);
             }
         }
-        for (node, stopped) in self.stopped_ns {
-            if let Some(node) = nodes.get_mut(node as usize) {
-                node.own = node.own.saturating_sub(stopped);
-            }
-        }
-        Tree::new(nodes)
+        self.stopped_ns.retain(|&node, stopped| {
+            let Some(node) = nodes.get_mut(node as usize) else { return false };
+            *stopped = node.own.min(*stopped);
+            node.own -= *stopped;
+            true
+        });
+        let mut tree = Tree::new(nodes);
+        tree.paused_ns = self.stopped_ns;
+        tree
     }
 
     fn outliers(&self, durations: &[Durations]) -> Vec<&Kept> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ringtrace_trace::{Catalog, MethodId, StackId};
+use ringtrace_trace::{Catalog, MethodId, PathTree, StackId};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
@@ -22,16 +22,12 @@ pub struct Frame {
     pub method: MethodId,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Node {
-    parent: u32,
-    frame: u32,
-}
-
-/// Stacks that share their callers. Node 0 is the empty stack.
+/// Stacks that share their callers.
+#[derive(Default)]
 pub(super) struct Tree {
     frames: Vec<Frame>,
-    nodes: Vec<Node>,
+    /// Its keys are places in `frames`.
+    paths: PathTree<u32>,
 }
 
 /// The stack of a [`Site`](super::Site). It is serialized as a list of names.
@@ -44,9 +40,7 @@ pub struct SiteStack {
 impl SiteStack {
     /// The frames, innermost first.
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
-        let node = |index: u32| (index != 0).then(|| self.tree.nodes[index as usize]);
-        std::iter::successors(node(self.node), move |inner| node(inner.parent))
-            .map(|node| &self.tree.frames[node.frame as usize])
+        self.tree.paths.path(self.node).map(|&frame| &self.tree.frames[frame as usize])
     }
 }
 
@@ -76,7 +70,6 @@ pub(super) struct TreeBuilder<'a> {
     catalog: &'a Catalog,
     tree: Tree,
     frames: FxHashMap<(&'a str, &'a str), (u32, bool)>,
-    children: FxHashMap<(u32, u32), u32>,
     placed: FxHashMap<StackId, Placed>,
 }
 
@@ -84,9 +77,8 @@ impl<'a> TreeBuilder<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
         Self {
             catalog,
-            tree: Tree { frames: Vec::new(), nodes: vec![Node::default()] },
+            tree: Tree::default(),
             frames: FxHashMap::default(),
-            children: FxHashMap::default(),
             placed: FxHashMap::from_iter([(StackId::NONE, Placed::default())]),
         }
     }
@@ -102,10 +94,7 @@ impl<'a> TreeBuilder<'a> {
         };
         let mut inlined = Vec::new();
         while let Some(stack) = unplaced.pop() {
-            let outer = |&method: &MethodId| {
-                Some(self.catalog.method(method).inlined_into).filter(|&outer| outer != MethodId::NONE)
-            };
-            inlined.extend(std::iter::successors(Some(self.catalog.stack(stack).method), outer));
+            inlined.extend(self.catalog.inlined(self.catalog.stack(stack).method));
             while let Some(method) = inlined.pop() {
                 placed = self.push(placed, method);
             }
@@ -115,7 +104,7 @@ impl<'a> TreeBuilder<'a> {
     }
 
     fn push(&mut self, callers: Placed, id: MethodId) -> Placed {
-        let Tree { frames, nodes } = &mut self.tree;
+        let Tree { frames, paths } = &mut self.tree;
         let method = self.catalog.method(id);
         let (name, image) = (&method.name, &self.catalog.image(method.image).name);
         let (frame, is_allocator) = *self.frames.entry((name, image)).or_insert_with(|| {
@@ -123,19 +112,18 @@ impl<'a> TreeBuilder<'a> {
             frames.push(Frame { name: name.clone(), image: image.clone(), file, line, method: id });
             (frames.len() as u32 - 1, is_allocator(name))
         });
-        let whole = *self.children.entry((callers.whole, frame)).or_insert_with(|| {
-            nodes.push(Node { parent: callers.whole, frame });
-            nodes.len() as u32 - 1
-        });
+        let whole = paths.child(callers.whole, frame);
         if is_allocator { Placed { whole, ..callers } } else { Placed { whole, site: whole, caller: id } }
     }
 
-    pub fn finish(self) -> Arc<Tree> {
+    pub fn finish(mut self) -> Arc<Tree> {
+        self.tree.paths.stop_growing();
         Arc::new(self.tree)
     }
 }
 
-/// Whether a function is part of the way to an allocator, in C++, Rust or Mono.
+/// Whether a function is part of the way to an allocator, in C++, Rust or Mono. Released traces hold
+/// these paths, so one of ours must stay here even after its module has moved.
 fn is_allocator(name: &str) -> bool {
     const PREFIXES: [&str; 8] = [
         "operator new",

@@ -88,9 +88,7 @@ impl Choices {
         }
         while self.stacks.len() <= id.index() {
             let stack = catalog.stack(StackId::from_index(self.stacks.len()));
-            let outer = |&id: &MethodId| Some(catalog.method(id).inlined_into);
-            let mut frames =
-                std::iter::successors(Some(stack.method), outer).take_while(|&id| id != MethodId::NONE);
+            let mut frames = catalog.inlined(stack.method).filter(|&id| id != MethodId::NONE);
             let has_frame = self.stacks.get(stack.parent.index()) == Some(&true)
                 || frames.any(|id| self.has_method(catalog, id));
             self.stacks.push(has_frame);

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use inferno::flamegraph;
+use ringtrace_analysis::flame::{self, Bar, Colors, FlameGraph};
 use ringtrace_analysis::text::safe;
+use ringtrace_trace::{PathTree, slot};
 
 use crate::comparison::{Comparison, Kind, Status};
 use crate::config::Config;
@@ -20,35 +21,31 @@ const MAX_DEPTH: usize = 128;
 const FINEST_PART: u64 = 2000;
 const MAX_NAME_CHARS: usize = 200;
 
-struct Frame {
-    parent: usize,
-    depth: usize,
-    children: BTreeMap<Text, usize>,
-    own: [u64; 2],
+/// Both sides' stacks in one tree.
+#[derive(Default)]
+struct Stacks {
+    paths: PathTree<Text>,
+    depths: Vec<usize>,
+    /// For each side, what each node weighs without its children.
+    own: [Vec<u64>; 2],
 }
 
-/// Both sides' stacks in one tree. Frame 0 is the root.
-struct Stacks(Vec<Frame>);
-
 impl Stacks {
-    fn new() -> Self {
-        Self(vec![Frame { parent: 0, depth: 0, children: BTreeMap::new(), own: [0; 2] }])
-    }
-
-    fn child(&mut self, parent: usize, name: &Text) -> usize {
-        let (next, depth) = (self.0.len(), self.0[parent].depth + 1);
+    fn child(&mut self, parent: u32, name: &Text) -> u32 {
+        let depth = *slot(&mut self.depths, parent as usize) + 1;
         if depth > MAX_DEPTH {
             return parent;
         }
-        let child = *self.0[parent].children.entry(name.clone()).or_insert(next);
-        if child == next {
-            self.0.push(Frame { parent, depth, children: BTreeMap::new(), own: [0; 2] });
-        }
+        let child = self.paths.child(parent, name.clone());
+        *slot(&mut self.depths, child as usize) = depth;
         child
     }
 
-    fn add(&mut self, frame: usize, values: [u64; 2]) {
-        self.0[frame].own = sum(self.0[frame].own, values);
+    fn add(&mut self, node: u32, values: [u64; 2]) {
+        for (own, value) in self.own.iter_mut().zip(values) {
+            own.resize(self.paths.nodes().len(), 0);
+            own[node as usize] = own[node as usize].saturating_add(value);
+        }
     }
 
     fn add_path<'a>(&mut self, outermost_first: impl Iterator<Item = &'a Text>, values: [u64; 2]) {
@@ -68,38 +65,24 @@ impl Stacks {
     }
 
     /// Lines of `a;b BASE NEW`, each parent before its children.
-    fn folded(mut self) -> Vec<String> {
-        let mut totals: Vec<_> = self.0.iter().map(|frame| frame.own).collect();
-        for (index, frame) in self.0.iter().enumerate().skip(1).rev() {
-            totals[frame.parent] = sum(totals[frame.parent], totals[index]);
-        }
-        // Inferno adds the values up as signed numbers.
-        let divisor = 1 + (totals[0][0].max(totals[0][1]) >> 52);
-        let (mut lines, mut pending) = (Vec::new(), vec![(0, String::new())]);
-        while let Some((index, path)) = pending.pop() {
-            let mut own = self.0[index].own;
-            for (name, child) in std::mem::take(&mut self.0[index].children) {
-                let total @ [_, new] = totals[child];
-                // What vanished has no width, so it shows as a shrinking of its caller.
-                if new == 0 || new < totals[0][1] / FINEST_PART {
-                    own = sum(own, total);
-                } else {
-                    pending.push((
-                        child,
-                        format!("{path}{}{}", if index == 0 { "" } else { ";" }, label(&name)),
-                    ));
-                }
-            }
-            if index > 0 {
-                lines.push(format!("{path} {} {}", own[0] / divisor, own[1] / divisor));
-            }
-        }
-        lines
+    fn folded(mut self) -> String {
+        self.add(0, [0; 2]);
+        let [base, new] = self.own.map(|own| self.paths.totals(own));
+        // What vanished has no width, so it shows as a shrinking of its caller.
+        let is_drawn = |&node: &u32| new[node as usize] >= (new[0] / FINEST_PART).max(1);
+        let name = |node: u32| &self.paths.nodes()[node as usize].key;
+        let drawn = self.paths.walk((1..new.len() as u32).filter(is_drawn).collect(), name);
+        let labels: Vec<_> = drawn.iter().map(|&(node, _)| label(name(node))).collect();
+        // inferno adds the values up as signed numbers.
+        let divisor = 1 + (base[0].max(new[0]) >> 52);
+        let bars = drawn.iter().zip(&labels).map(|(&(node, depth), label)| Bar {
+            depth,
+            label,
+            totals: [&base, &new].map(|side| side[node as usize] / divisor),
+        });
+        let lines = flame::folded(&bars.collect::<Vec<_>>(), usize::MAX);
+        lines.filter(|lines| !lines.is_empty()).unwrap_or_else(|| "[nothing recorded] 1 1".into())
     }
-}
-
-fn sum(a: [u64; 2], b: [u64; 2]) -> [u64; 2] {
-    [a[0].saturating_add(b[0]), a[1].saturating_add(b[1])]
 }
 
 /// A name without what folded lines or XML give a meaning to.
@@ -133,7 +116,7 @@ fn proven_times(comparison: &Comparison, new: &Profile) -> Stacks {
     });
     let factors: BTreeMap<_, _> =
         proven.map(|f| ((&f.name, &f.image), f.base as f64 / f.new.max(1) as f64)).collect();
-    let mut stacks = Stacks::new();
+    let mut stacks = Stacks::default();
     stacks.add_tree(new, &Renames::default(), |node| {
         let Name { name, image } = &new.methods[node.method as usize];
         [
@@ -149,7 +132,7 @@ fn from_rows(rows: &Rows, metric: Metric) -> Stacks {
     let busiest = |name| rows.callers(name).filter(|c| c.name != name.name).max_by_key(|c| c.base.max(c.new));
     let parents: BTreeMap<_, _> =
         rows.functions.keys().filter_map(|name| Some((&name.name, busiest(name)?.name))).collect();
-    let mut stacks = Stacks::new();
+    let mut stacks = Stacks::default();
     for (subject, pair) in &rows.all {
         let values = pair.map(|values| values[metric]);
         match subject {
@@ -188,24 +171,20 @@ pub fn write_flame_graph(
         proven_times(comparison, new)
     } else if has_trees && matches!(metric, Metric::Calls | Metric::SelfNs) {
         let value = |node: &Node| if metric == Metric::Calls { node.calls } else { node.self_ns };
-        let mut stacks = Stacks::new();
+        let mut stacks = Stacks::default();
         stacks.add_tree(base, &renames, |node| [value(node), 0]);
         stacks.add_tree(new, &Renames::default(), |node| [0, value(node)]);
         stacks
     } else {
         from_rows(&Rows::new(&base.summary, &new.summary, &renames, &Config::default()), metric)
     };
-    let mut lines = stacks.folded();
-    if lines.is_empty() {
-        lines.push("[nothing recorded] 1 1".into());
-    }
-    let mut options = flamegraph::Options::default();
-    options.title = format!("Change in {}", metric.label());
-    options.subtitle = Some("Widths are the new side's. Red grew, blue shrank.".into());
-    options.count_name = if metric.is_time() { "ns" } else { metric.label() }.into();
-    // This keeps the order of the lines. Sorted as text, `f2` would part `f` from its children.
-    options.flame_chart = true;
-    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
+    let graph = FlameGraph {
+        title: format!("Change in {}", metric.label()),
+        subtitle: Some("Widths are the new side's. Red grew, blue shrank.".into()),
+        unit: if metric.is_time() { "ns" } else { metric.label() },
+        colors: Colors::Change,
+    };
+    graph.write(out, &stacks.folded())
 }
 
 #[cfg(test)]
@@ -214,11 +193,12 @@ mod tests {
 
     #[test]
     fn a_deep_tree_is_cut_and_keeps_its_sum() {
-        let mut stacks = Stacks::new();
+        let mut stacks = Stacks::default();
         let name = Text::from("[u8; 4]\n");
         stacks.add_path(std::iter::repeat_n(&name, 1_000_000), [5, 7]);
         stacks.add_path([&name, &"gone".into()].into_iter(), [3, 0]);
-        let lines = stacks.folded();
+        let folded = stacks.folded();
+        let lines: Vec<_> = folded.lines().collect();
         assert_eq!(lines.len(), MAX_DEPTH);
         assert_eq!(lines[0], "[u8\u{ff1b} 4]\\n 3 0");
         assert!(lines[MAX_DEPTH - 1].ends_with(" 5 7"));

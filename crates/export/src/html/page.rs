@@ -43,7 +43,7 @@ struct Flame {
     title: &'static str,
     unit: &'static str,
     total: u64,
-    frames: Vec<(u32, usize, u64, u64)>,
+    frames: Vec<(usize, usize, u64, u64)>,
 }
 
 #[derive(Serialize)]

@@ -1,10 +1,8 @@
 //! Folded stacks, and the SVG flame graph that inferno draws from them.
 
-use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
 
-use inferno::flamegraph::color::{BasicPalette, Palette};
-use inferno::flamegraph::{self, TextTruncateDirection};
+use ringtrace_analysis::flame::{self, Bar, Colors, FlameGraph};
 use ringtrace_analysis::{Report, text};
 use ringtrace_trace::Catalog;
 
@@ -28,9 +26,13 @@ pub fn write_folded(out: impl Write, report: &Report, weight: Option<Weight>) ->
     let (mut path, mut line, mut size) = (Vec::new(), String::new(), 0);
     for (node, amount) in stacks.own(weight).into_iter().enumerate().filter(|&(_, amount)| amount > 0) {
         path.clear();
-        path.extend(stacks.path(node));
+        path.extend(stacks.paths.path(node as u32).copied());
         line.clear();
-        push_line(&mut line, path.iter().rev().map(|&frame| names[frame as usize].as_str()), amount);
+        flame::push_line(
+            &mut line,
+            path.iter().rev().map(|&frame| names[frame as usize].as_str()),
+            &[amount],
+        );
         out.write_all(line.as_bytes())?;
         size += line.len() as u64;
     }
@@ -60,22 +62,14 @@ pub fn write_flamegraph(
         }
     };
 
-    let mut options = flamegraph::Options::default();
-    options.title = format!("{}: {}", plain(facts::title(catalog)), weight.title().to_lowercase());
-    options.subtitle = report.problems.first().map(|problem| format!("Incomplete trace: {}", plain(problem)));
-    options.count_name = weight.unit().into();
-    options.deterministic = true;
-    options.text_truncate_direction = TextTruncateDirection::Right;
-    // The lines are few enough already.
-    options.min_width = 0.0;
-    if matches!(weight, Weight::Bytes | Weight::Allocations | Weight::LiveBytes) {
-        options.colors = Palette::Basic(BasicPalette::Mem);
-    }
-    // inferno hides the kind of a failed write, by which a closed pipe is known.
-    let (mut out, mut svg) = (out, Vec::new());
-    flamegraph::from_lines(&mut options, lines.lines(), &mut svg)?;
-    out.write_all(&svg)?;
-    out.flush()?;
+    let is_memory = matches!(weight, Weight::Bytes | Weight::Allocations | Weight::LiveBytes);
+    let graph = FlameGraph {
+        title: format!("{}: {}", plain(facts::title(catalog)), weight.title().to_lowercase()),
+        subtitle: report.problems.first().map(|problem| format!("Incomplete trace: {}", plain(problem))),
+        unit: weight.unit(),
+        colors: if is_memory { Colors::Memory } else { Colors::Work },
+    };
+    graph.write(out, &lines)?;
 
     let left_out = pruned.left_out.map(|(count, widest)| {
         let (count, widest) = (text::count(count as u64), weight.spell(widest));
@@ -86,39 +80,15 @@ pub fn write_flamegraph(
 
 /// `None` if they would take too much memory.
 fn lines_to_draw(pruned: &Pruned, names: &[String]) -> Option<String> {
-    // What was left out under a frame counts as its own, so that widths stay true.
-    let mut rests: Vec<_> = pruned.bars.iter().map(|bar| bar.total).collect();
-    let mut path: Vec<usize> = Vec::new();
-    let mut rest_of_root = pruned.total;
-    for (index, bar) in pruned.bars.iter().enumerate() {
-        path.truncate(bar.depth as usize);
-        let rest = path.last().map_or(&mut rest_of_root, |&parent| &mut rests[parent]);
-        *rest = rest.saturating_sub(bar.total);
-        path.push(index);
-    }
-    let mut lines = String::new();
-    for (index, bar) in pruned.bars.iter().enumerate() {
-        path.truncate(bar.depth as usize);
-        path.push(bar.frame as usize);
-        if rests[index] > 0 {
-            push_line(&mut lines, path.iter().map(|&frame| names[frame].as_str()), rests[index]);
-        }
-        if lines.len() > MAX_DRAWN_TEXT_BYTES {
-            return None;
-        }
-    }
-    if rest_of_root > 0 {
-        push_line(&mut lines, ["[other frames]"].into_iter(), rest_of_root);
-    }
-    Some(lines)
-}
-
-fn push_line<'a>(line: &mut String, names: impl Iterator<Item = &'a str>, amount: u64) {
-    for (index, name) in names.enumerate() {
-        line.push_str(if index == 0 { "" } else { ";" });
-        line.push_str(name);
-    }
-    writeln!(line, " {amount}").expect("a String takes any text");
+    let outermost = pruned.bars.iter().filter(|bar| bar.depth == 0);
+    let rest = outermost.fold(pruned.total, |rest, bar| rest.saturating_sub(bar.total));
+    let bars = pruned.bars.iter().map(|bar| Bar {
+        depth: bar.depth,
+        label: &names[bar.frame as usize],
+        totals: [bar.total],
+    });
+    let bars: Vec<_> = bars.chain([Bar { depth: 0, label: "[other frames]", totals: [rest] }]).collect();
+    flame::folded(&bars, MAX_DRAWN_TEXT_BYTES)
 }
 
 fn frame_names(stacks: &Stacks) -> Vec<String> {

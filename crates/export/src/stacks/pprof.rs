@@ -210,7 +210,7 @@ impl<W: Write> Writer<W> {
             });
         }
         let mut piece = Profile { samples: vec![Sample::default()], ..Profile::default() };
-        for node in 1..stacks.nodes.len() {
+        for node in 1..stacks.paths.nodes().len() {
             let Sample { locations, values } = &mut piece.samples[0];
             values.clear();
             values.extend(
@@ -220,7 +220,7 @@ impl<W: Write> Writer<W> {
                 continue;
             }
             locations.clear();
-            locations.extend(stacks.path(node).map(|frame| first_id + u64::from(frame)));
+            locations.extend(stacks.paths.path(node as u32).map(|&frame| first_id + u64::from(frame)));
             self.frames_written += locations.len() as u64;
             piece.encode_raw(&mut self.buffer);
             if self.buffer.len() >= BUFFER_BYTES {

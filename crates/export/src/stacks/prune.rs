@@ -7,7 +7,7 @@ use super::{Stacks, Weight};
 #[derive(Clone, Copy)]
 pub(crate) struct Bar {
     node: u32,
-    pub depth: u32,
+    pub depth: usize,
     pub frame: u32,
     pub total: u64,
     pub own: u64,
@@ -23,33 +23,26 @@ pub(crate) struct Pruned {
 
 impl Pruned {
     pub fn new(stacks: &Stacks, weight: Weight, limit: usize) -> Self {
-        let mut totals = stacks.own(weight);
-        for (index, node) in stacks.nodes.iter().enumerate().skip(1).rev() {
-            totals[node.parent as usize] = totals[node.parent as usize].saturating_add(totals[index]);
-        }
+        let totals = stacks.paths.totals(stacks.own(weight));
         let total = |node: u32| totals[node as usize];
-        let parent = |node: u32| stacks.nodes[node as usize].parent;
 
         // A parent is at least as wide as its child and has a lower number, so none is left out first.
-        let mut kept: Vec<_> = (1..stacks.nodes.len() as u32).filter(|&node| total(node) > 0).collect();
+        let mut kept: Vec<_> = (1..totals.len() as u32).filter(|&node| total(node) > 0).collect();
         let left_out = (kept.len() > limit).then(|| {
             let widest = *kept.select_nth_unstable_by_key(limit, |&node| (Reverse(total(node)), node)).1;
             (kept.len() - limit, total(widest))
         });
         kept.truncate(limit);
 
-        kept.sort_unstable_by_key(|&node| (parent(node), total(node), Reverse(node)));
-        let children = |of: u32| {
-            let first = kept.partition_point(|&node| parent(node) < of);
-            kept[first..].iter().copied().take_while(move |&node| parent(node) == of)
+        let bar = |(node, depth): (u32, usize)| Bar {
+            node,
+            depth,
+            frame: stacks.paths.nodes()[node as usize].key,
+            total: total(node),
+            own: 0,
         };
-        let mut bars = Vec::with_capacity(kept.len());
-        let mut pending: Vec<_> = children(0).map(|node| (node, 0)).collect();
-        while let Some((node, depth)) = pending.pop() {
-            let frame = stacks.nodes[node as usize].frame;
-            bars.push(Bar { node, depth, frame, total: total(node), own: 0 });
-            pending.extend(children(node).map(|child| (child, depth + 1)));
-        }
+        let mut bars: Vec<_> =
+            stacks.paths.walk(kept, |node| (total(node), Reverse(node))).into_iter().map(bar).collect();
 
         // Worked out again rather than kept, since a tree may have millions of nodes.
         let total = totals[0];

@@ -2,8 +2,7 @@
 
 use ringtrace_analysis::heap::{Heap, Usage};
 use ringtrace_analysis::{Report, Tree};
-use ringtrace_trace::slot;
-use rustc_hash::FxHashMap;
+use ringtrace_trace::{PathTree, slot};
 
 use super::Weight;
 
@@ -20,12 +19,6 @@ pub(crate) struct Frame<'a> {
     pub line: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Node {
-    pub parent: u32,
-    pub frame: u32,
-}
-
 /// Frames that every tree has, before its own.
 const DEEPER: u32 = 0;
 const OUTER: u32 = 1;
@@ -33,10 +26,10 @@ const NO_STACK: u32 = 2;
 const GC_PAUSE: u32 = 3;
 const STAND_INS: [&str; 4] = ["[deeper frames]", "[outer frames]", "[no stack]", "[GC pause]"];
 
-/// Node 0 is a root without a frame, and parents come before their children.
 pub(crate) struct Stacks<'a> {
     pub frames: Vec<Frame<'a>>,
-    pub nodes: Vec<Node>,
+    /// Its keys are places in `frames`.
+    pub paths: PathTree<u32>,
     /// For each node of the report's tree or each site, its node here.
     places: Vec<u32>,
     /// The nodes that stand for GC pauses, with their time.
@@ -81,7 +74,7 @@ impl<'a> Stacks<'a> {
         let frames = STAND_INS.map(|name| Frame { name, ..Frame::default() }).into();
         Self {
             frames,
-            nodes: vec![Node::default()],
+            paths: PathTree::default(),
             places: Vec::new(),
             pauses: Vec::new(),
             source,
@@ -94,41 +87,32 @@ impl<'a> Stacks<'a> {
         stacks.frames.extend(frames);
         stacks.places.push(0);
         let mut depths = vec![0u16];
-        let mut cuts = FxHashMap::default();
         for (index, node) in (0..).zip(tree.nodes()).skip(1) {
             let parent = stacks.places[node.parent as usize];
             let depth = depths[parent as usize] + 1;
-            let mut add = |frame| {
-                stacks.nodes.push(Node { parent, frame });
-                depths.push(depth);
-                stacks.nodes.len() as u32 - 1
-            };
             let place = match usize::from(depth).saturating_sub(MAX_DEPTH) {
-                0 => add(node.method + STAND_INS.len() as u32),
-                1 => *cuts.entry(parent).or_insert_with(|| add(DEEPER)),
+                0 => stacks.paths.add_distinct(parent, node.method + STAND_INS.len() as u32),
+                1 => stacks.paths.child(parent, DEEPER),
                 _ => parent,
             };
+            depths.resize(stacks.paths.nodes().len(), depth);
             stacks.places.push(place);
+            let is_cut = usize::from(depth) > MAX_DEPTH;
+            stacks.is_cut |= is_cut;
 
             // A report leaves pauses out of a call's own time. As frames they keep its total true.
-            let children = tree.children(index).iter().map(|&child| tree.nodes()[child as usize].total);
-            let paused = children.fold(node.total.saturating_sub(node.own), u64::saturating_sub);
-            if paused > 0 && usize::from(depth) > MAX_DEPTH {
-                stacks.pauses.push((place, paused));
-            } else if paused > 0 {
-                stacks.pauses.push((stacks.nodes.len() as u32, paused));
-                stacks.nodes.push(Node { parent: place, frame: GC_PAUSE });
-                depths.push(depth + 1);
+            if let paused @ 1.. = tree.paused_ns(index) {
+                let pause = if is_cut { place } else { stacks.paths.add_distinct(place, GC_PAUSE) };
+                depths.resize(stacks.paths.nodes().len(), depth + 1);
+                stacks.pauses.push((pause, paused));
             }
         }
-        stacks.is_cut = !cuts.is_empty();
         stacks
     }
 
     fn from_heap(heap: &'a Heap) -> Self {
         let mut stacks = Self::new(Source::Heap(heap));
         let mut frame_numbers: Vec<Option<u32>> = Vec::new();
-        let mut children = FxHashMap::default();
         let mut path = Vec::new();
         for site in &heap.sites {
             path.extend(site.stack.frames().take(MAX_DEPTH + 1).map(|frame| {
@@ -145,14 +129,10 @@ impl<'a> Stacks<'a> {
                 path.push(OUTER);
                 stacks.is_cut = true;
             }
-            let place = path.drain(..).rev().fold(0, |parent, frame| {
-                *children.entry((parent, frame)).or_insert_with(|| {
-                    stacks.nodes.push(Node { parent, frame });
-                    stacks.nodes.len() as u32 - 1
-                })
-            });
+            let place = path.drain(..).rev().fold(0, |parent, frame| stacks.paths.child(parent, frame));
             stacks.places.push(place);
         }
+        stacks.paths.stop_growing();
         stacks
     }
 
@@ -180,17 +160,11 @@ impl<'a> Stacks<'a> {
     }
 
     fn sum(&self, amounts: impl Iterator<Item = u64>) -> Vec<u64> {
-        let mut own = vec![0u64; self.nodes.len()];
+        let mut own = vec![0u64; self.paths.nodes().len()];
         for (&place, amount) in self.places.iter().zip(amounts) {
             own[place as usize] = own[place as usize].saturating_add(amount);
         }
         own
-    }
-
-    /// The frames from a node out to the root.
-    pub fn path(&self, node: usize) -> impl Iterator<Item = u32> {
-        let get = |index: usize| (index != 0).then(|| self.nodes[index]);
-        std::iter::successors(get(node), move |node| get(node.parent as usize)).map(|node| node.frame)
     }
 
     pub fn warning(&self) -> Option<String> {

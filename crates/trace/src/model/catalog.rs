@@ -97,11 +97,15 @@ impl Catalog {
     /// The frames of a stack, innermost first, with inlined calls as frames of their own.
     pub fn frames(&self, stack: StackId) -> impl Iterator<Item = MethodId> {
         let known = |id: StackId| (id != StackId::NONE).then(|| self.stack(id));
-        std::iter::successors(known(stack), move |stack| known(stack.parent)).flat_map(|stack| {
-            std::iter::successors(Some(stack.method), |&method| {
-                Some(self.method(method).inlined_into).filter(|&outer| outer != MethodId::NONE)
-            })
-        })
+        std::iter::successors(known(stack), move |stack| known(stack.parent))
+            .flat_map(|stack| self.inlined(stack.method))
+    }
+
+    /// A place in code, and then each place that it is inlined at, outwards.
+    #[doc(hidden)]
+    pub fn inlined(&self, place: MethodId) -> impl Iterator<Item = MethodId> {
+        let outer = |&id: &MethodId| Some(self.method(id).inlined_into).filter(|&id| id != MethodId::NONE);
+        std::iter::successors(Some(place), outer)
     }
 
     /// What the recorder and the reader have to say: lost data, damage, advice.
