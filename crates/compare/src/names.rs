@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ringtrace_trace::without_clone_suffix;
+
 pub type Text = Arc<str>;
 
 /// The image name of a main executable, whatever its file is called.
@@ -40,8 +42,17 @@ impl Name {
             "mscorlib",
             "System",
         ];
-        const PREFIXES: [&str; 7] =
-            ["std::", "core::", "alloc::", "hashbrown::", "ringtrace::", "__rust", "__gnu_cxx::"];
+        // Released traces and baselines hold these paths, so none may go when one of our crates moves.
+        const PREFIXES: [&str; 8] = [
+            "std::",
+            "core::",
+            "alloc::",
+            "hashbrown::",
+            "ringtrace::",
+            "ringtrace_trace::",
+            "__rust",
+            "__gnu_cxx::",
+        ];
         let is_standard = |path: &str| PREFIXES.iter().any(|prefix| path.starts_with(prefix));
         let name = &*self.name;
         // A C++ template starts with its result type, and a Rust trait method with `<Type as Trait>`.
@@ -86,15 +97,7 @@ pub fn stable_name(name: &str) -> String {
     if is_address(name.rsplit('+').next().unwrap_or(name)) {
         return UNNAMED.into();
     }
-    let mut name = name.split(" [clone .").next().unwrap_or(name);
-    for suffix in [".llvm.", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".cold.", ".__uniq."] {
-        if let Some((stem, rest)) = name.split_once(suffix)
-            && rest.starts_with(|c: char| c.is_ascii_digit())
-        {
-            name = stem;
-        }
-    }
-    name = name.strip_suffix(".cold").unwrap_or(name);
+    let mut name = without_clone_suffix(name);
     if let Some((stem, hash)) = name.rsplit_once("::h")
         && hash.len() == 16
         && is_hex(hash)

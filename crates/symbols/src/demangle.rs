@@ -6,13 +6,10 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use cpp_demangle::DemangleOptions;
+use ringtrace_trace::without_clone_suffix;
 
 /// Back-references let a short mangled name stand for a vast one. Longer names stay mangled.
 const MAX_NAME_BYTES: usize = 64 << 10;
-
-/// What compilers append to the pieces and specialized copies of a function.
-const COPY_SUFFIXES: [&str; 9] =
-    ["cold", "part", "isra", "constprop", "lto_priv", "localalias", "llvm", "__uniq", "specialized"];
 
 struct Bounded(String);
 
@@ -27,18 +24,8 @@ impl Write for Bounded {
 
 /// The name as `nm -C` or a Rust backtrace prints it. Pieces and copies get their function's name.
 pub(crate) fn demangle(symbol: &str) -> String {
-    let symbol = without_copy_suffix(symbol);
+    let symbol = without_clone_suffix(symbol);
     rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.chars().take(MAX_NAME_BYTES).collect())
-}
-
-fn without_copy_suffix(symbol: &str) -> &str {
-    let mut dots = symbol.match_indices('.').map(|(index, _)| index).filter(|&index| index > 0);
-    let suffix = dots.find(|&index| {
-        let mut parts = symbol[index + 1..].split('.');
-        parts.next().is_some_and(|part| COPY_SUFFIXES.contains(&part))
-            && parts.all(|part| COPY_SUFFIXES.contains(&part) || part.parse::<u128>().is_ok())
-    });
-    &symbol[..suffix.unwrap_or(symbol.len())]
 }
 
 fn rust(symbol: &str) -> Option<String> {

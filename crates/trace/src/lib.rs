@@ -4,6 +4,7 @@
 //! Only the items that the `ringtrace` crate re-exports and documents are stable.
 
 mod call_stack;
+mod clones;
 mod error;
 pub mod format;
 pub mod model;
@@ -12,6 +13,7 @@ mod path_tree;
 mod summary;
 
 pub use call_stack::{CallStack, CallStacks, EndedCall, Move, OpenCall, process_ends};
+pub use clones::without_clone_suffix;
 pub use error::{Error, ErrorKind};
 pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
