@@ -7,35 +7,46 @@ use std::time::Duration;
 use ringtrace_trace::format::{BATCH_EVENTS, BATCH_WORDS};
 use ringtrace_trace::model::Outline;
 use ringtrace_trace::options::{Filter, Options};
-use ringtrace_trace::{Batch, Catalog, Event, MethodId, ThreadId};
+use ringtrace_trace::{Batch, CallStack, Catalog, EndedCall, Event, MethodId, Move, OpenCall, ThreadId};
 
 /// A thread that holds back this many events lets them all go, short calls or not.
 const MAX_HELD: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 enum Fate {
     Excluded,
+    #[default]
     Delivered,
-    /// Its enter is in the thread's held events, at these lengths of their columns.
-    Held {
-        events: usize,
-        words: usize,
-    },
+    /// Its enter is in the thread's held events, at this place.
+    Held(Place),
 }
 
-#[derive(Clone, Copy, Debug)]
-struct OpenCall {
-    fate: Fate,
-    /// `None` if it must not cause a snapshot.
-    since: Option<u64>,
+/// A place in a batch: how many events come before it, and how many words of records.
+#[derive(Clone, Copy, Debug, Default)]
+struct Place {
+    events: usize,
+    words: usize,
+}
+
+impl Place {
+    fn end_of(batch: &Batch) -> Self {
+        Self { events: batch.len(), words: batch.words.len() }
+    }
 }
 
 #[derive(Debug, Default)]
 struct ThreadCalls {
-    open: Vec<OpenCall>,
+    open: CallStack<Fate>,
     /// How many of the open calls are `Held`.
     undecided: usize,
+    /// So many of the outermost calls must not cause a flight snapshot.
+    excused: usize,
+    /// The held events that go with a short call: enters, resumes and values. They are kept apart from
+    /// the others, so that a call is discarded by cutting off the end, however much happened in it.
     held: Batch,
+    others: Batch,
+    /// For each event of `held`, how many of `others` come before it.
+    others_before: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -97,8 +108,11 @@ impl Pruner {
         }
         let thread = self.threads.entry(batch.thread).or_insert_with(|| {
             let Outline { closed, opened, .. } = batch.outline();
-            let earlier = OpenCall { fate: Fate::Delivered, since: None };
-            ThreadCalls { open: vec![earlier; (depth + closed - opened) as usize], ..ThreadCalls::default() }
+            let mut thread =
+                ThreadCalls { excused: (depth + closed - opened) as usize, ..Default::default() };
+            // These were delivered before there was anything to prune.
+            (0..thread.excused).for_each(|_| _ = thread.open.follow(0, &Event::Resume(MethodId::NONE)));
+            thread
         });
         let mut is_wanted = |method: MethodId| {
             self.verdicts.resize(self.verdicts.len().max(method.index() + 1), None);
@@ -109,56 +123,57 @@ impl Pruner {
         self.ready.reset(batch.thread);
         self.ready.is_urgent = batch.is_urgent;
         for (time, event) in batch {
-            match event {
-                Event::Enter(method) | Event::Resume(method) => {
-                    let fate = match is_wanted(method) {
-                        false => Fate::Excluded,
-                        true if self.min_ns == 0 && thread.undecided == 0 => Fate::Delivered,
-                        true => Fate::Held { events: thread.held.len(), words: thread.held.words.len() },
-                    };
-                    thread.undecided += usize::from(matches!(fate, Fate::Held { .. }));
-                    thread.open.push(OpenCall { fate, since: Some(time) });
-                    if matches!(fate, Fate::Excluded) {
-                        continue;
-                    }
-                }
-                Event::Leave(_) => {
-                    let Some(OpenCall { fate, since }) = thread.open.pop() else { continue };
-                    let duration = since.map_or(0, |since| time - since);
-                    match fate {
-                        Fate::Excluded => continue,
-                        Fate::Held { events, words } if duration < self.min_ns => {
-                            thread.undecided -= 1;
-                            thread.discard_call(events, words);
-                            if thread.undecided == 0 {
-                                thread.release(usize::MAX, &mut self.ready, deliver);
-                            }
-                            continue;
-                        }
-                        Fate::Held { .. } => thread.release(usize::MAX, &mut self.ready, deliver),
-                        Fate::Delivered => {}
-                    }
-                    if duration > self.slow_ns {
-                        self.saw_slow_call = true;
-                        // Its callers are slow for the same reason.
-                        thread
-                            .open
-                            .iter_mut()
-                            .filter(|call| matches!(call.fate, Fate::Delivered))
-                            .for_each(|call| call.since = None);
-                    }
-                }
-                Event::Value { .. } | Event::Argument { .. }
-                    if matches!(thread.open.last(), Some(OpenCall { fate: Fate::Excluded, .. })) =>
-                {
+            let is_value = matches!(event, Event::Value { .. } | Event::Argument { .. });
+            let goes_with_call = match thread.open.follow(time, &event) {
+                Move::Began(call) if !is_wanted(call.method) => {
+                    call.data = Fate::Excluded;
                     continue;
                 }
-                Event::Latency { duration_ns, .. } if duration_ns < self.min_ns => continue,
-                _ => {}
+                Move::Began(call) => {
+                    if self.min_ns > 0 || thread.undecided > 0 {
+                        call.data = Fate::Held(Place::end_of(&thread.held));
+                        thread.undecided += 1;
+                    }
+                    true
+                }
+                Move::Ended(EndedCall { call, duration_ns, depth, .. }) => {
+                    let is_excused = depth < thread.excused;
+                    thread.excused = thread.excused.min(depth);
+                    match call.data {
+                        Fate::Excluded => continue,
+                        Fate::Delivered => {}
+                        Fate::Held(place) => {
+                            let is_short = duration_ns < self.min_ns;
+                            thread.decide(place, is_short, &mut self.ready, deliver);
+                            if is_short {
+                                continue;
+                            }
+                        }
+                    }
+                    if duration_ns > self.slow_ns && !is_excused {
+                        self.saw_slow_call = true;
+                        // Its callers are slow for the same reason.
+                        thread.excused = depth;
+                    }
+                    false
+                }
+                Move::Stayed => match (event, thread.open.last().map(|call| call.data)) {
+                    (_, Some(Fate::Excluded)) if is_value => continue,
+                    (Event::Latency { duration_ns, .. }, _) if duration_ns < self.min_ns => continue,
+                    (Event::Leave(_), _) => continue,
+                    _ => is_value,
+                },
+            };
+            if thread.undecided == 0 {
+                self.ready.push(time, &event);
+            } else if goes_with_call {
+                thread.held.push(time, &event);
+                thread.others_before.push(thread.others.len());
+            } else {
+                thread.others.push(time, &event);
             }
-            if thread.undecided > 0 { &mut thread.held } else { &mut self.ready }.push(time, &event);
-            if thread.held.len() >= MAX_HELD {
-                thread.release(usize::MAX, &mut self.ready, deliver);
+            if thread.held.len() + thread.others.len() >= MAX_HELD {
+                thread.release(None, &mut self.ready, deliver);
             }
         }
         deliver(&self.ready);
@@ -169,17 +184,15 @@ impl Pruner {
     pub(super) fn release(&mut self, now: u64, everything: bool, deliver: Deliver<'_>) -> u64 {
         let mut settled = now;
         for (&id, thread) in self.threads.iter_mut().filter(|(_, thread)| thread.undecided > 0) {
-            let young = |call: &OpenCall| match call.fate {
-                Fate::Held { events, .. }
-                    if !everything && now.saturating_sub(thread.held.times[events]) < self.min_ns =>
-                {
-                    Some(events)
+            let young = |call: &OpenCall<Fate>| match call.data {
+                Fate::Held(place) if !everything && now.saturating_sub(call.start_ns) < self.min_ns => {
+                    Some(place)
                 }
                 _ => None,
             };
             let first_young = thread.open.iter().find_map(young);
             self.ready.reset(id);
-            thread.release(first_young.unwrap_or(usize::MAX), &mut self.ready, deliver);
+            thread.release(first_young, &mut self.ready, deliver);
             deliver(&self.ready);
             settled = settled.min(thread.held.times.first().copied().unwrap_or(now));
         }
@@ -192,57 +205,63 @@ impl Pruner {
 }
 
 impl ThreadCalls {
-    /// Takes a short call out of the held events, and keeps what happened in it that is not its own.
-    fn discard_call(&mut self, events: usize, words: usize) {
-        let held = &mut self.held;
-        let inside = (held.words.len() > words).then(|| {
-            let mut inside = Batch::default();
-            (inside.codes, inside.times) = (held.codes[events..].into(), held.times[events..].into());
-            inside.words = held.words[words..].into();
-            inside
-        });
-        held.codes.truncate(events);
-        held.times.truncate(events);
-        held.words.truncate(words);
-        for (time, event) in inside.iter().flatten() {
-            if !matches!(
-                event,
-                Event::Enter(_) | Event::Resume(_) | Event::Value { .. } | Event::Argument { .. }
-            ) {
-                held.push(time, &event);
-            }
+    /// Settles a held call that has just ended. A short one is taken out, though not what happened in it.
+    fn decide(&mut self, enter: Place, is_short: bool, ready: &mut Batch, deliver: Deliver<'_>) {
+        self.undecided -= 1;
+        if is_short {
+            self.held.codes.truncate(enter.events);
+            self.held.times.truncate(enter.events);
+            self.held.words.truncate(enter.words);
+            self.others_before.truncate(enter.events);
+        }
+        if !is_short || self.undecided == 0 {
+            self.release(None, ready, deliver);
         }
     }
 
-    /// Moves the first `count` held events to `ready`, which is delivered whenever it is full.
-    fn release(&mut self, count: usize, ready: &mut Batch, deliver: Deliver<'_>) {
-        let count = count.min(self.held.len());
-        if count == 0 {
+    /// Moves the held events before a place, or else all, to `ready`, which is delivered whenever it is full.
+    fn release(&mut self, until: Option<Place>, ready: &mut Batch, deliver: Deliver<'_>) {
+        let until = until.unwrap_or(Place::end_of(&self.held));
+        let other_count = self.others_before.get(until.events).copied().unwrap_or(self.others.len());
+        if until.events + other_count == 0 {
             return;
         }
-        let mut word_count = 0;
-        for (time, event) in self.held.iter().take(count) {
+        // Gives the number of words that the event takes.
+        let mut pass = |(time, event): (u64, Event<'_>)| {
             if ready.len() >= BATCH_EVENTS || ready.words.len() >= BATCH_WORDS {
                 deliver(ready);
                 ready.reset(ready.thread);
             }
             let before = ready.words.len();
             ready.push(time, &event);
-            word_count += ready.words.len() - before;
+            ready.words.len() - before
+        };
+        let (mut others, mut passed) = (self.others.iter(), Place::default());
+        let mut held = self.held.iter().take(until.events);
+        for events in self.others_before.drain(..until.events).chain([other_count]) {
+            let words: usize = others.by_ref().take(events - passed.events).map(&mut pass).sum();
+            passed = Place { events, words: passed.words + words };
+            held.next().map(&mut pass);
         }
-        self.held.codes.drain(..count);
-        self.held.times.drain(..count);
-        self.held.words.drain(..word_count);
-        self.undecided = 0;
-        for call in self.open.iter_mut().rev().take_while(|call| !matches!(call.fate, Fate::Delivered)) {
-            if let Fate::Held { events, words } = call.fate {
-                self.undecided += usize::from(events >= count);
-                call.fate = if events < count {
-                    Fate::Delivered
-                } else {
-                    Fate::Held { events: events - count, words: words - word_count }
-                };
-            }
+        for (batch, gone) in [(&mut self.held, until), (&mut self.others, passed)] {
+            batch.codes.drain(..gone.events);
+            batch.times.drain(..gone.events);
+            batch.words.drain(..gone.words);
+        }
+        self.others_before.iter_mut().for_each(|before| *before -= other_count);
+
+        let held_calls = self.open.iter_mut().rev().filter(|call| matches!(call.data, Fate::Held(_)));
+        for call in held_calls.take(std::mem::take(&mut self.undecided)) {
+            call.data = match call.data {
+                Fate::Held(Place { events, words }) if events >= until.events => {
+                    self.undecided += 1;
+                    Fate::Held(Place { events: events - until.events, words: words - until.words })
+                }
+                _ => Fate::Delivered,
+            };
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
