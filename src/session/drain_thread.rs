@@ -157,7 +157,7 @@ impl DrainThread {
         self.arena.wake_drain();
         let result = thread
             .join()
-            .unwrap_or_else(|_| Err(Error::state("the drain thread panicked, and the trace is cut short")));
+            .unwrap_or_else(|_| Err(Error::state("the helper thread panicked, and the trace is cut short")));
         if self.arena.mapping().id().is_none() {
             self.arena.directory().used().iter().for_each(|slot| self.arena.trim(slot));
         }
