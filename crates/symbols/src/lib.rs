@@ -6,7 +6,7 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod module;
-mod obstacle;
+mod program;
 mod table;
 
 use std::collections::HashMap;
@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
 use module::Module;
-pub use obstacle::obstacle;
+pub use program::{Program, examine, obstacle};
 
 /// The most bytes of one file's symbol table, or of its DWARF, that are read.
 const MAX_LOADED_BYTES: u64 = 512 << 20;
