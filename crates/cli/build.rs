@@ -20,6 +20,10 @@ const SOURCES: [(&str, &str); 7] = [
     ("ringtrace-trace", "DEP_RINGTRACE_TRACE_SOURCE"),
 ];
 
+/// These would take a lock of the C library or call `malloc`, so the hooks have a `__wrap_` for each.
+const WRAPPED: [&str; 4] =
+    ["__cxa_thread_atexit_impl", "__xpg_strerror_r", "ZSTD_createCCtx", "ZSTD_createDCtx"];
+
 const MANIFEST: &str = r#"
 [package]
 name = "ringtrace-library"
@@ -118,8 +122,7 @@ fn run_cargo(project: &Path, out: &Path) -> Result<PathBuf> {
         .arg(&target_dir)
         // Threads and exit handlers of the library outlive a `dlclose`.
         .args(["--", "-Clink-arg=-Wl,-z,nodelete", "-Clink-arg=-Wl,-soname,libringtrace.so"])
-        // See `own_destructors.rs` of the hooks.
-        .arg("-Clink-arg=-Wl,--wrap=__cxa_thread_atexit_impl")
+        .args(WRAPPED.map(|name| format!("-Clink-arg=-Wl,--wrap={name}")))
         .current_dir(project)
         .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)

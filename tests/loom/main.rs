@@ -21,6 +21,7 @@ mod ranges;
 mod sampled;
 
 mod address_models;
+mod heap_models;
 mod models;
 mod sync;
 mod weakening;

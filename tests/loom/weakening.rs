@@ -7,7 +7,8 @@ use std::time::Duration;
 use wait_timeout::ChildExt;
 
 /// Each protocol's folder and file, and what marks a line to weaken.
-const FILES: [(&str, &str, &[&str]); 8] = [
+const FILES: [(&str, &str, &[&str]); 9] = [
+    ("../crates/hooks/src/own_heap", "shard.rs", ORDERINGS),
     ("shared", "handoff.rs", ORDERINGS),
     ("shared", "request.rs", ORDERINGS),
     ("shared", "ring.rs", ORDERINGS),
@@ -20,7 +21,8 @@ const FILES: [(&str, &str, &[&str]); 8] = [
 const ORDERINGS: &[&str] = &["Ordering::Acquire", "Ordering::Release"];
 
 /// Each function with an ordering, and the models that must fail without it.
-const NEEDED_BY: [(&str, &str, &[&str]); 26] = [
+const NEEDED_BY: [(&str, &str, &[&str]); 27] = [
+    ("shard.rs", "", &["every_block_is_freed_once"]),
     ("ring.rs", "publish", &["wrap_around", "full_ring"]),
     ("ring.rs", "head", &["wrap_around", "full_ring"]),
     ("ring.rs", "release", &["full_ring"]),
@@ -53,6 +55,7 @@ fn fails(model: &str, place: &str) -> bool {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
         .args(["--exact", &format!("models::{model}"), &format!("address_models::{model}")])
+        .arg(format!("heap_models::{model}"))
         .env(crate::sync::WEAKEN, place)
         .env("RUST_BACKTRACE", "0");
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

@@ -69,23 +69,27 @@ impl Handle {
     }
 }
 
+thread_local! {
+    static HELD: Cell<ManuallyDrop<Option<MutexGuard<'static, Owners>>>> =
+        const { Cell::new(ManuallyDrop::new(None)) };
+}
+
 /// Holds the lock across each fork, so that the child does not inherit it from another thread.
 pub(crate) fn watch_forks() {
-    thread_local! {
-        static HELD: Cell<ManuallyDrop<Option<MutexGuard<'static, Owners>>>> =
-            const { Cell::new(ManuallyDrop::new(None)) };
-    }
-    extern "C" fn before() {
-        // A signal handler that forks may have interrupted this very thread while it held the lock.
-        if guard().is_some() {
-            HELD.set(ManuallyDrop::new(shielded(Owners::lock)));
-        }
-    }
-    extern "C" fn after() {
-        shielded(|| drop(ManuallyDrop::into_inner(HELD.take())));
-    }
     // SAFETY: the handlers are never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+}
+
+pub(crate) extern "C" fn before_fork() {
+    // A signal handler that forks may have interrupted this very thread while it held the lock.
+    if guard().is_some() {
+        HELD.set(ManuallyDrop::new(shielded(Owners::lock)));
+    }
+}
+
+/// For the parent and the child alike.
+pub(crate) extern "C" fn after_fork() {
+    shielded(|| drop(ManuallyDrop::into_inner(HELD.take())));
 }
 
 /// Which handles go stale with each image. No other lock of ours is taken under this one's.
@@ -119,5 +123,45 @@ impl Owners {
             // A thread that still reads the old entry records one more event, with the right name.
             entry.store(0, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn issue(kind: Kind, id: usize, image: Option<Handle>) -> Handle {
+        Owners::lock().issue(kind, id, image).unwrap()
+    }
+
+    #[test]
+    fn a_handle_gives_its_id_only_as_its_own_kind() {
+        let image = issue(Kind::Image, 7, None);
+        let method = issue(Kind::Method, u32::MAX as usize, Some(image));
+        assert_eq!((image.id(Kind::Image), method.id(Kind::Method)), (Ok(7), Ok(u32::MAX as usize)));
+        assert_eq!(method.id(Kind::Class), Err(Status::Handle));
+        assert_eq!(Handle::NULL.optional_id(Kind::Class), Ok(0));
+        for made_up in [0, 1, FIRST - 1, FIRST + CHUNK_LENGTH * (CHUNK_COUNT - 1), usize::MAX] {
+            assert_eq!(Handle(made_up).id(Kind::Image), Err(Status::Handle));
+        }
+    }
+
+    #[test]
+    fn an_unload_makes_the_handles_of_that_image_stale_and_no_others() {
+        let images = [1, 2].map(|id| issue(Kind::Image, id, None));
+        // So many that they reach into a second chunk.
+        let methods: Vec<_> =
+            (1..=CHUNK_LENGTH).map(|id| (id, issue(Kind::Method, id, Some(images[id % 2])))).collect();
+        Owners::lock().revoke(images[0]);
+        assert_eq!(images.map(|image| image.id(Kind::Image)), [Err(Status::Handle), Ok(2)]);
+        for (id, method) in methods {
+            assert_eq!(method.id(Kind::Method).ok(), (id % 2 == 1).then_some(id));
+        }
+        assert_eq!(Owners::lock().issue(Kind::Class, 3, Some(images[0])).err(), Some(Status::Handle));
+    }
+
+    #[test]
+    fn a_definition_that_got_no_id_gets_no_handle() {
+        assert_eq!(Owners::lock().issue(Kind::Image, 0, None).err(), Some(Status::Failed));
     }
 }

@@ -9,7 +9,7 @@ use ringtrace::unstable::hook::untraced;
 use crate::native::shielded;
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Status {
     Ok = 0,
     Argument = 1,

@@ -84,3 +84,51 @@ pub(super) unsafe extern "C" fn posix_memalign(
     unsafe { out.write(block) };
     0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_aligned_zeroed_and_apart() {
+        let blocks = [
+            (malloc(1), 16, 1),
+            (memalign(256, 40), 256, 40),
+            (calloc(3, 8), 16, 24),
+            (valloc(1), PAGE, PAGE),
+        ];
+        for (block, alignment, size) in blocks {
+            assert!(owns(block) && block.addr().is_multiple_of(alignment));
+            // SAFETY: the block is ours, and has that size.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(block.cast::<u8>(), size) };
+            assert!(bytes.iter().all(|&byte| byte == 0));
+            bytes.fill(0xff);
+        }
+        assert!(!owns(ptr::null_mut()) && !owns(start().wrapping_add(CAPACITY).cast()));
+    }
+
+    #[test]
+    fn a_request_that_cannot_be_met_fails_and_uses_nothing_up() {
+        for block in [malloc(CAPACITY), malloc(usize::MAX), calloc(1 << 32, 1 << 32), valloc(usize::MAX)] {
+            assert!(block.is_null());
+        }
+        let mut block = ptr::null_mut();
+        // SAFETY: `block` is a place for the result.
+        let mut ask = |size| unsafe { posix_memalign(&mut block, 64, size) };
+        assert_eq!((ask(CAPACITY), ask(CAPACITY / 2)), (libc::ENOMEM, 0));
+    }
+
+    #[test]
+    fn a_copy_stops_at_the_end_of_the_shorter_block() {
+        let old = malloc(4);
+        for (size, expected) in [(2, [7, 7, 1, 1, 1, 1]), (6, [7, 7, 7, 7, 1, 1])] {
+            let mut new = [1u8; 6];
+            // SAFETY: the old block has 4 bytes, and the new one at least `size`.
+            unsafe {
+                old.write_bytes(7, 4);
+                copy(old, new.as_mut_ptr().cast(), size);
+            }
+            assert_eq!(new, expected);
+        }
+    }
+}

@@ -10,7 +10,15 @@ use super::libraries;
 #[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_enter(function: usize, call_site: usize) {
-    std::arch::naked_asm!(".cfi_startproc", "lea rsi, [rsp + 8]", "jmp {}", ".cfi_endproc", sym enter)
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "lea rsi, [rsp + 8]",
+        if_relocated!(),
+        "jne {}",
+        "ret",
+        ".cfi_endproc",
+        sym enter,
+    )
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -30,11 +38,18 @@ extern "C" fn enter(function: usize, stack_pointer: usize) {
 #[cold]
 #[inline(never)]
 extern "C" fn enter_new_code(function: usize, stack_pointer: usize) {
-    libraries::learn(function);
-    hook_enter(Key::address(function), stack_pointer);
+    if libraries::has_environment() {
+        libraries::learn(function);
+        hook_enter(Key::address(function), stack_pointer);
+    }
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_exit(function: usize, _call_site: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only reads a word of the library's own.
+    unsafe {
+        std::arch::asm!(if_relocated!(), "je {}", label { return }, options(nostack, readonly));
+    }
     hook_leave(Key::address(function), Exit::Return);
 }

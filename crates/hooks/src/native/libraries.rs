@@ -30,6 +30,16 @@ pub(super) fn start() {
     DLCLOSE.address();
 }
 
+/// Whether the C library has set up the environment, which says what to record. The ifunc resolvers of
+/// the program, and the functions in its `.preinit_array`, run before that.
+pub(super) fn has_environment() -> bool {
+    unsafe extern "C" {
+        static mut environ: *const c_void;
+    }
+    // SAFETY: it is read only while the loader's thread is starting the process.
+    HAS_STARTED.load(Relaxed) || !unsafe { environ }.is_null()
+}
+
 #[inline(always)]
 fn slot_and_tag(address: usize) -> (&'static AtomicU32, u32) {
     let page = address >> PAGE_BITS;

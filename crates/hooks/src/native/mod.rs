@@ -1,6 +1,19 @@
 //! C and C++: the compiler's hooks, libraries that come and go, and what bypasses a function's exit.
 
+/// Assembly that clears the zero flag if the loader has relocated this library, and so filled in the
+/// address of a variable of the C library. Until then, no Rust code can run safely.
+///
+/// An ifunc resolver runs while its own library is being relocated, which comes before ours.
+#[cfg(target_arch = "x86_64")]
+macro_rules! if_relocated {
+    () => {
+        "cmp qword ptr [rip + environ@GOTPCREL], 0"
+    };
+}
+
 mod calls;
+mod error_text;
+mod forks;
 mod libraries;
 mod next;
 #[cfg(target_arch = "x86_64")]
@@ -8,6 +21,8 @@ mod x86_64;
 
 /// Called once, from the library's constructor.
 pub(crate) fn start() {
+    error_text::start();
+    forks::start();
     libraries::start();
     #[cfg(target_arch = "x86_64")]
     x86_64::start();

@@ -137,3 +137,17 @@ pub(super) fn switch(guard: &mut Guard, from: usize, to: usize) -> usize {
     RUNNING.set(Running { stack: target, floor: if target == 0 { 0 } else { floor } });
     0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_pointer_belongs_to_the_innermost_stack_around_it() {
+        let stacks = [(1000, 2000), (1200, 1400), (3000, 4000)];
+        let coroutines =
+            stacks.map(|(start, stack_end)| (start, Coroutine { stack_end, suspended: Vec::new() })).into();
+        let found = [500, 1100, 1300, 1500, 2500, 3999, 4000].map(|pointer| stack_of(&coroutines, pointer));
+        assert_eq!(found, [0, 1000, 1200, 1000, 0, 3000, 0]);
+    }
+}

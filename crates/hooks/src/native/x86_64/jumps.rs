@@ -1,7 +1,8 @@
 //! `longjmp` and the `ucontext` functions.
 
-use std::arch::{asm, naked_asm};
+use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_RSP, ucontext_t};
 use ringtrace::unstable::hook::{abandon_hook, guard};
@@ -79,13 +80,52 @@ intercept! {
     swapcontext c"swapcontext" => before_swapcontext,
 }
 
-unsafe fn before_longjmp(call: &mut Call) {
-    const STACK_POINTER_SLOT: usize = 6;
-    // SAFETY: a `jmp_buf` starts with eight saved registers.
-    let mut to = unsafe { (call.arguments[0] as *const usize).add(STACK_POINTER_SLOT).read() };
-    // SAFETY: this undoes glibc's scrambling, with the secret that it keeps in the thread's header.
-    unsafe { asm!("ror {0}, 17", "xor {0}, fs:[0x30]", inout(reg) to, options(nostack, readonly)) };
+/// Where a `jmp_buf` has the stack pointer. glibc scrambles it: it XORs it with a secret of the
+/// process, and rotates the result left.
+const STACK_POINTER_OFFSET: usize = 48;
+const ROTATION: u32 = 17;
 
+/// The secret has no fixed place, so it is worked out from a `jmp_buf` whose stack pointer is known.
+#[unsafe(naked)]
+extern "C" fn find_secret() -> usize {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, {room}",
+        ".cfi_adjust_cfa_offset {room}",
+        "mov rdi, rsp",
+        "call [rip + _setjmp@GOTPCREL]",
+        "mov rax, [rsp + {offset}]",
+        "ror rax, {rotation}",
+        "xor rax, rsp",
+        "add rsp, {room}",
+        ".cfi_adjust_cfa_offset -{room}",
+        "ret",
+        ".cfi_endproc",
+        // This is the size of a `jmp_buf`, and it also aligns the stack for the call.
+        room = const 200,
+        offset = const STACK_POINTER_OFFSET,
+        rotation = const ROTATION,
+    )
+}
+
+/// The stack pointer that a jump to `buffer` restores.
+///
+/// # Safety
+/// `buffer` is a `jmp_buf`.
+unsafe fn target_of(buffer: usize) -> usize {
+    // Relaxed: every thread would find the same value.
+    static SECRET: AtomicUsize = AtomicUsize::new(0);
+    if SECRET.load(Relaxed) == 0 {
+        SECRET.store(find_secret(), Relaxed);
+    }
+    // SAFETY: a `jmp_buf` starts with eight saved registers.
+    let scrambled = unsafe { ((buffer + STACK_POINTER_OFFSET) as *const usize).read() };
+    scrambled.rotate_right(ROTATION) ^ SECRET.load(Relaxed)
+}
+
+unsafe fn before_longjmp(call: &mut Call) {
+    // SAFETY: the first argument is a `jmp_buf`.
+    let to = unsafe { target_of(call.arguments[0]) };
     // A signal handler that interrupted a hook may be jumping out of it for good.
     if guard().is_none() && signal_frame().is_some_and(|frame| !(call.stack_pointer()..frame).contains(&to)) {
         // SAFETY: the jump leaves the handler, and with it the hook under it.

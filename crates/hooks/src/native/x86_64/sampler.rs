@@ -6,8 +6,8 @@
 use std::arch::asm;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{io, ptr};
 
 use libc::{siginfo_t, ucontext_t};
@@ -17,7 +17,7 @@ use ringtrace::unstable::os::warn;
 use ringtrace::unstable::unwind::{Registers, unwind_from};
 use ringtrace_trace::MethodId;
 
-use super::timers;
+use super::{signal_stacks, timers};
 use crate::native::shielded;
 
 pub(super) const SIGNAL: c_int = 33;
@@ -28,9 +28,9 @@ const STACK_BYTES: usize = 128 << 10;
 const STACK_COUNT: usize = 256;
 
 /// The handler moves to one of these stacks, since the interrupted one may be a coroutine's and
-/// nearly full. Pages are touched only as needed. Relaxed: set before there is a timer.
-static STACKS: AtomicUsize = AtomicUsize::new(0);
-static IS_STACK_TAKEN: [AtomicBool; STACK_COUNT] = [const { AtomicBool::new(false) }; STACK_COUNT];
+/// nearly full. Each is an address, or `TAKEN`, or 0 until so many handlers have run at once.
+static STACKS: [AtomicUsize; STACK_COUNT] = [const { AtomicUsize::new(0) }; STACK_COUNT];
+const TAKEN: usize = 1;
 /// Relaxed: set before the handler that reads it is installed.
 static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
@@ -55,10 +55,11 @@ pub(crate) fn update() {
     static INSTALLED: OnceLock<Result<(), String>> = OnceLock::new();
     let Some(rate) = rate() else { return timers::stop() };
     if !timers::are_in_use() {
-        // In a fork child, the threads that held these are gone. No handler can be running.
-        IS_STACK_TAKEN.iter().for_each(|is_taken| is_taken.store(false, Relaxed));
+        // In a forked child, the threads that had taken stacks are gone. No handler can be running.
+        STACKS.iter().for_each(|stack| _ = stack.compare_exchange(TAKEN, 0, Relaxed, Relaxed));
     }
     let installed = INSTALLED.get_or_init(|| install().map_err(|error| error.to_string())).clone();
+    signal_stacks::make_room();
     if let Err(why) = installed.and_then(|()| timers::start(rate).map_err(|error| error.to_string())) {
         warn(format_args!("cannot take samples: {why}"));
         note(true, format!("Samples could not be taken: {why}."));
@@ -85,25 +86,59 @@ fn exchange_action(new: Option<&Action>) -> io::Result<Action> {
     }
 }
 
+pub(super) fn is_installed() -> bool {
+    GLIBC_HANDLER.load(Relaxed) != 0
+}
+
+/// Runs `work` while no sample can arrive on this thread. glibc's functions refuse to block the signal.
+pub(super) fn with_samples_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let (samples, mut before) = (1u64 << (SIGNAL - 1), 0u64);
+    // SAFETY: the pointers are valid or null, and the last argument is the size of a mask.
+    let change = |how: c_int, new: *const u64, old: *mut u64| unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, how, new, old, size_of::<u64>())
+    };
+    change(libc::SIG_BLOCK, &samples, &mut before);
+    let result = work();
+    change(libc::SIG_SETMASK, &before, ptr::null_mut());
+    result
+}
+
+/// The address of fresh memory for a stack. It is safe in a signal handler, which an `mmap` that the
+/// program has replaced may not be.
+pub(super) fn map_stack(size: usize) -> Option<usize> {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new private mapping disturbs nothing.
+    let address =
+        shielded(|| unsafe { libc::syscall(libc::SYS_mmap, 0usize, size, access, kind, -1, 0usize) })?;
+    (address != -1).then_some(address as usize)
+}
+
+/// glibc sets its handler for the signal when it is first asked for a thread, and would replace ours
+/// then. It does so before it looks at the request, so one that cannot be met is enough.
+fn make_glibc_set_its_handler() {
+    extern "C" fn nothing(_: *mut c_void) -> *mut c_void {
+        ptr::null_mut()
+    }
+    // SAFETY: the attributes are initialized before they are used. Were a thread made, it would end.
+    unsafe {
+        let (mut thread, mut attributes) = std::mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setguardsize(&mut attributes, usize::MAX / 2);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+        libc::pthread_create(&mut thread, &attributes, nothing, ptr::null_mut());
+        libc::pthread_attr_destroy(&mut attributes);
+    }
+}
+
 fn install() -> io::Result<()> {
     let is_handled = |action: &Action| action.handler > libc::SIG_IGN;
     if !is_handled(&exchange_action(None)?) {
-        // glibc sets its handler when the first thread is made, and would replace ours then.
-        _ = ringtrace::unstable::hook::spawn_untraced("ringtrace", || ())?.join();
+        make_glibc_set_its_handler();
     }
     let glibc = exchange_action(None)?;
     if !is_handled(&glibc) {
-        return Err(io::Error::other("the C library is not glibc"));
+        return Err(io::Error::other("the C library does not reserve signal 33 as glibc does"));
     }
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new private mapping disturbs nothing.
-    let stacks = unsafe {
-        libc::mmap(ptr::null_mut(), STACK_BYTES * STACK_COUNT, access, kind | libc::MAP_NORESERVE, -1, 0)
-    };
-    if stacks == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
-    STACKS.store(stacks as usize, Relaxed);
     GLIBC_HANDLER.store(glibc.handler, Relaxed);
     // With every signal blocked, no handler of the program's can jump out of ours.
     let flags = glibc.flags | (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as u64;
@@ -129,7 +164,15 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         };
     }
     // Pairs with the store below: the stack's previous user is done with it.
-    let Some(index) = IS_STACK_TAKEN.iter().position(|is_taken| !is_taken.swap(true, Acquire)) else {
+    let free = STACKS.iter().map(|slot| (slot, slot.swap(TAKEN, Acquire))).find(|&(_, it)| it != TAKEN);
+    let mapped = free.and_then(|(slot, stack)| {
+        let stack = if stack == 0 { map_stack(STACK_BYTES) } else { Some(stack) };
+        if stack.is_none() {
+            slot.store(0, Relaxed);
+        }
+        Some((slot, stack?))
+    });
+    let Some((slot, stack)) = mapped else {
         // The time still counts, though not under its callers.
         // SAFETY: the kernel passes both, and the signal is a timer's.
         let (signal, context) = unsafe { (&*info.cast(), &*context.cast::<ucontext_t>()) };
@@ -143,7 +186,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
             "mov rsp, {top}",
             "call {take}",
             "mov rsp, r12",
-            top = in(reg) STACKS.load(Relaxed) + (index + 1) * STACK_BYTES,
+            top = in(reg) stack + STACK_BYTES,
             take = sym take_sample,
             in("rdi") info,
             in("rsi") context,
@@ -152,7 +195,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         );
     }
     // Pairs with the swap above.
-    IS_STACK_TAKEN[index].store(false, Release);
+    slot.store(stack, Release);
 }
 
 extern "C" fn take_sample(signal: &TimerSignal, context: &ucontext_t) {

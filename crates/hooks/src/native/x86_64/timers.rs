@@ -1,18 +1,19 @@
 //! A CPU-time timer for each thread. Unlike `setitimer`'s, these pass through neither `fork` nor `exec`.
 
 use std::arch::naked_asm;
-use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicPtr;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
-use std::{fs, io, ptr};
+use std::{io, ptr};
 
 use libc::pid_t;
 use ringtrace::unstable::control::note;
 use ringtrace::unstable::hook::{guard, untraced};
 
 use super::sampler::SIGNAL;
+use super::signal_stacks;
 use crate::native::next::Next;
 use crate::native::shielded;
 
@@ -58,7 +59,7 @@ impl Drop for Timer {
 struct Timers {
     /// 0 while no samples are wanted.
     period_ns: u64,
-    by_thread: HashMap<pid_t, Timer>,
+    by_thread: BTreeMap<pid_t, Timer>,
     started: u64,
 }
 
@@ -76,6 +77,9 @@ impl Timers {
 
 /// Null until samples are wanted. A fork child abandons its parent's, whose lock may be held.
 static TIMERS: AtomicPtr<ProcessTimers> = AtomicPtr::new(ptr::null_mut());
+
+/// Whether timers are running, or were in the parent at the fork. Relaxed: a forked child has one thread.
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 
 struct ProcessTimers {
     pid: u32,
@@ -99,6 +103,8 @@ pub(super) fn are_in_use() -> bool {
 /// Samples the threads that there are, and those that come.
 pub(super) fn start(rate: u32) -> io::Result<()> {
     let old = TIMERS.load(Relaxed);
+    // The fork handler goes on with the parent's samples, so the child has no other thread yet.
+    let is_new_child = IS_RUNNING.swap(true, Relaxed) && !are_in_use();
     if !are_in_use() {
         let new = Box::new(ProcessTimers { pid: std::process::id(), timers: Mutex::default() });
         // Pairs with `of_this_process`. If another thread was first, its table serves.
@@ -108,15 +114,38 @@ pub(super) fn start(rate: u32) -> io::Result<()> {
     timers.by_thread.clear();
     timers.period_ns = NANOSECONDS_A_SECOND / u64::from(rate);
     let own = thread_id();
-    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    for thread in tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).filter(|&it| it != own) {
-        // It may have ended since it was listed.
-        _ = timers.add(thread);
+    if !is_new_child {
+        // A thread may have ended since it was listed.
+        list_threads().into_iter().filter(|&thread| thread != own).for_each(|thread| _ = timers.add(thread));
     }
     timers.add(own)
 }
 
+/// The ids of this process's threads. `opendir` is avoided, since it calls the program's `malloc`.
+fn list_threads() -> Vec<pid_t> {
+    /// Where a `linux_dirent64` has its length, and its name.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let (mut threads, mut buffer) = (Vec::new(), vec![0u8; 4096]);
+    let Ok(folder) = std::fs::File::open("/proc/self/task") else { return threads };
+    let folder = std::os::fd::AsRawFd::as_raw_fd(&folder);
+    // SAFETY: the kernel writes no more than the buffer holds.
+    let read = |into: &mut [u8]| unsafe {
+        libc::syscall(libc::SYS_getdents64, folder, into.as_mut_ptr(), into.len())
+    };
+    while let filled @ 1.. = read(&mut buffer) {
+        let mut entries = &buffer[..filled as usize];
+        while let Some(&length) = entries.get(LENGTH..).and_then(<[u8]>::first_chunk) {
+            let name = CStr::from_bytes_until_nul(&entries[NAME..]).unwrap_or_default();
+            threads.extend(name.to_str().ok().and_then(|name| name.parse::<pid_t>().ok()));
+            entries = &entries[u16::from_ne_bytes(length).into()..];
+        }
+    }
+    threads
+}
+
 pub(super) fn stop() {
+    IS_RUNNING.store(false, Relaxed);
     if let Some(mut timers) = timers() {
         *timers = Timers::default();
     }
@@ -213,6 +242,7 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
 fn call_at_thread_exit() -> io::Result<()> {
     extern "C" fn end_thread(_: *mut c_void) {
         shielded(|| timers().map(|mut timers| timers.by_thread.remove(&thread_id())));
+        shielded(signal_stacks::release);
     }
     static KEY: OnceLock<Result<libc::pthread_key_t, c_int>> = OnceLock::new();
     let key = KEY.get_or_init(|| {
@@ -226,4 +256,26 @@ fn call_at_thread_exit() -> io::Result<()> {
     // SAFETY: the key exists, and the value is only compared with null.
     unsafe { libc::pthread_setspecific(key.map_err(io::Error::from_raw_os_error)?, ptr::dangling()) };
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, mpsc};
+
+    use super::*;
+
+    #[test]
+    fn more_threads_are_listed_than_one_read_gives() {
+        const COUNT: usize = 200;
+        let (barrier, (sender, receiver)) = (Barrier::new(COUNT + 1), mpsc::channel());
+        let (ids, listed) = std::thread::scope(|scope| {
+            for _ in 0..COUNT {
+                scope.spawn(|| sender.send(thread_id()).map(|()| barrier.wait()));
+            }
+            let found = (receiver.iter().take(COUNT).collect::<Vec<_>>(), list_threads());
+            barrier.wait();
+            found
+        });
+        assert!(ids.iter().all(|id| listed.contains(id)));
+    }
 }

@@ -1,0 +1,149 @@
+//! `syscall`, by which sandboxes such as bubblewrap fork.
+
+use std::arch::naked_asm;
+use std::ffi::c_long;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::native::forks::{is_fork, with_handlers};
+use crate::native::next::Next;
+
+/// The hidden `syscall`, or 0 until the library has started. Relaxed: either value works.
+static NEXT: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn start() {
+    NEXT.store(Next::in_libc(c"syscall").address(), Relaxed);
+}
+
+/// Every other system call goes straight on, with no use of the stack.
+#[unsafe(naked)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn syscall() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".irp number, {fork}, {clone}, {clone3}",
+        "cmp edi, \\number",
+        "je 2f",
+        ".endr",
+        "jmp {pass_on}",
+        // A child with a stack of its own could not return through a frame of ours, so the choice
+        // is made first, and then no frame is left.
+        "2:",
+        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "call {makes_a_fork}",
+        "test al, al",
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "jnz {fork_with_handlers}",
+        "jmp {pass_on}",
+        ".cfi_endproc",
+        fork = const libc::SYS_fork,
+        clone = const libc::SYS_clone,
+        clone3 = const libc::SYS_clone3,
+        pass_on = sym pass_on,
+        makes_a_fork = sym makes_a_fork,
+        fork_with_handlers = sym fork_with_handlers,
+    )
+}
+
+/// Calls the hidden `syscall`. Until that is known it makes the system call itself, since the
+/// library's own locks come here too, and since it may not even be relocated.
+#[unsafe(naked)]
+unsafe extern "C" fn pass_on(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov r11, [rip + {next}]",
+        "test r11, r11",
+        "jz 2f",
+        "jmp r11",
+        "2:",
+        "mov rax, rdi",
+        "mov rdi, rsi",
+        "mov rsi, rdx",
+        "mov rdx, rcx",
+        "mov r10, r8",
+        "mov r8, r9",
+        "mov r9, [rsp + 8]",
+        "syscall",
+        "cmp rax, -4095",
+        "jb 3f",
+        "mov rdi, rax",
+        "mov rax, -1",
+        if_relocated!(),
+        "jne {fail}",
+        "3:",
+        "ret",
+        ".cfi_endproc",
+        next = sym NEXT,
+        fail = sym fail,
+    )
+}
+
+extern "C" fn fail(result: c_long) -> c_long {
+    // SAFETY: `errno` is this thread's.
+    unsafe { *libc::__errno_location() = -result as i32 };
+    -1
+}
+
+/// Whether the call makes a child that has a copy of the memory, and goes on with the same stack.
+extern "C" fn makes_a_fork(number: i32, first: usize, second: usize) -> bool {
+    /// The size of the first `struct clone_args`, and where it has the flags and the stack.
+    const SIZE: usize = 64;
+    const FIELDS: [usize; 2] = [0, 40];
+    match c_long::from(number) {
+        libc::SYS_clone => is_fork(first as u64) && second == 0,
+        libc::SYS_clone3 if second >= SIZE => match FIELDS.map(|offset| read(first.wrapping_add(offset))) {
+            [Some(flags), Some(0)] => is_fork(flags),
+            _ => false,
+        },
+        number => number == libc::SYS_fork,
+    }
+}
+
+/// The word at an address that may be bad: programs probe for `clone3` that way.
+fn read(address: usize) -> Option<u64> {
+    // The kernel reads a signal mask before it sees that the request is invalid.
+    // SAFETY: the request changes nothing, and the word is read only if the kernel could read it.
+    crate::native::shielded(|| unsafe {
+        pass_on(libc::SYS_rt_sigprocmask, usize::MAX, address, 0, size_of::<u64>(), 0);
+        let is_readable = address != 0 && *libc::__errno_location() == libc::EINVAL;
+        is_readable.then(|| (address as *const u64).read_unaligned())
+    })?
+}
+
+/// None of the three calls has more than five arguments.
+unsafe extern "C" fn fork_with_handlers(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> c_long {
+    // SAFETY: the arguments are the caller's, and the child goes on with this stack.
+    with_handlers(|| unsafe { pass_on(number, a, b, c, d, e) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_copy_of_the_process_on_the_same_stack_is_a_fork() {
+        let is = |number: c_long, first, second| makes_a_fork(number as i32, first, second);
+        let (namespace, shared) = (libc::CLONE_NEWNS as usize | 17, libc::CLONE_VM as usize | 17);
+        assert!(is(libc::SYS_fork, shared, 1) && is(libc::SYS_clone, namespace, 0));
+        assert!(!is(libc::SYS_clone, shared, 0) && !is(libc::SYS_clone, namespace, 0x1000));
+        for (flags, stack, size, expected) in
+            [(namespace, 0, 64, true), (shared, 0, 64, false), (0, 0x1000, 88, false), (0, 0, 8, false)]
+        {
+            let arguments = [flags, 0, 0, 0, 17, stack, 0, 0, 0, 0, 0];
+            assert_eq!(is(libc::SYS_clone3, arguments.as_ptr().expose_provenance(), size), expected);
+        }
+        assert!([0, 8, usize::MAX].iter().all(|&bad| !is(libc::SYS_clone3, bad, 88)));
+    }
+}
