@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })
         .with_context(|| format!("cannot write {}", path.display()))?;
 
-    let child = match launch::spawn(&mut command) {
+    let mut child = match launch::spawn(&mut command) {
         Ok(child) => child,
         Err(error) => {
             if !existed {
@@ -86,6 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             false
         }
     };
+    child.die_if_interrupted();
     Ok(ExitCode::from(if status == 0 && !is_good { RECORDING_FAILED } else { status }))
 }
 
