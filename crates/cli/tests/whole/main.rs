@@ -5,6 +5,7 @@ mod compare;
 mod docs;
 mod export;
 mod faults;
+mod harm;
 mod heap;
 mod mono;
 mod mono_modes;

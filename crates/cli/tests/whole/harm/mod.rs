@@ -1,0 +1,51 @@
+//! Programs that a tracer could crash, hang or change.
+
+mod examining;
+mod forks;
+mod hooks;
+mod signals;
+mod users;
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::{RINGTRACE, Scratch, lib_dir, run};
+
+const INSTRUMENT: &str = "-finstrument-functions";
+
+/// `command` under `record`, which writes `trace.rtrace`.
+fn recorded(scratch: &Scratch, flags: &[&str], command: &[&str]) -> Command {
+    let mut record = scratch.command(RINGTRACE);
+    record.args(["record", "-q"]).args(flags).arg("--").args(command);
+    record
+}
+
+/// `command` traced without `record`.
+fn preloaded(scratch: &Scratch, options: &str, command: &[&str]) -> Command {
+    let mut program = scratch.command(command[0]);
+    program
+        .args(&command[1..])
+        .env("LD_PRELOAD", lib_dir().join("libringtrace.so"))
+        .env("RINGTRACE", options);
+    program
+}
+
+/// The report of `trace.rtrace`, which must be complete.
+#[track_caller]
+fn complete_report(scratch: &Scratch) -> Value {
+    let report = scratch.report("trace.rtrace");
+    assert_eq!(report["complete"], true, "{}", report["problems"]);
+    report
+}
+
+/// Builds `source` with `-DLIBRARY` as `libNAME.so`, and then as a program that needs that library.
+#[track_caller]
+fn with_library(scratch: &Scratch, name: &str, library_flags: &[&str], flags: &[&str]) -> String {
+    let source = format!("harm/{name}.c");
+    let mut compile = scratch.command("gcc");
+    compile.arg(crate::support::program(&source)).args(["-DLIBRARY", "-shared", "-fPIC"]);
+    run(compile.args(library_flags).arg(format!("-olib{name}.so"))).ok();
+    let link = ["-L.", "-Wl,--no-as-needed,-z,now,-rpath,$ORIGIN", &format!("-l{name}")];
+    scratch.native("gcc", &source, &[flags, &link].concat())
+}
