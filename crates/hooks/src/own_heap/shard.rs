@@ -17,7 +17,7 @@ impl Shard {
     #[inline]
     pub(crate) fn try_take(&self) -> bool {
         // Pairs with `give_back`: the last user's changes to the heap are done.
-        self.is_taken.swap(1, Ordering::Acquire) == 0
+        self.is_taken.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 
     #[inline]
