@@ -9,6 +9,7 @@ mod export;
 mod input;
 mod library;
 mod manual;
+mod output;
 mod record;
 mod report;
 mod terminal;

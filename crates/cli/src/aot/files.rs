@@ -1,15 +1,14 @@
 //! Profiles from and to files.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, IsTerminal, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use ringtrace_mono_formats::aot::{MAX_FILE_SIZE, Profile, is_aotprofile};
 
 use super::show::summary;
-use crate::terminal;
+use crate::{output, terminal};
 
 /// Reads to the end, but not far into something that is no profile or is too large for one.
 pub fn read_bytes(mut input: impl Read) -> io::Result<Vec<u8>> {
@@ -36,33 +35,15 @@ pub struct Output {
 
 impl Output {
     pub fn write(&self, profile: &Profile) -> anyhow::Result<()> {
-        let bytes = profile.to_bytes();
-        if self.output == Path::new("-") {
-            let mut stdout = io::stdout();
-            ensure!(
-                !stdout.is_terminal(),
-                "a profile is binary: give -o a file, or redirect standard output"
-            );
-            return Ok(stdout.write_all(&bytes).and_then(|()| stdout.flush())?);
+        let is_stdout = self.output == Path::new("-");
+        ensure!(
+            !(is_stdout && io::stdout().is_terminal()),
+            "a profile is binary: give -o a file, or redirect standard output"
+        );
+        output::write(&self.output, &profile.to_bytes())?;
+        if !is_stdout {
+            terminal::note(format_args!("wrote {}: {}", self.output.display(), summary(profile)));
         }
-        let name = self.output.display();
-        replace(&self.output, &bytes).with_context(|| format!("cannot write {name}"))?;
-        terminal::note(format_args!("wrote {name}: {}", summary(profile)));
         Ok(())
     }
-}
-
-/// Replaces a regular file whole or not at all, since it may be an input. Anything else is
-/// written in place.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let target = fs::canonicalize(path).ok().filter(|target| target.is_file());
-    let Some((target, folder)) = target.as_deref().and_then(|target| Some((target, target.parent()?))) else {
-        return fs::write(path, bytes);
-    };
-    let mode = File::options().write(true).open(target)?.metadata()?.permissions().mode();
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    file.persist(target)?;
-    Ok(())
 }

@@ -5,11 +5,11 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use ringtrace_compare::{Comparison, Config, Profile, Verdict};
 
 use super::load::is_utf16;
-use crate::{input, terminal};
+use crate::{input, output, terminal};
 
 const CONFIG_FILE: &str = "ringtrace.toml";
 const REGRESSED: u8 = 1;
@@ -105,22 +105,16 @@ fn read_config(path: &Path) -> anyhow::Result<Config> {
 pub fn write_file(path: &Path, render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut bytes = Vec::new();
     render(&mut bytes)?;
-    let written = if path == Path::new("-") {
-        let mut out = io::stdout().lock();
-        out.write_all(&bytes).and_then(|()| out.flush())
-    } else {
-        let mut start = [0; 16];
-        let has_start =
-            path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-        let is_trace = has_start && ringtrace_trace::is_rtrace(&start);
-        ensure!(!is_trace, "{} is a trace, and would be overwritten", path.display());
-        fs::write(path, bytes)
-    };
-    match written {
-        // A reader that leaves early, as `head` does, must not change the verdict.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(anyhow!("cannot write {}: {error}", path.display()))
-        }
-        _ => Ok(()),
-    }
+    let mut start = [0; 16];
+    let has_start = path != Path::new("-")
+        && path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    ensure!(
+        !(has_start && ringtrace_trace::is_rtrace(&start)),
+        "{} is a trace, and would be overwritten",
+        path.display()
+    );
+    // A reader that leaves early, as `head` does, must not change the verdict.
+    output::write(path, &bytes)
+        .or_else(|error| if terminal::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }

@@ -1,7 +1,6 @@
 //! `ringtrace export`.
 
 mod format;
-mod output;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,8 +12,8 @@ use ringtrace_export::{self as export, Exporter, Labels, Timeline};
 use ringtrace_mono_formats::{aot, mlpd};
 
 use self::format::{Format, Weight};
-use self::output::Output;
 use crate::input::{self, Trace};
+use crate::output::Output;
 use crate::terminal;
 
 /// How many of the slowest calls the HTML report lists.

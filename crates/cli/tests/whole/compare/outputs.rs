@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use ringtrace_mono_formats::aot::Profile;
+
 use super::{cause, record, regress, ringtrace};
 use crate::support::{RINGTRACE, run};
 
@@ -85,4 +87,26 @@ fn a_closed_pipe_does_not_hide_a_regression() {
     let mut command = scratch.command("sh");
     command.args(["-c", "exec \"$0\" diff base.rtrace new.rtrace >&0", RINGTRACE]).stdin(writer);
     run(&mut command).exits(1);
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_old_file() {
+    let scratch = regress("counts");
+    fs::write(scratch.path("in.aotprofile"), Profile::default().to_bytes()).unwrap();
+    for command in [
+        "diff base.rtrace --save out",
+        "diff base.rtrace new.rtrace --markdown out",
+        "diff base.rtrace new.rtrace --flamegraph out",
+        "aot merge in.aotprofile -o out",
+        "aot filter in.aotprofile --first 1 -o out",
+    ] {
+        fs::write(scratch.path("out"), "precious").unwrap();
+        // As on a full disk, a file can be made but not filled. The pipe takes the messages past the limit.
+        let script = format!("trap '' XFSZ; (ulimit -f 0; exec $0 {command}) 2>&1 | cat >&2");
+        let mut shell = scratch.command("bash");
+        run(shell.args(["-o", "pipefail", "-c", &script, RINGTRACE])).exits(2).says("cannot write out");
+        assert_eq!(fs::read_to_string(scratch.path("out")).unwrap(), "precious", "{command}");
+    }
+    let mut names = fs::read_dir(scratch.path("")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert!(!names.any(|name| name.as_encoded_bytes().starts_with(b".")), "a temporary file is left");
 }

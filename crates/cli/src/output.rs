@@ -1,11 +1,12 @@
-//! The file that an export goes to, which changes only once the export is whole.
+//! A file that a reading command writes. One that is there already changes only once the new one is
+//! whole, so a failure, such as a full disk, loses nothing.
 
 use std::ffi::CString;
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -30,6 +31,8 @@ enum Placement {
     Unnamed { target: PathBuf },
     /// For file systems that have no such files.
     Named { temporary: TempPath, target: PathBuf },
+    /// For a file that may be written in a folder that may not: the new one is made elsewhere.
+    Elsewhere { target: PathBuf },
 }
 
 impl Output {
@@ -59,18 +62,15 @@ impl Output {
 
     /// Puts the file in its place.
     pub fn commit(self) -> anyhow::Result<()> {
-        let moved = match self.placement {
-            Placement::InPlace => Ok(()),
-            Placement::Unnamed { target } => self.file.sync_data().and_then(|()| {
-                let linked = temporary_files().make_in(folder_of(&target), |name| link(&self.file, name))?;
-                Ok(linked.into_temp_path().persist(&target)?)
-            }),
-            Placement::Named { temporary, target } => {
-                self.file.sync_data().and_then(|()| Ok(temporary.persist(target)?))
-            }
-        };
-        moved.with_context(|| format!("cannot write {}", self.name))
+        place(&self.file, self.placement).with_context(|| format!("cannot write {}", self.name))
     }
+}
+
+/// Writes a whole file, which may be one that was read; `-` is standard output.
+pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let output = Output::create(path, &[])?;
+    (&output).write_all(bytes)?;
+    output.commit()
 }
 
 impl Write for &Output {
@@ -82,6 +82,46 @@ impl Write for &Output {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+fn place(file: &File, placement: Placement) -> io::Result<()> {
+    let (temporary, target) = match placement {
+        Placement::InPlace => return Ok(()),
+        Placement::Elsewhere { target } => return copy_over(file, &target),
+        Placement::Named { temporary, target } => (temporary, target),
+        Placement::Unnamed { target } => {
+            (temporary_files().make_in(folder_of(&target), |name| link(file, name))?.into_temp_path(), target)
+        }
+    };
+    // Some file systems report a full disk only now.
+    file.sync_data()?;
+    match temporary.persist(&target) {
+        Err(failure) if is_fixed_in_place(&failure.error) => copy_over(file, &target),
+        moved => Ok(moved?),
+    }
+}
+
+/// Whether an error says that a name cannot be given to another file, though the file that has it may
+/// well be written. One that is mounted into a container is such a file.
+fn is_fixed_in_place(error: &io::Error) -> bool {
+    use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
+}
+
+/// Gives an existing file new contents. The part that needs more room on the disk is written first,
+/// and taken back if that fails.
+fn copy_over(mut new: &File, target: &Path) -> io::Result<()> {
+    let mut old = &OpenOptions::new().write(true).open(target)?;
+    let (old_length, new_length) = (old.seek(io::SeekFrom::End(0))?, new.metadata()?.len());
+    new.seek(io::SeekFrom::Start(old_length))?;
+    if let Err(error) = io::copy(&mut new, &mut old).and_then(|_| old.sync_data()) {
+        return old.set_len(old_length).and(Err(error));
+    }
+    new.rewind()?;
+    old.rewind()?;
+    io::copy(&mut new.take(old_length), &mut old)?;
+    old.set_len(new_length)?;
+    old.sync_data()
 }
 
 fn metadata_of(stream: impl AsFd) -> Option<Metadata> {
@@ -106,21 +146,29 @@ fn open(path: &Path, existing: Option<Metadata>) -> io::Result<(File, Placement)
         return Err(io::ErrorKind::IsADirectory.into());
     }
     let folder = folder_of(&target);
-    let unnamed = OpenOptions::new().write(true).mode(USUAL_MODE).custom_flags(libc::O_TMPFILE).open(folder);
-    let (file, placement) = match unnamed {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(USUAL_MODE).custom_flags(libc::O_TMPFILE);
+    let (file, placement) = match options.open(folder) {
         Ok(file) if descriptor_path(&file).exists() => (file, Placement::Unnamed { target }),
         _ => {
             // The next error would name the temporary file, which means nothing to the user.
             fs::metadata(folder)?;
-            let named =
-                temporary_files().permissions(Permissions::from_mode(USUAL_MODE)).tempfile_in(folder)?;
-            let (file, temporary) = named.into_parts();
-            (file, Placement::Named { temporary, target })
+            match temporary_files().permissions(Permissions::from_mode(USUAL_MODE)).tempfile_in(folder) {
+                Err(error) if existing.is_some() && is_fixed_in_place(&error) => {
+                    return Ok((tempfile::tempfile()?, Placement::Elsewhere { target }));
+                }
+                named => {
+                    let (file, temporary) = named?.into_parts();
+                    (file, Placement::Named { temporary, target })
+                }
+            }
         }
     };
     if let Some(existing) = existing {
-        // Some file systems have no permissions to keep.
+        // Only root may give a file away, and some file systems have no owners or permissions to keep.
+        let _ = fchown(&file, None, Some(existing.gid()));
         let _ = file.set_permissions(existing.permissions());
+        let _ = fchown(&file, Some(existing.uid()), None);
     }
     Ok((file, placement))
 }
@@ -163,5 +211,25 @@ fn link(file: &File, name: &Path) -> io::Result<()> {
     match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_cannot_be_replaced_is_written_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let target = folder.path().join("fixed");
+        fs::write(&target, "").unwrap();
+        let inode = fs::metadata(&target).unwrap().ino();
+        for text in ["first", "a longer second", "third", ""] {
+            let mut new = tempfile::tempfile().unwrap();
+            new.write_all(text.as_bytes()).unwrap();
+            place(&new, Placement::Elsewhere { target: target.clone() }).unwrap();
+            assert_eq!(fs::read_to_string(&target).unwrap(), text);
+        }
+        assert_eq!(fs::metadata(&target).unwrap().ino(), inode);
     }
 }
