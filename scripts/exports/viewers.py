@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import urlparse
 
 import jsonschema
-from common import BLOCK_BYTES, REQUESTS, SLOW_REQUEST, Bench, Totals, Trace, expect
+from common import BLOCK_BYTES, REQUESTS, ROOT, SLOW_REQUEST, Bench, Totals, Trace, expect, run
 from google.protobuf import descriptor_pb2, message_factory
 from perfetto.common.query_result_iterator import QueryResultIterator
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2
@@ -125,6 +125,22 @@ def check_perfetto(bench: Bench, trace: Trace) -> None:
             expect(f"{kind}: counter", served, [(REQUESTS, sum(range(REQUESTS)))])
             most = rows(f"SELECT max(value) {counters} GLOB 'Bytes allocated*' GROUP BY t.id ORDER BY 1 DESC")
             expect(f"{kind}: allocated bytes", most[1][0] >= REQUESTS // 2 * BLOCK_BYTES, True)
+        check_deep_calls(bench, page)
+
+
+def check_deep_calls(bench: Bench, page: Page) -> None:
+    """Recursion that is deeper than Perfetto nests must not shorten the calls around it."""
+    program, trace = bench.folder / "deep", bench.folder / "deep.rtrace"
+    run("gcc", "-finstrument-functions", ROOT / "crates/cli/tests/programs/report/deep.c", "-o", program)
+    bench.ringtrace("record", "-o", trace, "--", program)
+    for kind, calls_key in (("perfetto", "debug.calls"), ("chrome", "args.calls")):
+        processor = TraceProcessor(page, bench.export(trace, kind))
+        processor.expect_no_errors(f"{kind}, deep")
+        durations = dict(processor.rows("SELECT name, max(dur) FROM slice GROUP BY name"))
+        are_whole = durations["main"] >= 200_000_000 and durations["request"] >= 100_000_000
+        expect(f"{kind}: main lasts {durations['main']} ns, with both of its sleeps", are_whole, True)
+        deeper = f"SELECT depth, extract_arg(arg_set_id, '{calls_key}') FROM slice WHERE name GLOB '*deeper*'"
+        expect(f"{kind}: the calls that are left out", processor.rows(deeper), [(500, 601 - 498)])
 
 
 def speedscope_totals(file: Path) -> Totals:

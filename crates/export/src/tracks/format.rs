@@ -4,6 +4,10 @@ use std::io;
 
 use ringtrace_trace::{Catalog, CounterId, MethodId, ProcessId, ThreadId};
 
+/// Perfetto drops a slice that lies inside 512 others, but not its end, which then closes the wrong
+/// one. This leaves room for the slice that stands for deeper calls, a GC pause and an instant.
+const PERFETTO_DEPTH: usize = 500;
+
 /// What a slice or an instant stands for. Viewers call it the category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -82,7 +86,7 @@ pub(crate) struct At<'a> {
 pub(crate) struct Place<'a> {
     catalog: &'a Catalog,
     pub process: ProcessId,
-    thread: ThreadId,
+    pub thread: ThreadId,
     origin_ns: u64,
 }
 
@@ -106,6 +110,8 @@ impl<'a> Place<'a> {
 pub(crate) trait TrackFormat: Send {
     /// The viewer, and about how many entries it can open.
     const LIMIT: (&str, u64);
+    /// How many calls its viewers can show inside one another.
+    const MAX_DEPTH: usize = PERFETTO_DEPTH;
 
     fn begin(&mut self, at: At, kind: Kind, label: Label) -> io::Result<()>;
 

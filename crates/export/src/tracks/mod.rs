@@ -10,6 +10,7 @@ mod perfetto_messages;
 mod speedscope;
 mod spool;
 
+use std::cmp::Ordering;
 use std::io;
 
 use ringtrace_analysis::heap::sample_weight;
@@ -32,6 +33,9 @@ const ALLOCATION_STEP_NS: u64 = 1_000_000;
 
 /// A call keeps no more values than this, so that a loop which adds them cannot fill memory.
 const MAX_DETAILS: usize = 64;
+
+/// Stands for a call that is too deep for the viewer, with all that it calls.
+const DEEPER: Label = Label::Text("[deeper calls]");
 
 /// The values of one call, each with its name.
 type CallDetails = Vec<(String, Detail)>;
@@ -63,6 +67,8 @@ fn detail_of(event: Event<'_>) -> Option<(&str, Detail)> {
 
 #[derive(Default)]
 struct ThreadState {
+    /// The calls so far in the open slice of [`DEEPER`].
+    deeper_calls: u64,
     pause_start_ns: Option<u64>,
     allocated_bytes: u64,
     /// The time and value of the latest point of `allocated_bytes`.
@@ -83,6 +89,8 @@ pub(crate) struct Tracks<F> {
     threads: Vec<ThreadState>,
     entries: u64,
     slices: u64,
+    /// Calls that are too deep to have a slice of their own.
+    deeper_calls: u64,
     dropped_events: u64,
     has_untimed_calls: bool,
 }
@@ -95,18 +103,48 @@ impl<F: TrackFormat> Tracks<F> {
             threads: Vec::new(),
             entries: 0,
             slices: 0,
+            deeper_calls: 0,
             dropped_events: 0,
             has_untimed_calls: false,
         }
     }
 
+    /// Shows a call that begins inside `depth` others.
+    #[inline]
+    fn begin_call(&mut self, place: Place, call: &OpenCall<CallDetails>, depth: usize) -> io::Result<()> {
+        if depth >= F::MAX_DEPTH {
+            slot(&mut self.threads, place.thread.index()).deeper_calls += 1;
+            self.deeper_calls += 1;
+        }
+        let label = match depth.cmp(&F::MAX_DEPTH) {
+            Ordering::Less => Label::Method(call.method),
+            Ordering::Equal => DEEPER,
+            Ordering::Greater => return Ok(()),
+        };
+        self.slices += 1;
+        self.format.begin(
+            place.at(call.start_ns),
+            if call.is_resumed { Kind::Resumed } else { Kind::Call },
+            label,
+        )
+    }
+
     #[inline]
     fn end_call(&mut self, place: Place, ended: EndedCall<CallDetails>) -> io::Result<()> {
-        let EndedCall { call: OpenCall { method, start_ns, data: mut details, .. }, exit, .. } = ended;
+        let EndedCall { call: OpenCall { method, start_ns, data: mut details, .. }, exit, depth, .. } = ended;
+        let label = match depth.cmp(&F::MAX_DEPTH) {
+            Ordering::Less => Label::Method(method),
+            Ordering::Equal => {
+                let calls = std::mem::take(&mut self.threads[place.thread.index()].deeper_calls);
+                details = vec![("calls".into(), Detail::Integer(signed(calls)))];
+                DEEPER
+            }
+            Ordering::Greater => return Ok(()),
+        };
         if exit != Some(Exit::Return) {
             attach(&mut details, "ending", Detail::Text(facts::exit_name(exit).into()));
         }
-        self.format.end(place.at(start_ns + ended.duration_ns), Label::Method(method), &details)
+        self.format.end(place.at(start_ns + ended.duration_ns), label, &details)
     }
 
     fn other_event(&mut self, at: At, event: Event) -> io::Result<()> {
@@ -185,12 +223,9 @@ impl<F: TrackFormat> Sink for Tracks<F> {
         let slices_before = self.slices;
         let mut stack = std::mem::take(self.stacks.of(batch));
         for (time, event) in batch {
+            let depth = stack.len();
             match stack.follow(time, &event) {
-                Move::Began(call) => {
-                    self.slices += 1;
-                    let kind = if call.is_resumed { Kind::Resumed } else { Kind::Call };
-                    self.format.begin(place.at(call.start_ns), kind, Label::Method(call.method))?;
-                }
+                Move::Began(call) => self.begin_call(place, call, depth)?,
                 Move::Ended(ended) => self.end_call(place, ended)?,
                 Move::Stayed => {
                     if let Some((call, (name, detail))) = stack.last_mut().zip(detail_of(event)) {
@@ -241,6 +276,14 @@ impl<F: TrackFormat> Exporter for Tracks<F> {
             let (entries, limit) = (text::count(entries), text::count(limit));
             warnings.push(format!(
                 "this export has {entries} entries, and {viewer} may not open more than about {limit}; {NARROW_IT}"
+            ));
+        }
+        if self.deeper_calls > 0 {
+            warnings.push(format!(
+                "Perfetto cannot nest calls more than {} deep, so slices named `[deeper calls]` stand for {}; \
+                 speedscope shows every level",
+                F::MAX_DEPTH,
+                text::counted(self.deeper_calls, "call"),
             ));
         }
         if self.has_untimed_calls {

@@ -87,6 +87,7 @@ impl<W: Write> Speedscope<W> {
 
 impl<W: Write + Send> TrackFormat for Speedscope<W> {
     const LIMIT: (&str, u64) = ("speedscope", 3_000_000);
+    const MAX_DEPTH: usize = usize::MAX;
 
     fn begin(&mut self, at: At, _: Kind, label: Label) -> io::Result<()> {
         self.put(at, br#"{"type":"O","frame":"#, label)

@@ -23,6 +23,8 @@ struct Slice {
 #[derive(Default)]
 struct Shown {
     open: HashMap<String, Vec<Slice>>,
+    /// The most slices that were open at once on a thread.
+    deepest: usize,
     slices: Vec<Slice>,
     instants: Vec<String>,
     counters: HashMap<String, Vec<i64>>,
@@ -32,6 +34,7 @@ impl Shown {
     fn begin(&mut self, thread: &str, name: &str, start: u64) {
         let slice = Slice { thread: thread.into(), name: name.into(), start, ..Slice::default() };
         self.open.entry(thread.into()).or_default().push(slice);
+        self.deepest = self.deepest.max(self.open[thread].len());
     }
 
     fn end(&mut self, thread: &str, end: u64, value: Option<u64>) {
@@ -192,6 +195,31 @@ fn threads_with_one_system_id_stay_apart() {
         let threads: Vec<_> = shown.slices.iter().map(|slice| (slice.thread.as_str(), slice.start)).collect();
         assert_eq!(threads, [("first", 0), ("second", 50)]);
     }
+}
+
+#[test]
+fn calls_too_deep_for_perfetto_leave_the_outer_ones_true() {
+    let scratch = Scratch::new();
+    let mut trace = Builder::new(&scratch, |_| {});
+    let (main, down, thread) = (trace.method("main"), trace.method("down"), trace.thread(4242, "main"));
+    let dive =
+        |depth: usize| [vec![Event::Enter(down); depth], vec![Event::Leave(Exit::Return); depth]].concat();
+    // The last dive is still open when the trace ends.
+    let events = [vec![Event::Enter(main)], dive(600), dive(499), vec![Event::Enter(down); 550]];
+    trace.write(thread, (0..).zip(events.concat()));
+    trace.finish();
+    for viewer in [perfetto, chrome] {
+        let shown = viewer(&scratch, &[]);
+        assert_eq!(shown.deepest, 501);
+        let totals = shown.totals();
+        assert_eq!((totals["main"], totals["down"].0), ((1, END_NS), 3 * 499));
+        // The 500th `down` of the first dive spans 101 enters and as many leaves.
+        assert_eq!(totals["[deeper calls]"], (2, 201 + END_NS - (1200 + 998 + 500)));
+    }
+    for format in ["perfetto", "chrome"] {
+        export(&scratch, format, &[]).ok().says("more than 500 deep").says("stand for 152 calls");
+    }
+    assert_eq!(speedscope(&scratch, &[]).deepest, 601);
 }
 
 #[test]
