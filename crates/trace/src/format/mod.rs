@@ -1,6 +1,7 @@
 //! The `.rtrace` format, which `docs/format.md` specifies.
 
 mod chunks;
+mod compressor;
 mod events;
 mod planes;
 mod reader;

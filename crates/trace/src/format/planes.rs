@@ -1,8 +1,9 @@
 //! A plane: bytes of one sort, compressed if that pays. It is stored as its codec (0 for none, 1 for
 //! zstd), its length when unpacked, and the stored bytes behind their length.
 
-use zstd_safe::{CCtx, CParameter, DCtx, ParamSwitch};
+use zstd_safe::DCtx;
 
+use super::compressor::{self, Compressor};
 use super::limits;
 use crate::model::wire::{put_sized, put_varint, take_sized, take_varint};
 
@@ -24,7 +25,7 @@ pub(super) enum Effort {
 
 #[derive(Default)]
 pub(super) struct Packer {
-    context: Option<CCtx<'static>>,
+    compressor: Option<Compressor>,
     packed: Vec<u8>,
 }
 
@@ -38,24 +39,17 @@ impl Packer {
     }
 
     fn compress(&mut self, plane: &[u8], effort: Effort) -> Option<usize> {
-        // A negative level is how far to skip between attempts to match, and by itself also turns
-        // entropy coding off.
-        let (level, entropy) = match effort {
+        let settings = match effort {
             Effort::None => return None,
-            Effort::Repeats => (-4, ParamSwitch::Disable),
-            Effort::Entropy => (-(1 << 16), ParamSwitch::Enable),
-            Effort::Full => (1, ParamSwitch::Enable),
+            Effort::Repeats => compressor::LONG_REPEATS,
+            Effort::Entropy => compressor::entropy_coding(),
+            Effort::Full => compressor::FULL,
         };
-        if self.context.is_none() {
-            self.context = CCtx::try_create();
+        if self.compressor.is_none() {
+            self.compressor = Compressor::new();
         }
-        let context = self.context.as_mut()?;
-        context.reset(zstd_safe::ResetDirective::SessionOnly).ok()?;
-        context.set_parameter(CParameter::CompressionLevel(level)).ok()?;
-        context.set_parameter(CParameter::LiteralCompressionMode(entropy)).ok()?;
-        self.packed.clear();
-        self.packed.reserve(zstd_safe::compress_bound(plane.len()));
-        context.compress2(&mut self.packed, plane).ok()
+        self.compressor.as_mut()?.compress(plane, settings, &mut self.packed)?;
+        Some(self.packed.len())
     }
 }
 
