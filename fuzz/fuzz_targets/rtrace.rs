@@ -28,5 +28,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if choice & 2 != 0 {
         reader = reader.skip_outside(Duration::from_nanos(u64::from(choice) * 4), Duration::from_micros(1));
     }
+    if choice & 4 != 0 {
+        reader = reader.looking_ahead();
+    }
     let _ = reader.read_into(&mut Checked::default());
 });

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 
 use ringtrace_trace::{Ending, Process};
@@ -22,7 +23,19 @@ pub(crate) fn describe() -> Process {
         process.command = words.map(|word| String::from_utf8_lossy(word).into_owned()).collect();
         process.host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
         (process.start_ns, process.start_unix_ns) = (clock::now_ns(), clock::unix_ns());
+        process.run_id = run_id();
     })
+}
+
+/// The same for every runtime in this process. With the pid, it tells this run of a program from others.
+fn run_id() -> u64 {
+    // SAFETY: the kernel gives each new program the address of 16 random bytes, which stay on its stack.
+    let random = unsafe { (libc::getauxval(libc::AT_RANDOM) as *const [u8; 16]).as_ref() };
+    // The C library takes its secrets from those bytes. Folded, they give none of them away.
+    let words = random.into_iter().flat_map(|bytes| bytes.as_chunks().0);
+    let folded = words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word));
+    let pid_namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |about| about.ino());
+    u64::from(folded) << 32 ^ pid_namespace
 }
 
 /// An environment variable, unless the program has more privileges than whoever set it.

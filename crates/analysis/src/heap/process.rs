@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use ringtrace_trace::{Catalog, GcPhase, ThreadId};
+use ringtrace_trace::{Catalog, ClassId, GcPhase, MethodKind, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Block, Blocks, Freed};
 use super::collector::Collector;
-use super::ledger::Ledger;
+use super::ledger::{Account, Ledger};
 use super::snapshot::{Graph, Roots, Series};
 
 /// A heap event that waits for its turn.
@@ -81,7 +81,9 @@ impl ProcessState {
         }
         let ledger = &mut self.ledger;
         match change {
-            Change::Alloc { address, size, account } if self.is_managed => {
+            Change::Alloc { address, size, account }
+                if self.is_managed && !is_native(catalog, &ledger.accounts[account as usize]) =>
+            {
                 // The program can run again before the collector says so.
                 self.collector.settle(ledger, self.latest_ns);
                 self.collector.allocate(ledger, address, size, account);
@@ -149,4 +151,11 @@ impl ProcessState {
         }
         self.ledger.fix_live();
     }
+}
+
+/// Whether an account is of plain blocks that native code asked for, as a Rust library does in a managed
+/// process. The garbage collector has no say in their lives.
+fn is_native(catalog: &Catalog, account: &Account) -> bool {
+    account.class == ClassId::NONE
+        && catalog.method(catalog.stack(account.stack).method).kind == MethodKind::Place
 }

@@ -81,7 +81,10 @@ impl Source {
         let dropped = if mlpd::is_mlpd(&magic) {
             mlpd::read_more(stream, catalog, sink).map(|()| 0)
         } else {
-            let mut reader = Reader::new(stream).resolver(Box::new(Symbolizer::new()));
+            let mut reader = Reader::new(stream)
+                .looking_ahead()
+                .ordering_only_calls()
+                .resolver(Box::new(Symbolizer::new()));
             if let Some((from, to)) = selection.needed_time() {
                 reader = reader.skip_outside(from, to);
             }

@@ -3,9 +3,11 @@
 mod chunks;
 mod compressor;
 mod events;
+mod merge;
 mod planes;
 mod reader;
 mod scanner;
+mod siblings;
 mod unpack;
 mod window;
 mod writer;

@@ -1,7 +1,7 @@
 //! The second half of reading: bringing a file's ids into one catalog, keeping calls paired across
 //! whatever is missing, and feeding the sink.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
 use super::events::Head;
+use super::merge::{Merger, Order};
 use super::unpack::{Consumer, Item, Unpack};
 use super::window::Window;
 use super::{BATCH_EVENTS, limits};
@@ -19,6 +20,9 @@ use crate::{
 
 /// How many chunks the unpacking thread may be ahead.
 const QUEUE: usize = 4;
+/// How far ahead a second stream of a process is looked for, in bytes. It can begin in the file after
+/// later events of the first, since the two are written independently.
+const LOOK_AHEAD: usize = 8 << 20;
 /// Problems past this many are only counted.
 const MAX_PROBLEMS: usize = 20;
 
@@ -26,10 +30,15 @@ const MAX_PROBLEMS: usize = 20;
 ///
 /// A trace that is cut short or damaged is read as far as it is sound. That is no error:
 /// [`Summary::is_complete`] is then false, and the catalog's [notes](Catalog::notes) say what is missing.
+///
+/// A process that holds two runtimes, as a Rust program under `record --alloc` does, comes as one process
+/// with one set of threads.
 pub struct Reader<R> {
     input: R,
     resolver: Option<Box<dyn Resolver>>,
     window: Option<Window>,
+    look_ahead: usize,
+    order: Order,
     is_single_threaded: bool,
 }
 
@@ -38,7 +47,13 @@ impl Reader<File> {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         File::open(path)
-            .map(Self::new)
+            .map(|file| {
+                if file.metadata().is_ok_and(|about| about.is_file()) {
+                    Self::new(file).looking_ahead()
+                } else {
+                    Self::new(file)
+                }
+            })
             .map_err(|error| Error::io(format_args!("cannot read {}", path.display()), error))
     }
 }
@@ -46,7 +61,14 @@ impl Reader<File> {
 impl<R: Read + Send> Reader<R> {
     /// Reads from `input`, which needs no buffering.
     pub fn new(input: R) -> Self {
-        Self { input, resolver: None, window: None, is_single_threaded: false }
+        Self {
+            input,
+            resolver: None,
+            window: None,
+            look_ahead: 0,
+            order: Order::AllEvents,
+            is_single_threaded: false,
+        }
     }
 
     /// Names native code that the trace has only addresses for.
@@ -61,6 +83,22 @@ impl<R: Read + Send> Reader<R> {
     #[must_use]
     pub fn skip_outside(self, from: Duration, to: Duration) -> Self {
         Self { window: Some(Window::new(from, to)), ..self }
+    }
+
+    /// Reads some megabytes ahead of the sink, to put a process's streams in exact order. This is not
+    /// for a sink that follows a program as it runs.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn looking_ahead(self) -> Self {
+        Self { look_ahead: LOOK_AHEAD, ..self }
+    }
+
+    /// For a sink that lets a thread's calls lag behind its other events, or run ahead of them. A thread
+    /// then stays one even if its streams lie far apart in the file, as in a large flight recording.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn ordering_only_calls(self) -> Self {
+        Self { order: Order::Calls, ..self }
     }
 
     /// Does all the work on the calling thread.
@@ -82,12 +120,13 @@ impl<R: Read + Send> Reader<R> {
     #[doc(hidden)]
     pub fn read_more(self, catalog: &mut Catalog, sink: &mut dyn Sink) -> Result<Summary, Error> {
         let mut unpack = Unpack::default();
-        unpack.window = self.window;
+        (unpack.window, unpack.look_ahead) = (self.window, self.look_ahead);
         let mut feed = Feed {
             catalog,
             sink,
             resolver: self.resolver,
             streams: HashMap::new(),
+            merger: Merger::new(self.order),
             open_calls: 0,
             made_up: 0,
             problems: 0,
@@ -144,7 +183,8 @@ struct ThreadState {
 struct StreamState {
     linker: Linker,
     threads: HashMap<u32, ThreadState>,
-    processes: Vec<ProcessId>,
+    /// The processes whose end it has not told.
+    unended: BTreeSet<ProcessId>,
 }
 
 struct Feed<'a> {
@@ -152,6 +192,7 @@ struct Feed<'a> {
     sink: &'a mut dyn Sink,
     resolver: Option<Box<dyn Resolver>>,
     streams: HashMap<u32, StreamState>,
+    merger: Merger,
     open_calls: u64,
     /// Entries and events that stand in for missing ones. They cost memory and time, and no input.
     made_up: u64,
@@ -165,14 +206,26 @@ impl Consumer for Feed<'_> {
     fn take(&mut self, item: Item) -> Result<(), Error> {
         match item {
             Item::Problem(text) => self.problem(ProcessId::NONE, text),
+            Item::Sibling(sibling) => self.merger.expect(self.catalog, sibling),
             Item::Definitions { stream, definitions } => {
-                let stream = self.streams.entry(stream).or_default();
+                let StreamState { linker, unended, .. } = self.streams.entry(stream).or_default();
                 for (id, definition) in definitions {
-                    let is_process = matches!(definition, Definition::Process(_));
-                    let local =
-                        ProcessId(stream.linker.define(self.catalog, &mut self.resolver, id, definition));
-                    if is_process && stream.processes.last().is_none_or(|&last| last < local) {
-                        stream.processes.push(local);
+                    let ending = if let Definition::Process(process) = &definition {
+                        Some(process.ending)
+                    } else {
+                        None
+                    };
+                    let local = self.merger.define(
+                        self.catalog,
+                        &mut self.resolver,
+                        (stream, linker),
+                        id,
+                        definition,
+                    );
+                    match ending {
+                        Some(Ending::Unknown) => _ = unended.insert(ProcessId(local)),
+                        Some(_) => _ = unended.remove(&ProcessId(local)),
+                        None => {}
                     }
                 }
             }
@@ -182,10 +235,14 @@ impl Consumer for Feed<'_> {
             }
             Item::Watermark { stream, process, time_ns } => {
                 let process = self.streams.entry(stream).or_default().linker.local(Table::Process, process);
-                self.sink.watermark(self.catalog, ProcessId(process), time_ns)?;
+                self.merger.watermark(self.catalog, self.sink, stream, ProcessId(process), time_ns)?;
             }
-            Item::StreamEnd(stream) => self.end_stream(stream, true),
+            Item::StreamEnd(stream) => {
+                self.merger.end_stream(self.catalog, self.sink, stream)?;
+                self.end_stream(stream, true);
+            }
             Item::FileEnd { is_marked } => {
+                self.merger.end_file(self.catalog, self.sink)?;
                 let mut streams: Vec<u32> = self.streams.keys().copied().collect();
                 streams.sort_unstable();
                 streams.into_iter().for_each(|stream| self.end_stream(stream, is_marked));
@@ -216,10 +273,9 @@ impl Feed<'_> {
                 "Some definitions are missing from the trace, so some names are unknown.",
             );
         }
-        for id in stream.processes.into_iter().filter(|_| is_expected) {
-            if let crate::Process { ending: Ending::Unknown, pid, .. } = *self.catalog.process(id) {
-                self.problem(id, format!("The end of process {pid} is missing from the trace."));
-            }
+        for id in stream.unended.into_iter().filter(|_| is_expected) {
+            let pid = self.catalog.process(id).pid;
+            self.problem(id, format!("The end of process {pid} is missing from the trace."));
         }
     }
 
@@ -232,9 +288,8 @@ impl Feed<'_> {
         batch: &mut Batch,
     ) -> Result<(), Error> {
         let revision = self.catalog.revision();
-        let stream = self.streams.entry(stream).or_default();
-        let (catalog, linker) = (&mut *self.catalog, &mut stream.linker);
-        let state = stream.threads.entry(head.thread).or_default();
+        let StreamState { linker, threads, .. } = self.streams.entry(stream).or_default();
+        let (catalog, state) = (&mut *self.catalog, threads.entry(head.thread).or_default());
         let is_continued = (state.position, state.depth) == (head.position, head.depth);
         let repairs = if is_continued { 0 } else { state.depth + head.depth };
         self.open_calls = self.open_calls - state.depth + head.depth_after;
@@ -273,14 +328,11 @@ impl Feed<'_> {
         let floor = if head.thread == 0 { 0 } else { state.last_time };
         batch.times.iter_mut().take_while(|time| **time < floor).for_each(|time| *time = floor);
 
-        let open: Vec<MethodId> = match is_continued {
-            true => Vec::new(),
-            false => head
-                .open
-                .iter()
-                .map(|&method| MethodId(linker.local_or_blank(catalog, Table::Method, method)))
-                .collect(),
+        let mut open_methods = || -> Vec<MethodId> {
+            head.open.iter().map(|&id| MethodId(linker.local_or_blank(catalog, Table::Method, id))).collect()
         };
+        self.merger.learn_methods(stream, batch.thread, &mut open_methods);
+        let open = if is_continued { Vec::new() } else { open_methods() };
         self.made_up += repairs + (catalog.revision() - revision) as u64 * 256;
         if self.made_up > allowance {
             return Err(refuse());
@@ -293,7 +345,7 @@ impl Feed<'_> {
             while events.peek().is_some() {
                 repair.reset(batch.thread);
                 events.by_ref().take(BATCH_EVENTS).for_each(|(time, event)| repair.push(time, &event));
-                self.sink.events(catalog, &repair)?;
+                self.merger.events(catalog, self.sink, stream, &mut repair)?;
             }
         }
         *state = ThreadState {
@@ -303,7 +355,7 @@ impl Feed<'_> {
         };
         if !batch.is_empty() {
             self.summary.count(batch);
-            self.sink.events(catalog, batch)?;
+            self.merger.events(catalog, self.sink, stream, batch)?;
         }
         Ok(())
     }

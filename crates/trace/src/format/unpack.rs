@@ -1,6 +1,7 @@
 //! The first half of reading, which can have a thread to itself: checking, decompressing and
 //! expanding chunks. It knows nothing of the catalog.
 
+use std::collections::VecDeque;
 use std::io::Read;
 
 use super::chunks::{Frame, Kind};
@@ -8,15 +9,21 @@ use super::events::{Decoder, Head};
 use super::limits;
 use super::planes::Unpacker;
 use super::scanner::{Found, Scanner};
+use super::siblings::{Sibling, Siblings};
 use super::window::Window;
 use crate::model::Definition;
 use crate::model::wire::{Wire, take_varint};
 use crate::{Batch, Error, ErrorKind};
 
+/// The memory that a waiting chunk takes beyond its payload.
+const WAITING_OVERHEAD: usize = 96;
+
 /// What the input says, in order.
 pub(super) enum Item {
     /// Data is lost or missing.
     Problem(String),
+    /// This comes before the stream's own items, and as far ahead of them as the reader looks.
+    Sibling(Sibling),
     Definitions {
         stream: u32,
         definitions: Vec<(u32, Definition)>,
@@ -50,6 +57,12 @@ pub(super) trait Consumer {
 #[derive(Default)]
 pub(super) struct Unpack {
     pub(super) window: Option<Window>,
+    /// How many bytes of chunks may wait in `ahead`.
+    pub(super) look_ahead: usize,
+    /// Chunks that only `siblings` has seen so far, each with its offset.
+    ahead: VecDeque<(Frame, u64, Vec<u8>)>,
+    ahead_bytes: usize,
+    siblings: Siblings,
     decoder: Decoder,
     unpacker: Unpacker,
     /// The number of the next chunk; `None` between files.
@@ -73,9 +86,10 @@ impl Unpack {
                 Found::Damage(bytes) => {
                     self.is_after_damage = true;
                     let (start, size) = (bytes.start, bytes.end - bytes.start);
-                    consumer.take(Item::Problem(format!(
-                        "The trace is damaged: {size} bytes at offset {start} were passed over."
-                    )))?;
+                    self.problem(
+                        consumer,
+                        format!("The trace is damaged: {size} bytes at offset {start} were passed over."),
+                    )?;
                 }
                 Found::Stub(bytes) => {
                     is_cut = true;
@@ -83,7 +97,7 @@ impl Unpack {
                     let text = format!(
                         "The trace is cut short or damaged: its last {size} bytes, from offset {start}, are no whole chunk, and its end is missing."
                     );
-                    consumer.take(Item::Problem(text))?;
+                    self.problem(consumer, text)?;
                 }
             }
         }
@@ -97,19 +111,37 @@ impl Unpack {
         self.end_file(consumer, Some(&why))
     }
 
+    fn problem(&mut self, consumer: &mut impl Consumer, text: String) -> Result<(), Error> {
+        self.catch_up(consumer, 0)?;
+        consumer.take(Item::Problem(text))
+    }
+
+    /// Unpacks the chunks that wait, until at most `bytes` of them are left.
+    fn catch_up(&mut self, consumer: &mut impl Consumer, bytes: usize) -> Result<(), Error> {
+        while self.ahead_bytes > bytes
+            && let Some((frame, offset, payload)) = self.ahead.pop_front()
+        {
+            self.ahead_bytes -= WAITING_OVERHEAD + payload.len();
+            self.unpack(consumer, frame, offset, &payload)?;
+        }
+        Ok(())
+    }
+
     /// Ends the current file, if there is one. `why` says why it has no end marker.
     fn end_file(&mut self, consumer: &mut impl Consumer, why: Option<&str>) -> Result<(), Error> {
         if self.expected.take().is_none() {
             return Ok(());
         }
         if let Some(why) = why {
-            consumer.take(Item::Problem(format!("The trace {why}.")))?;
+            self.problem(consumer, format!("The trace {why}."))?;
         }
         self.close_streams(consumer, why.is_none())
     }
 
     fn close_streams(&mut self, consumer: &mut impl Consumer, is_marked: bool) -> Result<(), Error> {
+        self.catch_up(consumer, 0)?;
         self.release_held(consumer, None)?;
+        self.siblings = Siblings::default();
         consumer.take(Item::FileEnd { is_marked })
     }
 
@@ -127,7 +159,7 @@ impl Unpack {
         consumer: &mut impl Consumer,
         frame: Frame,
         offset: u64,
-        mut payload: &[u8],
+        payload: &[u8],
     ) -> Result<(), Error> {
         let is_explained = std::mem::take(&mut self.is_after_damage);
         // After damage, a lower number is the start of another file whose header was hit.
@@ -135,23 +167,53 @@ impl Unpack {
             self.end_file(consumer, Some("is cut short where the next one begins"))?;
         }
         if self.expected != Some(frame.number) && !is_explained {
-            consumer.take(Item::Problem(format!(
-                "Chunks of the trace are missing or out of order at offset {offset}."
-            )))?;
+            self.problem(
+                consumer,
+                format!("Chunks of the trace are missing or out of order at offset {offset}."),
+            )?;
         }
         self.expected = Some(frame.number.wrapping_add(1));
 
+        match Kind::from_number(frame.kind) {
+            Some(Kind::Definitions) => {
+                if let Some(sibling) =
+                    self.siblings.see_definitions(frame.stream, payload, &mut self.unpacker)
+                {
+                    consumer.take(Item::Sibling(sibling))?;
+                    self.release_held(consumer, Some(sibling.first))?;
+                }
+            }
+            Some(Kind::Watermark) => {
+                watermark(payload)
+                    .inspect(|&(_, time_ns)| self.siblings.see_watermark(frame.stream, time_ns));
+            }
+            Some(Kind::StreamEnd) => self.siblings.see_end(frame.stream),
+            Some(Kind::FileEnd) => return self.end_file(consumer, None),
+            Some(Kind::Events) | None => {}
+        }
+        self.ahead.push_back((frame, offset, payload.into()));
+        self.ahead_bytes += WAITING_OVERHEAD + payload.len();
+        self.catch_up(consumer, self.look_ahead)
+    }
+
+    fn unpack(
+        &mut self,
+        consumer: &mut impl Consumer,
+        frame: Frame,
+        offset: u64,
+        mut payload: &[u8],
+    ) -> Result<(), Error> {
         let stream = frame.stream;
+        let has_siblings = self.siblings.common_start(stream).is_some();
         let item = match Kind::from_number(frame.kind) {
             Some(Kind::Definitions) => self
-                .definitions(payload, offset + payload.len() as u64)?
+                .definitions(stream, payload, offset + payload.len() as u64)?
                 .map(|definitions| Item::Definitions { stream, definitions }),
             Some(Kind::Events) => match Head::take(&mut payload) {
                 Some(head)
-                    if self
-                        .window
-                        .as_mut()
-                        .is_some_and(|window| !window.admits(stream, offset, &head, payload)) =>
+                    if self.window.as_mut().is_some_and(|window| {
+                        !window.admits(stream, offset, &head, payload, has_siblings)
+                    }) =>
                 {
                     return Ok(());
                 }
@@ -159,14 +221,13 @@ impl Unpack {
                 None => None,
             },
             Some(Kind::Watermark) => {
-                let fields = u32::take(&mut payload).zip(take_varint(&mut payload));
-                fields.map(|(process, time_ns)| Item::Watermark { stream, process, time_ns })
+                watermark(payload).map(|(process, time_ns)| Item::Watermark { stream, process, time_ns })
             }
             Some(Kind::StreamEnd) => {
                 self.release_held(consumer, Some(stream))?;
                 Some(Item::StreamEnd(stream))
             }
-            Some(Kind::FileEnd) => return self.end_file(consumer, None),
+            Some(Kind::FileEnd) => return Ok(()),
             None if std::mem::replace(&mut self.has_met_unknown, true) => return Ok(()),
             None => Some(Item::Problem(format!(
                 "The trace has chunks of kind {}, which this version of ringtrace passes over.",
@@ -191,7 +252,12 @@ impl Unpack {
         Some(Item::Events { stream, offset, head, highest_code, batch })
     }
 
-    fn definitions(&mut self, mut payload: &[u8], end: u64) -> Result<Option<Vec<(u32, Definition)>>, Error> {
+    fn definitions(
+        &mut self,
+        stream: u32,
+        mut payload: &[u8],
+        end: u64,
+    ) -> Result<Option<Vec<(u32, Definition)>>, Error> {
         let (mut plane, mut definitions) = (Vec::new(), Vec::new());
         if self.unpacker.take(&mut payload, &mut plane).is_none() {
             return Ok(None);
@@ -199,7 +265,7 @@ impl Unpack {
         let mut bytes = &plane[..];
         while !bytes.is_empty() {
             let before = bytes.len();
-            let Some(entry) = Definition::decode(&mut bytes) else { return Ok(None) };
+            let Some(mut entry) = Definition::decode(&mut bytes) else { return Ok(None) };
             let table =
                 entry.as_ref().map_or(crate::model::Table::Stack, |(_, definition)| definition.table());
             self.names_cost += limits::cost(table, before - bytes.len());
@@ -210,11 +276,21 @@ impl Unpack {
                 );
                 return Err(Error::new(ErrorKind::Format, why));
             }
-            if let (Some(window), Some((_, Definition::Process(process)))) = (&mut self.window, &entry) {
-                window.origin.get_or_insert(process.start_ns);
+            if let Some((_, Definition::Process(process))) = &mut entry {
+                if let Some(start) = self.siblings.common_start(stream) {
+                    (process.start_ns, process.start_unix_ns) = start;
+                }
+                if let Some(window) = &mut self.window {
+                    window.origin.get_or_insert(process.start_ns);
+                }
             }
             definitions.extend(entry);
         }
         Ok(Some(definitions))
     }
+}
+
+/// The process and the time.
+fn watermark(mut payload: &[u8]) -> Option<(u32, u64)> {
+    u32::take(&mut payload).zip(take_varint(&mut payload))
 }

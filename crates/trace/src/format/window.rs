@@ -34,8 +34,16 @@ impl Window {
         Self { from, to, origin: None, held: HashMap::new(), held_bytes: 0, done: HashSet::new() }
     }
 
-    /// Whether to unpack a chunk now.
-    pub(super) fn admits(&mut self, stream: u32, offset: u64, head: &Head, planes: &[u8]) -> bool {
+    /// Whether to unpack a chunk now. A stream that `has_siblings` keeps every call that outlasts a
+    /// chunk, since only the true times say how that nests with the calls of the others.
+    pub(super) fn admits(
+        &mut self,
+        stream: u32,
+        offset: u64,
+        head: &Head,
+        planes: &[u8],
+        has_siblings: bool,
+    ) -> bool {
         let Some(origin) = self.origin else { return true };
         let elapsed = |time: u64| Duration::from_nanos(time.saturating_sub(origin));
         let key = (stream, head.thread);
@@ -44,7 +52,11 @@ impl Window {
             // The first chunk after the window says which calls were open all through it.
             return head.depth > 0 && self.done.insert(key) && elapsed(head.previous_time) <= self.to;
         }
-        if elapsed(head.last_time) >= self.from || head.depth_after > 0 && self.held_bytes > MAX_HELD {
+        let cannot_wait = head.depth_after > 0 && self.held_bytes > MAX_HELD;
+        if elapsed(head.last_time) >= self.from
+            || cannot_wait
+            || has_siblings && head.depth + head.depth_after > 0
+        {
             return true;
         }
         if head.depth_after > 0 {

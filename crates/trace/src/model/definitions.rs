@@ -4,8 +4,8 @@ use super::wire::{Wire, put_sized, put_varint, take_sized, take_varint, wire_str
 use super::{ClassId, ImageId, InstanceId, MethodId, ProcessId, StackId, Table};
 
 wire_structs! {
-    /// One recording of one process. A process that calls `exec`, or holds two runtimes, has
-    /// several with the same `pid`.
+    /// One recording of one process. A process that calls `exec` has one for each program, with the
+    /// same `pid`.
     Process {
         /// The system's process id.
         pid: u32,
@@ -37,6 +37,10 @@ wire_structs! {
         sample_hz: u32,
         /// The managed runtime and its version, if there is one.
         runtime: String,
+        /// With `pid`, tells this run of a program from any other; 0 if unknown. It changes at `exec`,
+        /// and differs between pid namespaces.
+        #[doc(hidden)]
+        run_id: u64,
     }
 
     /// A thread of a traced process.

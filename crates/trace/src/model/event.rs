@@ -158,6 +158,8 @@ impl<'a> Event<'a> {
     pub(crate) const DROPPED: u8 = 1;
     /// Those of `Alloc` and `Free`.
     pub(crate) const BLOCKS: [u8; 2] = [2, 3];
+    /// Those of `Value` and `Argument`, which belong to the innermost open call.
+    pub(crate) const OF_CALL: [u8; 2] = [6, 11];
 
     /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
     #[inline(always)]

@@ -115,7 +115,7 @@ impl Linker {
     ) -> u32 {
         definition.relink(&mut |table, id| self.local(table, id));
         let table = definition.table();
-        let known = self.maps[table as usize].get(foreign);
+        let known = self.known(table, foreign);
         let local = match definition {
             Definition::Method(method) if known == 0 => add_resolved(catalog, resolver, method).0,
             definition if known == 0 => catalog.add(definition),
@@ -130,10 +130,20 @@ impl Linker {
             // Other entries never change, which is what keeps references free of cycles.
             _ => known,
         };
-        if known == 0 && foreign != 0 && local != 0 {
+        self.link(table, foreign, local);
+        local
+    }
+
+    /// The catalog's id for a foreign one that may rightly be new; then 0.
+    pub(crate) fn known(&self, table: Table, foreign: u32) -> u32 {
+        self.maps[table as usize].get(foreign)
+    }
+
+    /// Lets a foreign id stand for an entry of the catalog, unless it stands for one already.
+    pub(crate) fn link(&mut self, table: Table, foreign: u32, local: u32) {
+        if foreign != 0 && local != 0 && self.known(table, foreign) == 0 {
             self.maps[table as usize].insert(foreign, local);
         }
-        local
     }
 
     /// Rewrites the ids in a record's fields. Gives false for a kind that this version lacks.

@@ -1,6 +1,7 @@
 //! `ringtrace record`, `ctl` and `lib-dir` as commands.
 
 mod rust;
+mod two_runtimes;
 
 use std::fs;
 use std::io::{Read, Write};

@@ -1,0 +1,2 @@
+/* A library whose one function calls back into its caller. */
+void relay(void (*callback)(void)) { callback(); }
