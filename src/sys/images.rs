@@ -1,8 +1,10 @@
 //! The native images that the loader has mapped.
 
+use std::ffi::{CStr, CString, OsStr};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ringtrace_trace::Image;
@@ -42,7 +44,7 @@ impl Loaded {
             if is_main { std::env::current_exe().unwrap_or_default() } else { self.path.clone().into() };
         let name = given.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // The drain may look for the file later, from another folder.
-        let path = std::fs::canonicalize(&given).unwrap_or(given);
+        let path = real_path(&given).unwrap_or(given);
         let build_id = if self.build_id.is_empty() { stamp(&path) } else { self.build_id.clone() };
         Image::with(|image| {
             (image.name, image.path) = (name, path.to_string_lossy().into_owned());
@@ -50,6 +52,17 @@ impl Loaded {
             (image.bias, image.start, image.end) = (self.bias, self.start, self.end);
         })
     }
+}
+
+/// As `fs::canonicalize`, which has the C library allocate the result. A hook may be inside its allocator.
+fn real_path(path: &Path) -> Option<PathBuf> {
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    let mut real = vec![0; libc::PATH_MAX as usize];
+    // SAFETY: the path is terminated, and the buffer is as long as `realpath` requires.
+    if unsafe { libc::realpath(path.as_ptr(), real.as_mut_ptr().cast()) }.is_null() {
+        return None;
+    }
+    Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&real).ok()?.to_bytes()).into())
 }
 
 fn stamp(path: &Path) -> String {
