@@ -9,6 +9,7 @@ mod capi;
 mod host;
 mod malloc;
 mod mono;
+mod naming;
 mod native;
 mod own_destructors;
 mod own_heap;
@@ -24,7 +25,7 @@ static AT_LOAD: extern "C" fn() = at_load;
 /// Does nothing unless the environment asks for a recording.
 extern "C" fn at_load() {
     let start = || {
-        ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
+        ambient::set_resolver(naming::new_resolver);
         ambient::arm();
         malloc::start();
         native::start();

@@ -57,7 +57,7 @@ pub(crate) fn start() {
         untraced(|| {
             let options = ambient::options_from_environment().ok().flatten();
             if look_up() && options.is_some_and(|options| options.records_allocations()) {
-                ambient::set_resolver(|| Box::new(ringtrace_symbols::Symbolizer::new()));
+                ambient::set_resolver(crate::naming::new_resolver);
                 ambient::arm();
             }
         });

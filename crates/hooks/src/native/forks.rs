@@ -1,10 +1,15 @@
 //! The ways to fork that skip the C library's fork handlers. Without ours, parent and child would
 //! write to the same rings.
+//!
+//! Without `record`, such a child is not recorded. It would need a drain thread, but the C library's
+//! locks have not been put in order for one, and a sandbox's `unshare` fails if there is one.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::pid_t;
-use ringtrace::unstable::control;
+use ringtrace::unstable::control::{self, ambient};
+use ringtrace::unstable::hook::guard;
 
 use super::next::Next;
 use super::shielded;
@@ -33,8 +38,30 @@ fn before() {
 }
 
 fn after(is_child: bool) {
-    shielded(|| if is_child { control::after_fork_in_child() } else { control::after_fork_in_parent() });
+    shielded(|| {
+        let is_followed = ambient::is_under_record();
+        // A child that has let go of the locks, as its parent does, stops recording instead of going on.
+        if !(is_child && is_followed) {
+            control::after_fork_in_parent();
+        }
+        if is_child {
+            control::after_fork_in_child();
+        } else if !is_followed && ambient::options().is_some() {
+            note_unrecorded_child();
+        }
+    });
     capi::after_fork();
+}
+
+fn note_unrecorded_child() {
+    // Relaxed: only the flag itself matters.
+    static IS_NOTED: AtomicBool = AtomicBool::new(false);
+    // A signal handler that forks may have interrupted the tracer while it held its locks.
+    if guard().is_some() && !IS_NOTED.swap(true, Relaxed) {
+        let text = "A child made by `_Fork`, `clone` or `syscall` was not recorded until it ran another \
+                    program. `ringtrace record` would have recorded it.";
+        control::note(false, text);
+    }
 }
 
 /// Whether `clone` with these flags gives the child a copy of the caller's memory and of its thread.

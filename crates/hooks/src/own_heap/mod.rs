@@ -5,6 +5,7 @@
 //! several heaps, and a request goes to the first one that is not in use. A heap whose user is frozen,
 //! or was lost in a fork, simply stays in use, and so no fork handler is needed.
 
+mod pages;
 mod shard;
 mod zstd;
 
@@ -14,13 +15,13 @@ use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 use dlmalloc::Dlmalloc;
+use pages::{PAGE, Pages, remap, unmap};
+pub(crate) use pages::{has_thread_sanitizer, map};
 use shard::Shard;
 
 const HEAP_COUNT: usize = 16;
 /// A block of this size gets a mapping of its own, which goes back to the system when it is freed.
 const LARGE: usize = 256 << 10;
-/// The alignment that every mapping has.
-const PAGE: usize = 4096;
 /// The mark of a block that is not large, but was mapped because every heap was in use.
 const MAPPED: u8 = u8::MAX;
 
@@ -32,7 +33,7 @@ struct OwnHeap([Heap; HEAP_COUNT]);
 
 struct Heap {
     shard: Shard,
-    blocks: UnsafeCell<Dlmalloc>,
+    blocks: UnsafeCell<Dlmalloc<Pages>>,
 }
 
 // SAFETY: `blocks` is reached only by the thread that has taken the shard.
@@ -41,7 +42,7 @@ unsafe impl Sync for Heap {}
 impl Heap {
     /// Runs `work` on the heap, unless it is in use.
     #[inline]
-    fn try_with<T>(&self, work: impl FnOnce(&mut Dlmalloc) -> T) -> Option<T> {
+    fn try_with<T>(&self, work: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> Option<T> {
         if !self.shard.try_take() {
             return None;
         }
@@ -71,23 +72,12 @@ fn mark_offset(size: usize) -> usize {
     size.max(size_of::<usize>())
 }
 
-fn null_if_failed(mapping: *mut libc::c_void) -> *mut u8 {
-    if mapping == libc::MAP_FAILED { ptr::null_mut() } else { mapping.cast() }
-}
-
-/// Fresh pages of zeros, or null.
-fn map(size: usize) -> *mut u8 {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new private mapping disturbs nothing.
-    null_if_failed(unsafe { libc::mmap(ptr::null_mut(), size, access, kind, -1, 0) })
-}
-
 impl OwnHeap {
     const fn new() -> Self {
         Self(
             [const {
                 let shard = Shard { is_taken: AtomicU8::new(0), left: AtomicUsize::new(0) };
-                Heap { shard, blocks: UnsafeCell::new(Dlmalloc::new()) }
+                Heap { shard, blocks: UnsafeCell::new(Dlmalloc::new_with_allocator(Pages)) }
             }; HEAP_COUNT],
         )
     }
@@ -131,13 +121,13 @@ unsafe impl GlobalAlloc for OwnHeap {
         // block of the heap that its mark names. The latter has the room and alignment for a link.
         unsafe {
             if is_large(layout) {
-                libc::munmap(block.cast(), layout.size());
+                unmap(block, layout.size());
             } else if let Some(heap) = self.0.get(usize::from(block.add(offset).read())) {
                 if heap.try_with(|blocks| blocks.c_free(block)).is_none() {
                     heap.shard.leave(block.expose_provenance(), |next| block.cast::<usize>().write(next));
                 }
             } else {
-                libc::munmap(block.cast(), offset + 1);
+                unmap(block, offset + 1);
             }
         }
     }
@@ -146,13 +136,12 @@ unsafe impl GlobalAlloc for OwnHeap {
         // SAFETY: the block is from this allocator, and the caller vouches for the new layout.
         unsafe {
             let new = Layout::from_size_align_unchecked(size, old.align());
-            if is_large(old) && is_large(new) {
-                let moved =
-                    null_if_failed(libc::mremap(block.cast(), old.size(), size, libc::MREMAP_MAYMOVE));
-                // A sandbox may refuse `mremap` and still allow `mmap`.
-                if !moved.is_null() {
-                    return moved;
-                }
+            // A sandbox may refuse `mremap` and still allow `mmap`.
+            if is_large(old)
+                && is_large(new)
+                && let Some(moved) = remap(block, old.size(), size)
+            {
+                return moved;
             }
             let moved = self.alloc(new);
             if !moved.is_null() {

@@ -1,6 +1,6 @@
 //! Hooks that run at awkward times, or on awkward stacks.
 
-use super::{INSTRUMENT, complete_report, preloaded, recorded, with_library};
+use super::{INSTRUMENT, complete_report, preloaded, recorded, trace_count, with_library};
 use crate::support::{Scratch, callers, calls, run};
 
 #[test]
@@ -11,8 +11,7 @@ fn ifunc_resolvers_run_unharmed_before_relocation_is_over() {
         assert_eq!(run(&mut command).ok().stdout, "42 42\n");
         let report = complete_report(&scratch);
         assert_eq!(["main", "answer_plain", "add_plain"].map(|name| calls(&report, name)), [1, 1, 1]);
-        let files = scratch.path("").read_dir().unwrap().map(|entry| entry.unwrap().path());
-        assert_eq!(files.filter(|path| path.extension().is_some_and(|it| it == "rtrace")).count(), 1);
+        assert_eq!(trace_count(&scratch), 1);
         std::fs::remove_file(scratch.path("trace.rtrace")).unwrap();
     }
 }
@@ -25,6 +24,14 @@ fn a_jump_is_followed_wherever_the_c_library_keeps_its_secret() {
     let report = complete_report(&scratch);
     assert_eq!(callers(&report, "after"), [("main", 1), ("protect", 100)]);
     assert_eq!(callers(&report, "protect"), [("serve", 100)]);
+}
+
+#[test]
+fn naming_code_inside_the_program_uses_none_of_its_descriptors() {
+    let scratch = Scratch::new();
+    let program = scratch.native("gcc", "harm/descriptors.c", &[INSTRUMENT, "-g"]);
+    run(&mut preloaded(&scratch, "calls,ring-size=16K", &[&program])).ok();
+    assert_eq!(calls(&complete_report(&scratch), "reopen"), 20_000);
 }
 
 /// The number of samples in `spin`, which runs for 60 ms of processor time at each call.

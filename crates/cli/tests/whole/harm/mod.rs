@@ -1,5 +1,6 @@
 //! Programs that a tracer could crash, hang or change.
 
+mod allocators;
 mod examining;
 mod forks;
 mod hooks;
@@ -39,7 +40,12 @@ fn complete_report(scratch: &Scratch) -> Value {
     report
 }
 
-/// Builds `source` with `-DLIBRARY` as `libNAME.so`, and then as a program that needs that library.
+fn trace_count(scratch: &Scratch) -> usize {
+    let files = scratch.path("").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|it| it == "rtrace")).count()
+}
+
+/// Builds `harm/NAME.c` with `-DLIBRARY` as `libNAME.so`, and then as a program that needs that library.
 #[track_caller]
 fn with_library(scratch: &Scratch, name: &str, library_flags: &[&str], flags: &[&str]) -> String {
     let source = format!("harm/{name}.c");

@@ -19,6 +19,7 @@ use ringtrace_trace::MethodId;
 
 use super::{signal_stacks, timers};
 use crate::native::shielded;
+use crate::own_heap;
 
 pub(super) const SIGNAL: c_int = 33;
 const MAX_FRAMES: usize = 2048;
@@ -61,7 +62,10 @@ pub(crate) fn update() {
     let installed = INSTALLED.get_or_init(|| install().map_err(|error| error.to_string())).clone();
     signal_stacks::make_room();
     if let Err(why) = installed.and_then(|()| timers::start(rate).map_err(|error| error.to_string())) {
-        warn(format_args!("cannot take samples: {why}"));
+        // `record` says it on its own standard error, and leaves the program's alone.
+        if !ambient::is_under_record() {
+            warn(format_args!("cannot take samples: {why}"));
+        }
         note(true, format!("Samples could not be taken: {why}."));
     }
 }
@@ -138,6 +142,10 @@ fn install() -> io::Result<()> {
     let glibc = exchange_action(None)?;
     if !is_handled(&glibc) {
         return Err(io::Error::other("the C library does not reserve signal 33 as glibc does"));
+    }
+    if own_heap::has_thread_sanitizer() {
+        // It must be told to ignore the stacks, which cannot be done in the handler.
+        STACKS.iter().for_each(|stack| stack.store(own_heap::map(STACK_BYTES) as usize, Relaxed));
     }
     GLIBC_HANDLER.store(glibc.handler, Relaxed);
     // With every signal blocked, no handler of the program's can jump out of ours.
