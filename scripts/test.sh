@@ -25,6 +25,8 @@ done
 step "lints"
 cargo clippy --locked --workspace --all-targets --features tracing -- -D warnings
 cargo clippy --locked -p ringtrace --features off,tracing -- -D warnings
+# The shared library is built with this setting. Given this way, it has no dependency checked anew.
+cargo clippy --locked -p ringtrace -p ringtrace-hooks -- --cfg ringtrace_library -D warnings
 cargo clippy --locked --manifest-path fuzz/Cargo.toml -- -D warnings
 cargo clippy --locked --manifest-path benches/peers/Cargo.toml -- -D warnings
 RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps -p ringtrace --features tracing
@@ -33,6 +35,9 @@ scripts/lint-python.sh
 
 step "tests, loom models and doc tests"
 cargo test --locked --workspace --features tracing --no-fail-fast
+
+step "Debian's programs, plainly and under each mode"
+RINGTRACE_BIN=$CARGO_TARGET_DIR/debug/ringtrace scripts/check-programs.sh quick
 
 step "with tracing compiled out"
 cargo test --locked --workspace --features tracing,off --test rust_off
