@@ -5,7 +5,6 @@
 
 mod allocator;
 mod arch;
-mod collector;
 mod current;
 mod drain;
 mod interner;

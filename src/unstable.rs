@@ -45,9 +45,16 @@ pub mod control {
     };
 }
 
+/// Telling `record` of the programs that this one starts.
+pub mod launches {
+    pub use crate::session::{announce_failed_exec, announce_launch, variable_for_children};
+    pub use crate::shared::notice::{Hindrance, Launch};
+}
+
 /// The system, used with care inside a program that is not ours.
 pub mod os {
     pub use crate::arch::zeroed_thread_local;
+    pub use crate::recorder::on_own_stack;
     pub use crate::sys::clock::now_ns;
     pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images};
     pub use crate::sys::output::{DEFAULT_OUTPUT, claim_output, empty, try_claim, with_pid};
@@ -56,7 +63,20 @@ pub mod os {
 
 /// What `record` needs to drain other processes.
 pub mod collect {
-    pub use crate::collector::{Collected, Collecting, Collector};
+    pub use crate::drain::{
+        Drain, Drained, Flight, NO_FLIGHT, Part, Setup, Step, Wishes, unmatched_error, unmatched_patterns,
+    };
+    pub use crate::session::{Status, reply, serve_port};
+    pub use crate::shared::address::{Address, VARIABLE, verb};
+    pub use crate::shared::arena::Arena;
+    pub use crate::shared::commands::{Commands, Order};
+    pub use crate::shared::hub::{Hub, LAYOUT};
+    pub use crate::shared::notice::{News, Notice, Sender};
+    pub use crate::sys::clock::{Timebase, choose as choose_clock};
+    pub use crate::sys::pool::Backing;
+    pub use crate::sys::process::{Stat, command_of, open_file_of, seccomp_filters, status_field};
+    pub use crate::sys::socket::{Listener, send_file};
+    pub use crate::sys::tasks::{Pid, says_gone};
 }
 
 /// What the macros expand to.

@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::recorder::is_inside_tracer;
+use crate::recorder::{is_inside_tracer, untraced};
 
 /// What [`count_allocations`] found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +34,18 @@ pub(super) fn count(size: usize) {
     if !is_inside_tracer() {
         let AllocationCount { count, bytes } = TOTAL.get();
         TOTAL.set(AllocationCount { count: count.wrapping_add(1), bytes: bytes.wrapping_add(size as u64) });
+    } else if !IS_INSTALLED.load(Relaxed) {
+        IS_INSTALLED.store(true, Relaxed);
     }
+}
+
+/// Relaxed: a thread that asks has set it itself.
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the global allocator is a [`TracingAllocator`](crate::TracingAllocator).
+pub(crate) fn is_installed() -> bool {
+    untraced(|| drop(black_box(Box::new(0u8))));
+    IS_INSTALLED.load(Relaxed)
 }
 
 /// Runs `work`, and counts the allocations that it makes on this thread. It needs no session.

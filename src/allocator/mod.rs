@@ -6,6 +6,7 @@ mod record;
 mod sampled;
 mod sampler;
 
+pub(crate) use counting::is_installed;
 pub use counting::{AllocationCount, assert_allocations, count_allocations};
 pub use global::TracingAllocator;
 pub use record::{record_alloc, record_free, record_free_undone, remember_if_sampling};

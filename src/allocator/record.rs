@@ -15,7 +15,7 @@ use super::sampled::SampledBlocks;
 use crate::arch::Registers;
 use crate::current::switches::alloc_sample;
 use crate::interner::sync_changed_images;
-use crate::recorder::{Extras, Guard, StackSource, guard, on_thread_exit};
+use crate::recorder::{Extras, Guard, StackSource, guard, on_own_stack, on_thread_exit};
 use crate::shared::word::Key;
 use crate::sys::KeepErrno;
 use crate::sys::loader::image_range;
@@ -43,7 +43,8 @@ struct Stacks {
 impl Stacks {
     #[inline]
     fn of_thread(guard: &Guard) -> Option<NonNull<Self>> {
-        NonNull::new(guard.scratch()[STACKS_WORD].get() as *mut Self).or_else(|| Self::create(guard))
+        NonNull::new(guard.scratch()[STACKS_WORD].get() as *mut Self)
+            .or_else(|| on_own_stack(|| Self::create(guard)))
     }
 
     #[cold]
@@ -71,7 +72,7 @@ impl Stacks {
     fn capture(&mut self, start: Registers) -> StackSource<'_> {
         let kept = self.unwinder.unwind(start);
         if self.unwinder.take_new_code() {
-            sync_changed_images();
+            on_own_stack(sync_changed_images);
         }
         let mut frames = self.unwinder.frames_from(0).rev();
         frames.next();

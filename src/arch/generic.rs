@@ -28,3 +28,11 @@ pub(crate) unsafe fn load(address: usize) -> usize {
 pub(crate) fn dl_find_object() -> usize {
     0
 }
+
+/// Stays on the stack that it is on.
+///
+/// # Safety
+/// As on x86-64.
+pub(crate) unsafe fn call_on_stack(_top: *mut u8, work: &mut dyn FnMut()) {
+    work();
+}

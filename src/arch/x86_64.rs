@@ -65,3 +65,33 @@ pub(crate) fn dl_find_object() -> usize {
     }
     address
 }
+
+/// Calls `work` with the stack pointer at `top`. Debuggers and unwinders see through the switch.
+///
+/// # Safety
+/// Below `top`, which is aligned to 16 bytes, there is a stack that nothing else uses. `work` does not unwind.
+pub(crate) unsafe fn call_on_stack(top: *mut u8, mut work: &mut dyn FnMut()) {
+    extern "C" fn call(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    #[unsafe(naked)]
+    unsafe extern "C" fn switch(work: &mut &mut dyn FnMut(), top: *mut u8) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "push rbp",
+            ".cfi_adjust_cfa_offset 8",
+            ".cfi_offset rbp, -16",
+            "mov rbp, rsp",
+            ".cfi_def_cfa_register rbp",
+            "mov rsp, rsi",
+            "call {}",
+            "leave",
+            ".cfi_def_cfa rsp, 8",
+            "ret",
+            ".cfi_endproc",
+            sym call,
+        )
+    }
+    // SAFETY: the caller's promise.
+    unsafe { switch(&mut work, top) }
+}

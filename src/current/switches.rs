@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use ringtrace_trace::options::{OnFull, Options};
 
+use super::services;
 use crate::shared::word;
 use crate::sys::clock;
 
@@ -34,16 +35,19 @@ impl Timing {
     }
 }
 
+/// Added to a switch while `record` takes commands. It sends hooks off their quickest path, to look for one.
+const STEERED: u8 = 4;
+
 static TIMING: AtomicU8 = AtomicU8::new(0);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
-static ALLOCATIONS: AtomicBool = AtomicBool::new(false);
+static ALLOCATIONS: AtomicU8 = AtomicU8::new(0);
 static ALLOC_SAMPLE: AtomicU64 = AtomicU64::new(0);
 static DROPS_WHEN_FULL: AtomicBool = AtomicBool::new(false);
 static RING_WORDS: AtomicU64 = AtomicU64::new(0);
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 
 /// Takes the settings of a recording, with calls and allocations on or off.
-pub(crate) fn apply(options: &Options, calls: bool, allocations: bool) {
+pub(crate) fn apply(options: &Options, calls: bool, allocations: bool, is_steered: bool) {
     let timing = match (calls, options.counts, clock::choose()) {
         (false, ..) => Timing::Off,
         (true, true, _) => Timing::Untimed,
@@ -54,13 +58,14 @@ pub(crate) fn apply(options: &Options, calls: bool, allocations: bool) {
     RING_WORDS.store(options.ring_bytes() / 8, Relaxed);
     ALLOC_SAMPLE.store(options.alloc_sample.unwrap_or(0), Relaxed);
     IS_RECORDING.store(true, Relaxed);
-    ALLOCATIONS.store(allocations, Relaxed);
-    TIMING.store(timing as u8, Relaxed);
+    let steered = if is_steered { STEERED } else { 0 };
+    ALLOCATIONS.store(u8::from(allocations) | steered, Relaxed);
+    TIMING.store(timing as u8 | steered, Relaxed);
 }
 
 pub(crate) fn switch_off() {
     TIMING.store(Timing::Off as u8, Relaxed);
-    ALLOCATIONS.store(false, Relaxed);
+    ALLOCATIONS.store(0, Relaxed);
     IS_RECORDING.store(false, Relaxed);
 }
 
@@ -75,8 +80,27 @@ pub(crate) fn epoch() -> u32 {
 }
 
 #[inline(always)]
+fn read(switch: &AtomicU8) -> u8 {
+    #[cold]
+    #[inline(never)]
+    fn read_steered(switch: &AtomicU8) -> u8 {
+        (services::get().obey_commands)();
+        switch.load(Relaxed) & !STEERED
+    }
+    match switch.load(Relaxed) {
+        STEERED.. => read_steered(switch),
+        value => value,
+    }
+}
+
+/// Whether `record` may change the switches at any moment.
+pub(crate) fn is_steered() -> bool {
+    TIMING.load(Relaxed) >= STEERED
+}
+
+#[inline(always)]
 pub(crate) fn timing() -> Timing {
-    match TIMING.load(Relaxed) {
+    match read(&TIMING) {
         1 => Timing::Counter,
         2 => Timing::Monotonic,
         3 => Timing::Untimed,
@@ -99,7 +123,7 @@ pub fn calls_on() -> bool {
 /// Whether allocations are being recorded.
 #[inline(always)]
 pub fn allocations_on() -> bool {
-    !cfg!(feature = "off") && ALLOCATIONS.load(Relaxed)
+    !cfg!(feature = "off") && read(&ALLOCATIONS) != 0
 }
 
 /// The mean number of bytes between recorded allocations; 0 for all.

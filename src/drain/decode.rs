@@ -143,7 +143,7 @@ impl<'a> Decoder<'a> {
         times.reserve(room);
         let places =
             codes.spare_capacity_mut()[..room].iter_mut().zip(&mut times.spare_capacity_mut()[..room]);
-        let (cache, timebase) = (self.names.cache(), self.timebase);
+        let (Some(cache), timebase) = (self.names.cache(), self.timebase) else { return 0 };
         let (mut time, mut height) = (self.thread.last_time, self.thread.depth - self.lowest_depth);
         let (mut rest, mut count) = (words, 0);
         for (code_place, time_place) in places {

@@ -8,6 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use ringtrace_trace::{Batch, Catalog, Error, ProcessId, Sink};
 
+use super::late::Late;
+
 /// How other threads reach a [`FanOut`]. It holds no lock that the drain needs.
 #[derive(Clone)]
 pub(crate) struct FanOutHandle {
@@ -25,7 +27,7 @@ impl FanOutHandle {
     /// The sink gets at least the events that are recorded after this.
     pub(crate) fn add(&self, sink: Box<dyn Sink>) {
         // If the recording is over, there is nothing to give it.
-        let _ = self.additions.send(Box::new(super::Late::new(sink)));
+        let _ = self.additions.send(Box::new(Late::new(sink)));
     }
 
     /// The latest watermark that every sink has had; the greatest number once they are gone.
@@ -85,6 +87,12 @@ impl FanOut {
         }
         self.failure.get_or_init(|| error.to_string());
         self.error.get_or_insert(error.into());
+    }
+
+    /// Whether it has no sink, and none on its way.
+    pub(crate) fn is_empty(&mut self) -> bool {
+        self.sinks.extend(self.additions.try_iter());
+        self.sinks.is_empty()
     }
 
     pub(crate) fn have_all_failed(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The drain's private maps from what hooks write to the ids of its catalog.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::BuildHasherDefault;
 
 use ringtrace_trace::model::{Linker, Table, add_resolved, code};
@@ -11,7 +11,6 @@ use ringtrace_trace::{
 };
 
 use crate::shared::word::{self, Key, SPREAD, WordHasher};
-use crate::sys::process;
 
 const CACHE_BITS: u32 = 13;
 
@@ -39,7 +38,8 @@ pub(super) struct Names {
     pub(super) process: ProcessId,
     linker: Linker,
     resolver: Option<Box<dyn Resolver>>,
-    cache: Box<CallCache>,
+    /// Only while calls flow, since `record` may have thousands of these.
+    cache: Option<Box<CallCache>>,
     methods: WordMap<MethodId>,
     classes: WordMap<u32>,
     /// Native addresses: entry points, and places in stacks.
@@ -52,6 +52,12 @@ pub(super) struct Names {
     /// Names that the program gave its threads, which the system's do not replace.
     given_names: HashMap<u32, String>,
     threads: HashMap<u32, ThreadId>,
+    /// Threads that were first seen in a sample, and have no name yet.
+    pub(super) newly_sampled: Vec<u32>,
+    /// Ended threads that the flight recorder has forgotten, but which other sinks know.
+    pub(super) forgotten_threads: Vec<ThreadId>,
+    /// Ids of such threads that nobody knows, and that later ones can have.
+    vacant_threads: Vec<ThreadId>,
 }
 
 impl Names {
@@ -61,8 +67,7 @@ impl Names {
             process: ProcessId::NONE,
             linker: Linker::default(),
             resolver,
-            // SAFETY: it holds only integers. `Box::new` would build it on the program's stack first.
-            cache: unsafe { Box::new_zeroed().assume_init() },
+            cache: None,
             methods: WordMap::default(),
             classes: WordMap::default(),
             functions: WordMap::default(),
@@ -71,6 +76,9 @@ impl Names {
             stacks: WordMap::default(),
             given_names: HashMap::new(),
             threads: HashMap::new(),
+            newly_sampled: Vec::new(),
+            forgotten_threads: Vec::new(),
+            vacant_threads: Vec::new(),
         }
     }
 
@@ -115,7 +123,7 @@ impl Names {
         let range = self.catalog.image(image).start..self.catalog.image(image).end;
         self.functions.retain(|address, _| !range.contains(address));
         self.places.retain(|address, _| !range.contains(address));
-        self.cache.0.fill((0, 0));
+        self.cache.iter_mut().for_each(|cache| cache.0.fill((0, 0)));
     }
 
     pub(super) fn forget(&mut self, methods: &[u64], classes: &[u64], image: u32) {
@@ -151,8 +159,12 @@ impl Names {
         self.classes.get(&key).copied().unwrap_or(0)
     }
 
-    pub(super) fn cache(&self) -> &CallCache {
-        &self.cache
+    pub(super) fn cache(&self) -> Option<&CallCache> {
+        self.cache.as_deref()
+    }
+
+    pub(super) fn release_cache(&mut self) {
+        self.cache = None;
     }
 
     /// The code in a batch for an enter word, which the cache then has unless it is a resume.
@@ -160,7 +172,9 @@ impl Names {
         let is_resumed = enter & word::RESUMED != 0;
         let code = code::call(self.method(Key::of_word(enter), MethodKind::Function).0, is_resumed);
         if !is_resumed {
-            self.cache.0[CallCache::index(enter)] = (enter, code);
+            // SAFETY: it holds only integers. `Box::new` would build it on the stack first.
+            let cache = self.cache.get_or_insert_with(|| unsafe { Box::new_zeroed().assume_init() });
+            cache.0[CallCache::index(enter)] = (enter, code);
         }
         code
     }
@@ -211,15 +225,36 @@ impl Names {
         }
         *self.threads.entry(id).or_insert_with(|| {
             let name = self.given_names.get(&id).cloned().unwrap_or_else(name);
-            self.catalog.add_thread(Thread::with(|thread| {
-                (thread.process, thread.os_id, thread.name) = (self.process, os_id.into(), name)
-            }))
+            let thread =
+                Thread::with(|it| (it.process, it.os_id, it.name) = (self.process, os_id.into(), name));
+            match self.vacant_threads.pop() {
+                Some(vacant) => self.catalog.put_thread(vacant, thread),
+                None => self.catalog.add_thread(thread),
+            }
         })
     }
 
     pub(super) fn sampled_thread(&mut self, id: u32, os_id: u32) {
-        let pid = self.catalog.process(self.process).pid;
-        self.thread(id, os_id, || process::name_of_thread(pid, os_id.into()).unwrap_or_default());
+        if !self.threads.contains_key(&id) {
+            self.thread(id, os_id, String::new);
+            self.newly_sampled.push(id);
+        }
+    }
+
+    pub(super) fn os_id(&self, id: u32) -> Option<u32> {
+        self.threads.get(&id).map(|&thread| self.catalog.thread(thread).os_id as u32)
+    }
+
+    /// Takes threads that a flight recorder has forgotten. If `are_unknown` to all else, they go for good.
+    pub(super) fn forget_threads(&mut self, threads: Vec<ThreadId>, are_unknown: bool) {
+        if !are_unknown {
+            self.forgotten_threads.extend(threads);
+        } else if !threads.is_empty() {
+            self.catalog.remove_threads(&threads);
+            let gone: HashSet<&ThreadId> = threads.iter().collect();
+            self.threads.retain(|_, thread| !gone.contains(thread));
+            self.vacant_threads.extend(threads);
+        }
     }
 
     pub(super) fn name_thread(&mut self, id: u32, name: String) {

@@ -2,17 +2,25 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
+use ringtrace_trace::format::BATCH_EVENTS;
 use ringtrace_trace::options::Options;
-use ringtrace_trace::{Batch, Ending, Event, ThreadId};
+use ringtrace_trace::{Batch, Event, Resolver, Sink, Summary, ThreadId};
 
-use super::Drain;
 use super::decode::{Decoder, ThreadState};
+use super::fan_out::FanOut;
+use super::flight::{Flight, Lane};
+use super::names::Names;
+use super::outputs::Outputs;
+use super::prune::Pruner;
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
 use crate::shared::slots::{End, Sighting};
 use crate::shared::text;
-use crate::sys::{self, process};
+use crate::sys;
+use crate::sys::clock::Timebase;
+use crate::sys::tasks::{Pid, Threads};
 
 /// A new thread's name is looked at again after this long, since it is often set from outside.
 const NAMING_DELAY_NS: u64 = 50_000_000;
@@ -28,8 +36,8 @@ struct Claim {
     reported_drops: u64,
 }
 
-#[derive(Debug)]
-pub(super) struct Rings {
+#[derive(Debug, Default)]
+struct Rings {
     /// By slot.
     claims: Vec<Claim>,
     /// By the id that the program gave; 0 stands for the spare rings.
@@ -42,36 +50,87 @@ pub(super) struct Rings {
     reported_drops: u64,
     batch: Batch,
     batch_events: usize,
-    pub(super) was_active: bool,
+    /// Threads that died in the last round. A sample of one may still have been in a spare ring then.
+    dead: Vec<ThreadId>,
 }
 
 impl Rings {
-    /// Discards what earlier sessions left behind. Make this before anything is switched on.
-    pub(super) fn new(arena: &Arena, batch_events: usize) -> Self {
-        let slots = arena.directory().used();
-        let claim = |slot: &crate::shared::slots::Slot| {
-            slot.indices.release(slot.indices.head());
-            Claim {
-                serial: slot.serial.load(Relaxed),
-                trimmed_at: 0,
-                reported_drops: slot.dropped.load(Relaxed),
+    /// Discards what earlier sessions left in the process's own arena.
+    fn new(arena: &Arena, batch_events: usize) -> Self {
+        let is_in_history = arena.header().history.load(Relaxed) != 0;
+        let mut rings = Self { is_in_history, batch_events, ..Self::default() };
+        if !arena.is_shared() {
+            rings.reported_drops = arena.header().dropped.load(Relaxed);
+            for (index, slot) in arena.directory().used() {
+                slot.indices.release(slot.indices.head());
+                let (serial, reported_drops) = (slot.serial.load(Relaxed), slot.dropped.load(Relaxed));
+                rings.claims.resize(index, Claim::default());
+                rings.claims.push(Claim { serial, trimmed_at: 0, reported_drops });
             }
-        };
-        Self {
-            claims: slots.iter().map(claim).collect(),
-            threads: HashMap::new(),
-            unnamed: Vec::new(),
-            seen_entry: 0,
-            is_in_history: arena.header().history.load(Relaxed) != 0,
-            reported_drops: arena.header().dropped.load(Relaxed),
-            batch: Batch::default(),
-            batch_events,
-            was_active: false,
         }
+        rings
     }
 }
 
+/// What a drain is to read.
+pub struct Setup<'a, 'o> {
+    /// The process's arena.
+    pub arena: &'a Arena,
+    /// The options that it starts with.
+    pub options: &'o Options,
+    /// Names its native code.
+    pub resolver: Option<Box<dyn Resolver>>,
+    /// The process, as this one knows it.
+    pub pid: Pid,
+}
+
+/// Empties one process's rings.
+pub struct Drain<'a> {
+    pub(super) arena: &'a Arena,
+    pid: Pid,
+    pub(super) timebase: Timebase,
+    pub(super) names: Names,
+    rings: Rings,
+    pub(super) pruner: Pruner,
+    pub(super) outputs: Outputs,
+    pub(super) sleep: Duration,
+    /// The events and the catalog's revision at the last watermark.
+    pub(super) marked: (Summary, usize),
+    /// Whether the last round found events, so that the next owes a watermark.
+    pub(super) was_active: bool,
+    /// Whether it left something that only needs time: a dying thread, a name, or a call that is held back.
+    pub(super) is_waiting: bool,
+}
+
 impl<'a> Drain<'a> {
+    /// Make this before anything is switched on, unless the arena is in `record`'s pool.
+    pub(crate) fn new(setup: Setup<'a, '_>, sinks: FanOut, flight: Option<&Flight>) -> Self {
+        let (Setup { arena, options, resolver, pid }, lane) = (setup, flight.map(Flight::lane));
+        Self {
+            arena,
+            pid,
+            timebase: Timebase::IDENTITY,
+            names: Names::new(resolver),
+            rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
+            pruner: Pruner::new(options),
+            outputs: Outputs { sinks, lane, follower: None, summary: Summary::default() },
+            sleep: Duration::ZERO,
+            marked: Default::default(),
+            was_active: false,
+            is_waiting: false,
+        }
+    }
+
+    /// For `record`, which prints failures itself.
+    pub fn from_outside(setup: Setup<'a, '_>, sinks: Vec<Box<dyn Sink>>, flight: Option<&Flight>) -> Self {
+        Self::new(setup, FanOut::new(sinks, false).0, flight)
+    }
+
+    pub(super) fn release_buffers(&mut self) {
+        self.rings.batch = Batch::default();
+        self.names.release_cache();
+    }
+
     /// Delivers all that was published before the call. Gives the share of the fullest ring in use.
     pub(super) fn round(&mut self) -> f32 {
         let sightings = self.scan();
@@ -85,7 +144,7 @@ impl<'a> Drain<'a> {
         }
         self.rings.seen_entry = newest;
 
-        let mut fullness = 0f32;
+        let (mut fullness, died_earlier) = (0f32, std::mem::take(&mut self.rings.dead));
         for sighting in &sightings {
             fullness = fullness.max(self.read_ring(sighting, sighting.head));
             if let Some(end) = sighting.end {
@@ -93,24 +152,27 @@ impl<'a> Drain<'a> {
             }
         }
         self.report_stray_drops();
-        let now = self.timebase.now();
-        for (thread, _) in self.rings.unnamed.extract_if(.., |(_, due)| *due < now).collect::<Vec<_>>() {
-            self.name_thread(thread);
+        if let Some(lane) = self.outputs.lane.as_mut().filter(|_| !died_earlier.is_empty()) {
+            lane.end_threads(&died_earlier);
         }
+        let (now, mut threads) = (self.timebase.now(), Threads::of(self.pid));
+        // A thread that has only samples has no ring to carry its name.
+        for thread in std::mem::take(&mut self.names.newly_sampled) {
+            self.name_thread(thread, &mut threads);
+        }
+        for (thread, _) in self.rings.unnamed.extract_if(.., |(_, due)| *due < now).collect::<Vec<_>>() {
+            self.name_thread(thread, &mut threads);
+        }
+        let is_dying = |sighting: &Sighting<'_>| sighting.is_ending && sighting.end.is_none();
+        self.is_waiting =
+            !self.rings.unnamed.is_empty() || !self.rings.dead.is_empty() || sightings.iter().any(is_dying);
         self.arena.header().progress.fetch_add(1, Relaxed);
         fullness
     }
 
-    /// Whether the program's thread ids mean the same here, which in another pid namespace they do not.
-    fn shares_thread_ids(&self) -> bool {
-        self.catalog().process(self.names.process).pid == self.pid
-    }
-
     fn scan(&self) -> Vec<Sighting<'a>> {
-        let can_tell = self.shares_thread_ids();
-        self.arena
-            .directory()
-            .scan(|slot| can_tell && sys::is_thread_dead(self.pid, slot.os_id.load(Relaxed)))
+        let mut threads = Threads::of(self.pid);
+        self.arena.directory().scan(|slot| threads.is_dead(slot.os_id.load(Relaxed)))
     }
 
     fn apply(&mut self, entry: Entry) {
@@ -145,7 +207,7 @@ impl<'a> Drain<'a> {
     /// Delivers a ring's events up to `head`. Gives the share of the ring that they took.
     fn read_ring(&mut self, sighting: &Sighting<'a>, head: u64) -> f32 {
         let Sighting { index, slot, serial, .. } = *sighting;
-        let Some(ring) = self.arena.ring(slot) else { return 0.0 };
+        let Some(ring) = self.arena.ring(index, slot) else { return 0.0 };
         let batch_events = self.rings.batch_events;
         let Rings { claims, threads, batch, unnamed, .. } = &mut self.rings;
         claims.resize(claims.len().max(index + 1), Claim::default());
@@ -197,13 +259,10 @@ impl<'a> Drain<'a> {
             self.arena.header().progress.fetch_add(1, Relaxed);
             let catalog = &self.names.catalog;
             self.pruner.pass(catalog, batch, thread.depth, &mut |batch| self.outputs.events(catalog, batch));
-            if let Some(flight) = &mut self.outputs.flight {
-                if std::mem::take(&mut self.pruner.saw_slow_call) {
-                    flight.note_slow_call();
-                }
-                if flight.is_losing_slow_call() {
-                    flight.announced_snapshot(self.names.as_ended(Ending::Finished, self.timebase.now()));
-                }
+            if let Some(lane) =
+                self.outputs.lane.as_ref().filter(|_| std::mem::take(&mut self.pruner.saw_slow_call))
+            {
+                lane.note_slow_call();
             }
             if is_last {
                 return (head - start) as f32 / ring.capacity() as f32;
@@ -222,6 +281,7 @@ impl<'a> Drain<'a> {
             if let Some(thread) = self.rings.threads.remove(&owner) {
                 self.names.offer_thread_name(owner, &text::load_string(&slot.name));
                 self.pruner.forget_thread(thread.id);
+                self.rings.dead.push(thread.id);
             }
             self.names.forget_thread(owner);
         }
@@ -229,7 +289,7 @@ impl<'a> Drain<'a> {
             && sighting.head.saturating_sub(claim.trimmed_at) > TRIM_WORDS
         {
             claim.trimmed_at = sighting.head;
-            self.arena.trim(slot);
+            self.arena.trim(sighting.index, slot);
         }
         slot.retire();
     }
@@ -245,11 +305,9 @@ impl<'a> Drain<'a> {
         }
     }
 
-    fn name_thread(&mut self, owner: u32) {
-        let thread = self.rings.threads.get(&owner).filter(|_| owner != 0 && self.shares_thread_ids());
-        if let Some(name) = thread
-            .and_then(|thread| process::name_of_thread(self.pid, self.catalog().thread(thread.id).os_id))
-        {
+    fn name_thread(&mut self, owner: u32, threads: &mut Threads) {
+        let os_id = self.names.os_id(owner);
+        if let Some(name) = os_id.and_then(|os_id| threads.name(os_id)) {
             self.names.offer_thread_name(owner, &name);
         }
     }
@@ -259,9 +317,9 @@ impl<'a> Drain<'a> {
             let owner = sighting.slot.thread.load(Relaxed);
             if sighting.is_ending {
                 self.names.offer_thread_name(owner, &text::load_string(&sighting.slot.name));
-            } else if self.arena.mapping().id().is_none() {
+            } else if !self.arena.is_shared() {
                 // Under `record` the process is gone by now, or is another program.
-                self.name_thread(owner);
+                self.name_thread(owner, &mut Threads::of(self.pid));
             }
         }
     }

@@ -4,7 +4,7 @@ use ringtrace_trace::options::Filter;
 use ringtrace_trace::{Catalog, Error, MethodKind};
 
 /// The patterns of `filter` that match no method in `catalog`, each spelled as its option.
-pub(crate) fn unmatched_patterns(filter: &Filter, catalog: &Catalog) -> Vec<String> {
+pub fn unmatched_patterns(filter: &Filter, catalog: &Catalog) -> Vec<String> {
     let matches_any = |pattern: &str| {
         let mut callable =
             catalog.methods().map(|(_, method)| method).filter(|method| method.kind != MethodKind::Place);
@@ -21,7 +21,7 @@ pub(crate) fn unmatched_patterns(filter: &Filter, catalog: &Catalog) -> Vec<Stri
 }
 
 /// The error for filters that matched nothing, if there are any.
-pub(crate) fn unmatched_error(patterns: &[String], has_calls: bool) -> Option<Error> {
+pub fn unmatched_error(patterns: &[String], has_calls: bool) -> Option<Error> {
     let list = patterns.join("` and `");
     let why = if has_calls {
         format!(

@@ -10,6 +10,7 @@ use crate::shared::text;
 use crate::sys;
 use crate::sys::lifetime::ThreadExit;
 
+static EXIT: ThreadExit = ThreadExit::new(at_thread_exit);
 static EXIT_HOOKS: [OnceLock<fn(&Guard)>; 8] = [const { OnceLock::new() }; 8];
 
 /// Has `hook` run as each thread that used its scratch words exits, perhaps more than once.
@@ -19,11 +20,15 @@ pub(crate) fn on_thread_exit(hook: fn(&Guard)) {
     debug_assert!(placed, "too many exit hooks");
 }
 
+/// Does now what a thread's first hook would otherwise ask of the C library.
+pub(crate) fn prepare_for_threads() {
+    EXIT.prepare();
+}
+
 impl Recorder {
     /// Makes sure that `at_thread_exit` runs. Each use after it has run arranges for it again.
     #[inline]
     pub(super) fn watch_exit(&self) {
-        static EXIT: ThreadExit = ThreadExit::new(at_thread_exit);
         if !self.has_exit_hook.replace(true) {
             EXIT.request();
         }
@@ -57,6 +62,7 @@ pub(crate) fn leave_parents_ring() {
     let recorder = Recorder::current();
     recorder.producer.pause();
     recorder.slot.set(None);
+    recorder.ring.set(None);
     recorder.arena.set(None);
     recorder.id.set(0);
     restate_stack();

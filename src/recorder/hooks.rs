@@ -13,8 +13,10 @@ use crate::sys::MappedVec;
 /// Notes that a call begins, and records it if calls are on.
 #[inline(always)]
 pub fn hook_enter(key: Key, stack_pointer: usize) {
+    // Before the guard, since a command is not obeyed inside a hook.
+    let timing = switches::timing();
     let Some(guard) = guard() else { return count_interruption() };
-    let (recorder, timing) = (guard.recorder, switches::timing());
+    let recorder = guard.recorder;
     // SAFETY: the guard is ours alone, so nothing borrows the frames.
     let frames = unsafe { guard.frames_mut() };
     let is_done = !frames.is_full()

@@ -9,8 +9,10 @@ use std::time::Duration;
 use ringtrace_trace::{Exit, MethodId};
 
 use super::gap::Gap;
+use super::own_stack::on_own_stack;
 use super::thread::Recorder;
 use crate::current;
+use crate::current::services;
 use crate::current::switches::{self, Timing};
 use crate::shared::arena::{Arena, MIN_RING_WORDS};
 use crate::shared::ring::{Ring, put};
@@ -18,6 +20,8 @@ use crate::shared::slots::Slot;
 use crate::shared::{text, word};
 use crate::sys::{self, KeepErrno, clock};
 
+/// A thread starts with a ring of this size, and gets its full one if that is ever a quarter full.
+const FIRST_RING_WORDS: u64 = (128 << 10) / 8;
 const WAIT_STEP: Duration = Duration::from_millis(20);
 /// How long a drain may make no progress before a waiting thread looks into why.
 const PATIENCE_NS: u64 = 500_000_000;
@@ -35,11 +39,19 @@ pub fn set_world_stopped(stopped: bool) {
     IS_WORLD_STOPPED.store(stopped, Relaxed);
 }
 
+pub(crate) fn is_world_stopped() -> bool {
+    IS_WORLD_STOPPED.load(Relaxed)
+}
+
 /// For the few steps that reach a cancellation point. A signal handler may jump out of the rest, and
 /// would leave cancellation off.
 fn uncancellably<T>(work: impl FnOnce() -> T) -> T {
     let _uncancellable = sys::Uncancellable::new();
     work()
+}
+
+fn full_ring_words() -> u64 {
+    switches::ring_words().max(MIN_RING_WORDS)
 }
 
 /// What came of a search for room.
@@ -147,8 +159,12 @@ impl Recorder {
                 Ok(found) => found,
                 Err(room) => return room,
             };
+            let is_filling = self.producer.backlog(ring) >= ring.capacity() / 4;
+            if is_filling && ring.capacity() < full_ring_words() && self.grow(arena, slot) {
+                continue;
+            }
             if self.close_gap(ring) && self.refill(ring, count) {
-                if self.producer.backlog(ring) >= ring.capacity() / 4 {
+                if is_filling {
                     arena.wake_drain();
                 }
                 return Room::Found;
@@ -177,12 +193,14 @@ impl Recorder {
         {
             // The calls of an earlier session's gap are unknown to this one.
             self.with_gap(Gap::clear);
-            if slot.capacity.load(Relaxed) != switches::ring_words().max(MIN_RING_WORDS) {
+            if slot.capacity.load(Relaxed) > full_ring_words() {
                 self.give_up_ring(slot);
             }
         }
-        let slot = self.slot.get().or_else(|| self.claim(arena)).ok_or(Room::Full)?;
-        Ok((arena, slot, arena.ring(slot).ok_or(Room::Full)?))
+        if self.slot.get().is_none() {
+            on_own_stack(|| self.claim_first(arena));
+        }
+        self.slot.get().zip(self.ring.get()).map(|(slot, ring)| (arena, slot, ring)).ok_or(Room::Full)
     }
 
     fn give_up_ring(&self, slot: &Slot) {
@@ -191,36 +209,61 @@ impl Recorder {
         slot.close();
     }
 
-    fn claim(&self, arena: &'static Arena) -> Option<&'static Slot> {
+    fn claim_first(&self, arena: &'static Arena) {
         let start = clock::now_ns();
-        let slot = loop {
-            if let Some(slot) = arena.claim(switches::ring_words()) {
-                break slot;
+        loop {
+            let claimed = (arena.claim(full_ring_words().min(FIRST_RING_WORDS)))
+                .or_else(|| arena.directory().reuse(|_| true))
+                .or_else(|| arena.claim(MIN_RING_WORDS));
+            if let Some(claimed) = claimed {
+                return self.move_into(arena, claimed);
             }
             // Rings of dead threads may be about to come back. A thread that has waited in vain once
             // is in a gap, and does not wait again.
             arena.wake_drain();
             let has_waited = self.arena.get().is_some() && self.with_gap(|gap| gap.is_open);
             if switches::drops_when_full() || has_waited || clock::now_ns() - start > CLAIM_PATIENCE_NS {
-                self.arena.set(Some(arena));
-                return None;
+                return self.arena.set(Some(arena));
             }
             uncancellably(|| std::thread::sleep(Duration::from_millis(1)));
-        };
-        let (name, length) = sys::thread_name();
-        text::store(&slot.name, &name[..length]);
+        }
+    }
+
+    /// Moves on to a ring of the full size, and says whether there was one.
+    #[inline(never)]
+    fn grow(&self, arena: &'static Arena, old: &Slot) -> bool {
+        // A gap's counts are those of the ring that it began in.
+        if self.keeps_ring.get() || self.with_gap(|gap| gap.is_open) {
+            return false;
+        }
+        on_own_stack(|| match arena.claim(full_ring_words()) {
+            Some(claimed) => {
+                self.give_up_ring(old);
+                self.move_into(arena, claimed);
+            }
+            None => self.keeps_ring.set(true),
+        });
+        !self.keeps_ring.get()
+    }
+
+    fn move_into(&self, arena: &'static Arena, (index, slot): (usize, &'static Slot)) {
+        let Some(ring) = arena.ring(index, slot) else { return };
+        if self.name.get()[0] == 0 {
+            self.name.set(sys::thread_name().0);
+        }
         // `open` publishes these.
+        text::store(&slot.name, &self.name.get());
         slot.thread.store(self.id().0, Relaxed);
         slot.os_id.store(sys::thread_id(), Relaxed);
-        self.producer.attach(arena.ring(slot)?);
+        self.producer.attach(ring);
         slot.open();
         if self.is_exiting.get() {
             slot.announce_end();
         }
         self.arena.set(Some(arena));
         self.slot.set(Some(slot));
+        self.ring.set(Some(ring));
         self.watch_exit();
-        Some(slot)
     }
 
     /// Tells the drain what became of the stack in a gap. False while there is too little room.
@@ -277,8 +320,8 @@ impl Recorder {
                 (progress, since) = (header.progress.load(Relaxed), now);
             } else if now - since > PATIENCE_NS {
                 since = now;
-                if arena.mapping().id().is_some() {
-                    uncancellably(|| current::check_on_record(arena));
+                if arena.is_shared() {
+                    uncancellably(|| (services::get().check_on_record)(arena));
                 } else if IS_WORLD_STOPPED.load(Relaxed) {
                     return self.spill(arena, slot);
                 }
@@ -289,8 +332,8 @@ impl Recorder {
 
     /// Goes on in a further ring, unless too much is waiting already.
     fn spill(&self, arena: &Arena, slot: &Slot) -> bool {
-        let backlog = |slot: &Slot| slot.indices.head().saturating_sub(slot.indices.tail());
-        let has_room = arena.directory().used().iter().map(backlog).sum::<u64>() < MAX_SPILL_WORDS;
+        let backlog = |(_, slot): (_, &Slot)| slot.indices.head().saturating_sub(slot.indices.tail());
+        let has_room = arena.directory().used().map(backlog).sum::<u64>() < MAX_SPILL_WORDS;
         if has_room {
             self.give_up_ring(slot);
         }

@@ -1,8 +1,9 @@
 //! Samples, which come from signal handlers and so cannot use the interrupted thread's ring.
 //!
-//! A handler borrows one of a few spare rings for the length of one sample.
+//! A handler borrows one of a few spare rings for the length of one sample. A further one is made when
+//! all are in use or full.
 
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use ringtrace_trace::model::WordSink;
 use ringtrace_trace::{Event, StackId};
@@ -11,9 +12,9 @@ use super::guard::{Cursor, Item, write_stack};
 use super::thread::{Activity, Recorder};
 use crate::current;
 use crate::current::switches;
+use crate::shared::arena::Arena;
 use crate::shared::handoff::Lendable;
 use crate::shared::ring::Producer;
-use crate::shared::slots::Slot;
 use crate::shared::word::{self, Key};
 use crate::sys::{self, KeepErrno};
 
@@ -22,29 +23,30 @@ const SPARE_RING_WORDS: u64 = 1 << 17;
 /// A deeper stack keeps its innermost frames, under one that stands for the rest.
 const MAX_FRAMES: usize = 16_000;
 
-/// Each holds the address of its slot.
+/// Each holds one more than the index of its slot.
 static SPARES: [Lendable; SPARE_RINGS] = [const { Lendable(AtomicU64::new(0)) }; SPARE_RINGS];
-/// The arena that the spares are in. It only keeps them from being made twice, so it is relaxed.
-static PREPARED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+/// How many of them have been asked for. It only hands out numbers, so it is relaxed.
+static SPARES_MADE: AtomicUsize = AtomicUsize::new(0);
 
-/// Makes the rings that `emit_sample` needs, starting an armed recording. Not for signal handlers.
+/// Starts an armed recording, which a sample cannot do. Not for signal handlers.
 pub fn prepare_sampling() {
-    let Some(arena) = current::arena_for_events() else { return };
-    let identity = std::ptr::from_ref(arena).cast_mut().cast();
-    if PREPARED.swap(identity, Ordering::Relaxed) == identity {
-        return;
-    }
-    for (spare, slot) in SPARES.iter().zip(std::iter::from_fn(|| arena.claim(SPARE_RING_WORDS))) {
-        // `open` publishes it.
-        slot.thread.store(0, Ordering::Relaxed);
-        slot.open();
-        spare.put(std::ptr::from_ref(slot).expose_provenance() as u64);
-    }
+    current::arena_for_events();
 }
 
 /// In a forked child: the spares are the parent's.
 pub(crate) fn forget_spare_rings() {
     SPARES.iter().for_each(|spare| spare.put(0));
+    SPARES_MADE.store(0, Ordering::Relaxed);
+}
+
+/// Makes a further spare ring, and gives it as borrowed.
+fn add_spare(arena: &Arena) -> Option<(&'static Lendable, u64)> {
+    let spare = SPARES.get(SPARES_MADE.fetch_add(1, Ordering::Relaxed))?;
+    let (index, slot) = arena.claim(SPARE_RING_WORDS)?;
+    // `open` publishes it.
+    slot.thread.store(0, Ordering::Relaxed);
+    slot.open();
+    Some((spare, index as u64 + 1))
 }
 
 /// Records a sample of this thread; `frames` are outermost first. Safe in a signal handler.
@@ -63,11 +65,11 @@ pub fn emit_sample(frames: &[Key], address: u64) {
     };
     let count = 3 + 2 + frames.len() - cut + item.words;
 
-    let try_spare = |spare: &Lendable| {
-        let Some(borrowed) = spare.borrow() else { return false };
-        // SAFETY: a spare is a slot of an arena, and arenas are never unmapped.
-        let slot: &Slot = unsafe { &*std::ptr::with_exposed_provenance(borrowed as usize) };
-        let Some(ring) = arena.ring(slot) else { return false };
+    let write = |(spare, borrowed): (&Lendable, u64)| {
+        let index = borrowed as usize - 1;
+        let Some(ring) = arena.directory().slot(index).and_then(|slot| arena.ring(index, slot)) else {
+            return false;
+        };
         let producer = Producer::new();
         producer.attach(ring);
         // SAFETY: the ring is ours until it is put back, and the producer does not outlive that.
@@ -86,7 +88,8 @@ pub fn emit_sample(frames: &[Key], address: u64) {
         spare.put(borrowed);
         is_written
     };
-    if !SPARES.iter().any(try_spare) {
+    let free = SPARES.iter().filter_map(|spare| Some((spare, spare.borrow()?)));
+    if !free.chain(std::iter::once_with(|| add_spare(arena)).flatten()).any(write) {
         // A count that the drain reads whenever it likes.
         arena.header().dropped.fetch_add(1, Ordering::Relaxed);
     }

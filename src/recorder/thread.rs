@@ -10,7 +10,7 @@ use super::gap::Gap;
 use crate::current::ids;
 use crate::current::switches::Timing;
 use crate::shared::arena::Arena;
-use crate::shared::ring::Producer;
+use crate::shared::ring::{Producer, Ring};
 use crate::shared::slots::Slot;
 use crate::shared::word::Key;
 use crate::sys::MappedVec;
@@ -55,11 +55,17 @@ pub(crate) struct Recorder {
     pub(crate) activity: Cell<Activity>,
     pub(super) has_exit_hook: Cell<bool>,
     pub(crate) is_exiting: Cell<bool>,
+    pub(super) is_on_own_stack: Cell<bool>,
+    /// Set once a larger ring was not to be had.
+    pub(super) keeps_ring: Cell<bool>,
     pub(super) id: Cell<u32>,
+    /// The kernel's name for the thread, as of its first ring. A forked child need not ask again.
+    pub(super) name: Cell<[u8; 16]>,
     /// Used only while the activity is not `Program`, as is `gap`.
     pub(super) frames: UnsafeCell<MappedVec<Frame>>,
     pub(super) arena: Cell<Option<&'static Arena>>,
     pub(crate) slot: Cell<Option<&'static Slot>>,
+    pub(super) ring: Cell<Option<Ring<'static>>>,
     /// The epoch in which the size of the ring was last checked.
     pub(super) epoch: Cell<u32>,
     pub(super) sent_stack: Cell<SentStack>,

@@ -8,6 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use ringtrace_trace::options::Filter;
 use ringtrace_trace::{Event, Exit, Image, ImageId, Method, MethodId};
 
+use crate::current::services;
 use crate::current::switches::{self, Timing};
 use crate::recorder::{Activity, Recorder, guard, untraced};
 use crate::shared::handoff::Published;
@@ -19,6 +20,8 @@ use crate::{arch, interner, session};
 
 const OFF: u64 = 0;
 const UNREGISTERED: u64 = 1;
+/// `record` takes commands, so each span looks for one before it reads the site's true word.
+const STEERED: u64 = 2;
 /// In place of `TIMED_ENTER`, whose sign bit picks the tuned path, when the clock is the slow one.
 const MONOTONIC_ENTER: u64 = 0b001 << word::TAG_SHIFT;
 
@@ -31,8 +34,10 @@ enum Name {
 /// A place in the source where spans begin.
 #[derive(Debug)]
 pub struct Site {
-    /// `OFF`, `UNREGISTERED`, or a tag and the method's key.
+    /// One of the three constants above, or a tag and the method's key.
     word: Published,
+    /// What the word would be if it were not `STEERED`.
+    true_word: Published,
     name: Name,
     module: &'static str,
     file: &'static str,
@@ -59,6 +64,7 @@ impl Site {
     const fn named(name: Name, module: &'static str, file: &'static str, line: u32) -> Self {
         Self {
             word: Published(AtomicU64::new(UNREGISTERED)),
+            true_word: Published(AtomicU64::new(OFF)),
             name,
             module,
             file,
@@ -111,7 +117,13 @@ impl Site {
                 |filter| sites().switch_all(filter),
             );
         }
-        self.word()
+        match self.word() {
+            STEERED => {
+                (services::get().obey_commands)();
+                self.true_word.get()
+            }
+            word => word,
+        }
     }
 
     #[inline(never)]
@@ -205,7 +217,8 @@ impl Sites {
                 Timing::Untimed => word::UNTIMED_ENTER | key,
             }
         });
-        site.word.set(word);
+        site.true_word.set(word);
+        site.word.set(if switches::is_steered() { STEERED } else { word });
     }
 
     fn define(&mut self, site: &Site) -> MethodId {

@@ -11,9 +11,11 @@ use super::drain_thread::RESOLVER;
 use super::lifecycle::{self, Starter};
 use super::link;
 use super::state::{OPTIONS, Phase, with_state};
+use crate::allocator;
 use crate::current::switches;
 use crate::recorder::untraced;
-use crate::sys;
+use crate::shared::notice::News;
+use crate::sys::{self, clock};
 
 /// The variable that holds the options.
 pub const VARIABLE: &str = "RINGTRACE";
@@ -29,8 +31,7 @@ sys::lifetime::at_load!(at_load);
 /// Lets a Rust program under `record` be traced without a `Session`. The shared library arms itself.
 #[cfg_attr(feature = "off", allow(dead_code))]
 extern "C" fn at_load() {
-    lifecycle::provide_services();
-    if !cfg!(ringtrace_library) && std::env::var_os(link::VARIABLE).is_some() {
+    if !cfg!(ringtrace_library) && link::is_asked_for() {
         arm();
     }
 }
@@ -44,23 +45,41 @@ pub fn options_from_environment() -> Result<Option<Options>, Error> {
 
 /// Reads the environment, and if it asks for a recording, has the first event start one.
 pub fn arm() {
+    // The library asks at several moments of loading, since any may be the first.
+    if switches::is_recording() {
+        return;
+    }
     untraced(|| {
-        let link = link::to_record();
-        let mut options = match options_from_environment() {
-            Ok(None) if link.is_none() => return,
-            Ok(options) => options.unwrap_or_default(),
-            Err(error) => return sys::warn(format_args!("{error}; the program goes on untraced")),
-        };
-        if link.is_some() {
-            options.output = None;
+        let link = link::join();
+        if link.is_none() && link::is_asked_for() {
+            return;
         }
-        lifecycle::watch_process();
-        with_state(|state| {
-            if matches!(state.phase, Phase::Idle) {
+        let options = match (options_from_environment(), link) {
+            (Ok(None), None) => return,
+            (Ok(options), None) => options.unwrap_or_default(),
+            (Ok(options), Some(link)) => {
+                let options = options.or_else(|| Options::parse(&link.hub.options()?).ok());
+                Options { output: None, port: link.hub.port(), ..options.unwrap_or_default() }
+            }
+            (Err(error), _) => {
+                link.inspect(|link| _ = link.post(News::Failed, 0, error.to_string().as_bytes()));
+                return sys::warn(format_args!("{error}; the program goes on untraced"));
+            }
+        };
+        lifecycle::prepare_process();
+        let is_new = with_state(|state| {
+            let is_new = matches!(state.phase, Phase::Idle) && state.link.is_none();
+            if is_new {
                 state.link = link;
                 state.arm(options);
             }
+            is_new
         });
+        if let Some(link) = link.filter(|_| is_new) {
+            let of_crate = || News::CrateLoaded { sees_heap: allocator::is_installed() };
+            let news = if cfg!(ringtrace_library) { News::LibraryLoaded } else { of_crate() };
+            link.post(news, clock::now_ns(), sys::process::started_as());
+        }
     });
 }
 
@@ -71,7 +90,7 @@ pub fn options() -> Option<Arc<Options>> {
 
 /// Whether `ringtrace record` reads this process's rings.
 pub fn is_under_record() -> bool {
-    untraced(link::to_record).is_some()
+    link::get().is_some()
 }
 
 /// Starts recording now, or adds events and sinks to the recording that runs.

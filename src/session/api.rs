@@ -43,6 +43,9 @@ impl Session {
     /// Switches the recording of allocations on or off.
     pub fn set_allocations(&self, on: bool) {
         control::set_allocations(on);
+        if on && self.pid.is_some() {
+            note_unseen_heap();
+        }
     }
 
     /// Replaces the filter by a list such as `include=app::*,exclude=*::hash`. An empty one lets
@@ -73,6 +76,12 @@ impl Session {
     fn stop(&mut self) -> Result<Summary, Error> {
         let is_ours = self.pid.take() == Some(std::process::id());
         is_ours.then(|| lifecycle::stop(Ending::Finished)).flatten().unwrap_or(Ok(Summary::default()))
+    }
+}
+
+fn note_unseen_heap() {
+    if !control::can_see_heap() {
+        control::note(false, format!("In this recording, {}.", control::NO_ALLOCATOR));
     }
 }
 
@@ -142,6 +151,9 @@ impl SessionBuilder {
             return Err(Error::option(format!("option `{name}` {why}")));
         }
         lifecycle::start(lifecycle::Starter::Session(&options), self.sinks)?;
+        if options.records_allocations() {
+            note_unseen_heap();
+        }
         Ok(Session { pid: Some(std::process::id()) })
     }
 }

@@ -5,54 +5,44 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::options::Filter;
-use ringtrace_trace::{Error, ErrorKind, Note, ThreadId};
+use ringtrace_trace::{Error, ErrorKind, ThreadId};
 
 use super::drain_thread::{DrainThread, ask};
-use super::state::{OPTIONS, Phase, Settings, with_state};
-use crate::current::{self, switches};
+use super::state::{Change, OPTIONS, with_state};
+use crate::current::{self, library};
 use crate::recorder::untraced;
 use crate::shared::entry::Entry;
 use crate::shared::text;
+use crate::{allocator, interner};
 
-/// Changes the settings. `edit` gives what the trace must say of that, which is said only once.
-fn change(edit: impl FnOnce(&mut Settings) -> Option<&'static str>) {
+pub(super) const NO_ALLOCATOR: &str =
+    "allocations cannot be seen: make `ringtrace::TracingAllocator` the `#[global_allocator]`";
+
+/// Whether anything in this process reports allocations.
+pub(super) fn can_see_heap() -> bool {
+    cfg!(ringtrace_library) || allocator::is_installed() || library::heap_hooks().is_some()
+}
+
+fn change(change: Change) {
     current::arena_for_events();
-    with_state(|state| {
-        let (Phase::Running(running), true) = (&mut state.phase, switches::is_recording()) else { return };
-        if let Some(text) = edit(&mut state.settings).filter(|text| !running.noted.contains(text)) {
-            running.noted.push(text);
-            push_note(false, text.into());
-        }
-        state.publish();
-    });
+    with_state(|state| state.change(change));
 }
 
 /// Switches the recording of calls on or off. Calls that are open stay paired.
 pub fn set_calls(on: bool) {
-    change(|settings| {
-        settings.options.calls |= on && !settings.options.counts;
-        (std::mem::replace(&mut settings.calls, on) != on)
-            .then_some("Calls were switched off for a part of the run, whose time counts as their callers'.")
-    });
+    change(Change::Calls(on));
 }
 
 /// Switches the recording of allocations on or off.
 pub fn set_allocations(on: bool) {
-    change(|settings| {
-        settings.options.alloc |= on && settings.options.alloc_sample.is_none();
-        (std::mem::replace(&mut settings.allocations, on) && !on)
-            .then_some("Allocations were switched off for a time, so blocks freed then still count as live.")
-    });
+    change(Change::Allocations(on));
 }
 
 /// Replaces the filter, for calls that begin after this.
 pub fn set_filter(filter: Filter) {
     // The drain filters too, and must not judge earlier calls by the new patterns.
     flush();
-    change(|settings| {
-        (std::mem::replace(&mut settings.options.filter, filter) != settings.options.filter)
-            .then_some("The filter changed during the run, so some methods have only a part of their calls.")
-    });
+    change(Change::Filter(filter));
 }
 
 /// Whether the filter lets a method through.
@@ -61,27 +51,18 @@ pub fn filter_allows(name: &str, image: &str) -> bool {
 }
 
 fn push(entry: impl FnOnce() -> Entry) {
-    current::prepare_table();
+    current::arena_for_events();
     untraced(|| current::push_entry(&entry()));
-}
-
-fn push_note(is_problem: bool, text: String) {
-    current::push_entry(&Entry::Define {
-        id: 0,
-        key: 0,
-        definition: Note::with(|note| (note.is_problem, note.text) = (is_problem, text)).into(),
-    });
 }
 
 /// Leaves a sentence for whoever reads the trace. A problem marks it as incomplete.
 pub fn note(is_problem: bool, text: impl Into<String>) {
-    current::prepare_table();
-    untraced(|| push_note(is_problem, text.into()));
+    push(|| Entry::note(is_problem, text.into()));
 }
 
 /// Says which managed runtime this is.
 pub fn set_runtime_name(name: &str) {
-    push(|| Entry::Runtime(name.into()));
+    interner::name_runtime(name);
 }
 
 /// Gives a thread a name that the system's does not replace. Any thread may do it.

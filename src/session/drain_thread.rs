@@ -5,18 +5,17 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Ending, Error, Reader, Resolver, Sink, Summary};
 
-use crate::drain::{
-    Drain, FanOut, FanOutHandle, Flight, Outputs, Setup, unmatched_error, unmatched_patterns,
-};
+use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Setup, unmatched_error, unmatched_patterns};
 use crate::recorder::spawn_untraced;
 use crate::shared::arena::Arena;
 use crate::shared::request::Request;
-use crate::sys::clock::{self, Timebase};
+use crate::sys::clock::Timebase;
+use crate::sys::tasks::{Pid, exit_if_only_ours_are_left};
 use crate::sys::{self, GuardedFile};
 
 const THREAD_NAME: &str = "ringtrace";
@@ -40,7 +39,7 @@ struct StopAccepting(&'static Arena);
 
 impl Drop for StopAccepting {
     fn drop(&mut self) {
-        self.0.directory().set_accepting(false);
+        self.0.abandon();
     }
 }
 
@@ -65,27 +64,35 @@ impl DrainThread {
         flight: Option<Flight>,
     ) -> Result<Self, Error> {
         let ((sinks, handle), (sender, ending)) = (FanOut::new(sinks, true), mpsc::channel());
-        let (outputs, pid, filter) =
-            (Outputs::new(sinks, flight), std::process::id(), options.filter.clone());
+        let (pid, filter) = (Pid::Same(std::process::id()), options.filter.clone());
         let resolver = RESOLVER.get().map(|make| make());
-        let mut drain = Drain::new(Setup { arena, options, resolver, pid, outputs });
+        let mut drain = Drain::new(Setup { arena, options, resolver, pid }, sinks, flight.as_ref());
         let stop_accepting = StopAccepting(arena);
         arena.header().fatal_signal.store(0, Relaxed);
-        arena.directory().set_accepting(true);
+        arena.accept();
         let mut this = Self { sinks: Some(handle), ending: Some(sender), ..Self::new(arena) };
         this.spawn(move || {
             let _stop_accepting = stop_accepting;
-            drain.set_timebase(Timebase::calibrate(clock::choose()));
+            drain.set_timebase(Timebase::calibrate);
+            let mut next_look = Instant::now() + WAIT_STEP;
             let ending = loop {
+                let step = drain.step();
+                step.wishes.fulfil(arena, flight.as_ref(), || drain.part().into_iter().collect());
+                // After the step, so that a call that comes with the ending cuts the sleep short.
                 let killed = arena.header().fatal_signal.load(Relaxed).checked_sub(1);
                 match ending.try_recv().ok().or(killed.map(|signal| Ending::Killed(signal as u8))) {
                     Some(ending) => break ending,
                     None if !drain.has_outputs() => break Ending::Unknown,
-                    None => drain.step(),
+                    None => {}
+                }
+                step.sleep.inspect(|&sleep| arena.sleep(sleep));
+                if Instant::now() >= next_look {
+                    next_look = Instant::now() + WAIT_STEP;
+                    exit_if_only_ours_are_left();
                 }
             };
             let mut unmatched = None;
-            let drained = drain.finish(ending, |catalog, process| {
+            let mut drained = drain.finish(ending, |catalog, process| {
                 unmatched = unmatched_error(
                     &unmatched_patterns(&filter, catalog),
                     catalog.process(process).has_calls,
@@ -94,6 +101,10 @@ impl DrainThread {
                     catalog.add_advice(process, format!("In this recording, {error}."));
                 }
             });
+            if let Some(Err(error)) = flight.map(|flight| flight.finish(None)) {
+                sys::warn(&error);
+                drained.error.get_or_insert(error.into());
+            }
             // A handler of a fatal signal is waiting for this. It only ends a wait, so it is relaxed.
             arena.header().fatal_signal.store(0, Relaxed);
             drained.error.or(unmatched).map_or(Ok(drained.summary), Err)
@@ -158,8 +169,8 @@ impl DrainThread {
         let result = thread
             .join()
             .unwrap_or_else(|_| Err(Error::state("the helper thread panicked, and the trace is cut short")));
-        if self.arena.mapping().id().is_none() {
-            self.arena.directory().used().iter().for_each(|slot| self.arena.trim(slot));
+        if !self.arena.is_shared() {
+            self.arena.directory().used().for_each(|(index, slot)| self.arena.trim(index, slot));
         }
         result
     }
@@ -173,7 +184,7 @@ pub(super) fn ask(arena: &Arena, request: &Request) -> bool {
         if request.wait(number, WAIT_STEP) {
             return true;
         }
-        super::link::notice_if_gone(arena);
+        super::link::check_on_record(arena);
     }
     false
 }

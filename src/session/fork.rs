@@ -2,20 +2,26 @@
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{MutexGuard, Once, RwLockWriteGuard};
 
+use super::link;
 use super::state::{self, State};
 use crate::current::{self, switches};
 use crate::interner;
 use crate::recorder::{self, untraced};
-use crate::sys::{KeepErrno, lifetime};
+use crate::shared::notice::News;
+use crate::sys::{KeepErrno, lifetime, process};
 
-/// The locks that are held across a fork, and the newest definition at that moment.
-type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>, u64);
+/// The locks that are held across a fork.
+type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>);
 
 thread_local! {
     static HELD: RefCell<ManuallyDrop<Option<Held>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
+
+/// It only hands out numbers, so it is relaxed.
+static FORKS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn watch() {
     static ONCE: Once = Once::new();
@@ -36,14 +42,14 @@ pub fn around_fork<T: Default + PartialEq>(fork: impl FnOnce() -> T) -> T {
 
 /// Takes the runtime's locks, so that the child finds them in order.
 pub extern "C" fn before_fork() {
+    FORKS.fetch_add(1, Relaxed);
     if state::would_deadlock() {
         return;
     }
     let _errno = KeepErrno::new();
     untraced(|| {
-        let (state, interner) = (state::lock(), interner::lock_for_fork());
-        let newest = current::arena().map_or(0, |arena| arena.table().newest());
-        HELD.with_borrow_mut(|held| **held = Some((state, interner, newest)));
+        let locks = (state::lock(), interner::keep_out());
+        HELD.with_borrow_mut(|held| **held = Some(locks));
     });
 }
 
@@ -59,11 +65,18 @@ pub extern "C" fn after_fork_in_child() {
     recorder::leave_parents_ring();
     recorder::forget_spare_rings();
     interner::inherit_images();
-    let Some((mut state, interner, newest)) = HELD.with_borrow_mut(|held| held.take()) else {
+    // A parent has no id in a pid namespace that it is not in.
+    if process::parent_pid() == 0 {
+        process::set_apart(FORKS.load(Relaxed));
+        link::get().inspect(|link| link.become_foreign());
+    }
+    let Some((mut state, interner)) = HELD.with_borrow_mut(|held| held.take()) else {
         current::set_arena(None);
+        link::get().inspect(|link| _ = link.post(News::Failed, 0, b"it was forked from inside the tracer"));
         return switches::switch_off();
     };
-    untraced(|| state.become_child(newest));
+    let is_clean = !recorder::is_inside_tracer();
+    untraced(|| state.become_child(is_clean));
     let wants_samples = state.settings.options.sample_hz.is_some();
     drop((state, interner));
     // Samples cannot start a recording, as other events do.

@@ -8,15 +8,17 @@ use ringtrace_trace::{Ending, Error, ErrorKind, Sink, Summary};
 use super::drain_thread::DrainThread;
 use super::output::Output;
 use super::state::{self, Origin, Phase, Running, Settings, State, lock, with_state};
-use super::{fork, link, server, signals};
-use crate::current::{self, Services, switches};
+use super::{fork, link, server, signals, steering};
+use crate::current::services::{self, Services};
+use crate::current::{self, switches};
 use crate::drain::Flight;
 use crate::interner;
-use crate::recorder::{self, untraced};
+use crate::recorder::{self, on_own_stack, untraced};
+use crate::shared::address::verb;
 use crate::shared::entry::Entry;
-use crate::sys::images::{self, Loaded};
+use crate::shared::notice::News;
 use crate::sys::output::DEFAULT_OUTPUT;
-use crate::sys::{self, KeepErrno, lifetime, process};
+use crate::sys::{self, KeepErrno, images, lifetime, process};
 
 /// Who starts a recording, or adds to the one that runs.
 #[derive(Clone, Copy)]
@@ -41,20 +43,15 @@ impl<'a> Starter<'a> {
     }
 }
 
-pub(super) fn provide_services() {
-    current::provide(Services {
-        start_if_armed,
-        // Without an arena there can be no recording either, and that start will say why.
-        make_arena: || drop(with_state(State::arena)),
-        check_on_record: link::notice_if_gone,
-    });
-}
-
-/// Makes the recording follow the process through forks and to its exit.
-pub(super) fn watch_process() {
-    provide_services();
+/// Gets the process ready for a recording, so that no hook has to ask the C library or the loader.
+pub(super) fn prepare_process() {
+    let (check_on_record, obey_commands) = (link::check_on_record, steering::obey_commands);
+    services::provide(Services { start_if_armed, check_on_record, obey_commands });
     fork::watch();
     lifetime::at_exit(at_exit);
+    recorder::prepare_for_threads();
+    process::learn_facts();
+    interner::define_images(images::loaded());
 }
 
 /// Gives `first` the filter now, and `on_change` each later one, all under the recording's lock.
@@ -69,25 +66,31 @@ pub(crate) fn follow_filter(first: impl FnOnce(Option<&Filter>), on_change: fn(O
     });
 }
 
+/// Called from a hook, on whatever stack and under whatever lock the program has.
 fn start_if_armed() {
-    let _errno = KeepErrno::new();
-    let is_armed = with_state(|state| {
-        let is_abandoned = current::arena().is_some_and(|arena| !arena.directory().is_accepting());
-        if state.running().is_some() && is_abandoned {
-            state.switch_off();
+    on_own_stack(|| {
+        let is_armed = with_state(|state| {
+            let is_abandoned = current::arena().is_some_and(|arena| !arena.directory().is_accepting());
+            if state.running().is_some() && is_abandoned {
+                state.switch_off();
+            }
+            matches!(state.phase, Phase::Armed) && state.origin.pid == std::process::id()
+        });
+        if is_armed && let Err(error) = start(Starter::FirstEvent, Vec::new()) {
+            untraced(|| match link::get() {
+                Some(link) => _ = link.post(News::Failed, 0, error.to_string().as_bytes()),
+                None => sys::warn(format_args!("{error}; the program goes on untraced")),
+            });
         }
-        matches!(state.phase, Phase::Armed) && state.origin.pid == std::process::id()
     });
-    if is_armed && let Err(error) = start(Starter::FirstEvent, Vec::new()) {
-        untraced(|| sys::warn(format_args!("{error}; the program goes on untraced")));
-    }
 }
 
 /// Starts recording, or adds to the recording that runs.
 pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
     untraced(|| {
-        watch_process();
-        let images = images::loaded();
+        if !matches!(starter, Starter::FirstEvent) {
+            prepare_process();
+        }
         let mut state = lock();
         let before = state.settings.clone();
         let was_running = match (&state.phase, starter) {
@@ -98,7 +101,7 @@ pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(
             (Phase::Idle | Phase::Running(_), Starter::FirstEvent) => return Ok(()),
             (phase, _) => matches!(phase, Phase::Running(_)),
         };
-        if let Err(error) = state.start(starter, sinks, images) {
+        if let Err(error) = state.start(starter, sinks) {
             if was_running {
                 state.settings = before;
             } else if state.running().is_none() {
@@ -111,13 +114,8 @@ pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(
             running.before_session = Some(Box::new(before));
         }
         let hooks = if was_running { Vec::new() } else { state.on_start.clone() };
-        let wants_samples = state.settings.options.sample_hz.is_some();
         drop(state);
-        interner::sync_images();
         recorder::review_ring();
-        if wants_samples {
-            recorder::prepare_sampling();
-        }
         hooks.into_iter().for_each(|hook| hook());
         Ok(())
     })
@@ -187,12 +185,7 @@ impl State {
         self.publish();
     }
 
-    fn start(
-        &mut self,
-        starter: Starter<'_>,
-        mut sinks: Vec<Box<dyn Sink>>,
-        images: (u64, Vec<Loaded>),
-    ) -> Result<(), Error> {
+    fn start(&mut self, starter: Starter<'_>, mut sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
         if matches!(self.phase, Phase::Idle) {
             self.origin = Origin { is_fork: self.origin.is_fork, ..Origin::now() };
         }
@@ -205,19 +198,19 @@ impl State {
             (Some(output), Some(size)) if self.link.is_none() && self.drain_thread().is_none() => {
                 flight = Some(output.into_flight(size));
             }
-            (Some(output), Some(size)) => sinks.push(Box::new(output.into_flight(size))),
+            (Some(output), Some(size)) => sinks.push(Box::new(output.into_flight(size).into_sink())),
             (Some(output), None) => sinks.push(Box::new(output.into_writer())),
             (None, _) => {}
         }
         if let Some(port) = self.settings.options.port.filter(|_| !self.origin.is_fork) {
             match server::listen_with(self, port) {
-                // Under `record` every process is given the port, and the first one takes it.
+                // Under `record` an inherited port is another process's, and this one runs without.
                 Err(error) if self.link.is_some() => sys::warn(error),
                 listening => drop(listening?),
             }
         }
         if self.running().is_none() {
-            self.begin(images)?;
+            self.begin()?;
         }
         let new_thread = self.feed(starter, sinks, flight)?;
         if self.running().is_none() {
@@ -265,16 +258,19 @@ impl State {
     }
 
     /// Tells the drain that is to come who this process is.
-    fn begin(&mut self, images: (u64, Vec<Loaded>)) -> Result<(), Error> {
+    fn begin(&mut self) -> Result<(), Error> {
         let arena = self.arena()?;
         // The drain reads it after it has been told of the arena.
         arena.header().history.store(arena.table().newest(), Relaxed);
-        arena.push(&Entry::Define { id: 0, key: 0, definition: process::describe().into() });
-        arena.push(&self.settings.to_entry());
-        interner::define_images(images);
+        current::push_entry(&Entry::Define {
+            id: 0,
+            key: 0,
+            definition: process::describe(self.origin.is_fork).into(),
+        });
+        current::push_entry(&self.settings.to_entry());
         switches::begin_epoch();
         if let Some(link) = &self.link {
-            link.announce(arena)?;
+            link.announce(arena, self.origin.is_fork);
             self.phase = Phase::Running(Running::default());
         }
         Ok(())
@@ -294,7 +290,7 @@ impl State {
                 None
             }
             (_, Some(link)) if !sinks.is_empty() => {
-                let socket = link.follow(arena)?;
+                let socket = link.connect(verb::FOLLOW, arena.place())?;
                 self.descriptors.push(socket.for_child());
                 Some(DrainThread::follow(arena, socket, sinks)?)
             }

@@ -2,20 +2,24 @@
 
 pub mod ambient;
 mod api;
+mod command;
 mod control;
 mod drain_thread;
 mod fork;
 mod lifecycle;
-pub(crate) mod link;
+mod link;
 mod output;
 mod server;
 mod signals;
 mod state;
+mod steering;
 
 pub use api::{Session, SessionBuilder};
+pub use command::{AfterCommand, Command, Status, parse_command, reply};
 pub use control::{
     filter_allows, name_thread, note, set_allocations, set_calls, set_filter, set_runtime_name, snapshot,
 };
 pub use fork::{after_fork_in_child, after_fork_in_parent, around_fork, before_fork};
 pub(crate) use lifecycle::follow_filter;
-pub use server::{AfterCommand, Command, add_command, listen, parse_command};
+pub use link::{announce_failed_exec, announce_launch, variable_for_children};
+pub use server::{add_command, listen, serve_port};

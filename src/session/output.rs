@@ -60,7 +60,7 @@ impl Output {
 
     pub(super) fn into_flight(self, size: u64) -> Flight {
         let path = self.path.clone();
-        Flight::new(size, self.into_file(), true, &path)
+        Flight::new(size, self.into_file(), &path)
     }
 }
 

@@ -1,32 +1,29 @@
 //! The command server: lines of text over TCP, on loopback, and only when asked for.
+//!
+//! With `record --port` it is `record` that listens. A process with commands of its own, as Mono has, then
+//! keeps a connection to `record`, which passes on what it does not know itself.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::Error;
-use ringtrace_trace::options::{Filter, nearest};
 
+use super::command::{AfterCommand, Command, Status, parse_command, reply, split};
 use super::state::{State, with_state};
-use super::{control, drain_thread};
+use super::{control, drain_thread, link};
 use crate::current::{self, switches};
 use crate::recorder::{spawn_untraced, untraced};
+use crate::shared::address::verb;
 use crate::sys::socket::Listener;
+use crate::sys::tasks::exit_if_only_ours_are_left;
 use crate::sys::{self, GuardedFile};
 
+const THREAD_NAME: &str = "ringtrace-ctl";
 const MAX_LINE: u64 = 16 << 10;
 const MAX_CLIENTS: usize = 16;
-const BUILT_IN: [&str; 6] = ["status", "on", "off", "filter", "flush", "snapshot"];
 
-/// What becomes of the connection after a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AfterCommand {
-    /// More commands may follow.
-    KeepOpen,
-    /// The client knows the end of the reply by it.
-    Close,
-}
-
+/// Takes a line, and writes its reply.
 type Handler = Arc<dyn Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Send + Sync>;
 
 struct Server {
@@ -46,6 +43,16 @@ pub fn add_command(
     handler: impl Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Send + Sync + 'static,
 ) {
     untraced(|| server().commands.insert(0, (name, Arc::new(handler))));
+    if let Some(link) = link::get().filter(|link| link.hub.port().is_some()) {
+        static ONCE: Once = Once::new();
+        let take_commands = || {
+            // Each connection carries one command, and its end is the end of the reply.
+            while let Ok(record) = link.connect(verb::COMMANDS, 0) {
+                let _ = serve(record, &run);
+            }
+        };
+        ONCE.call_once(|| drop(spawn_untraced(THREAD_NAME, take_commands)));
+    }
 }
 
 /// Serves commands on `port` of 127.0.0.1, or on a free one for 0, and gives the port.
@@ -54,43 +61,58 @@ pub fn listen(port: u16) -> Result<u16, Error> {
 }
 
 pub(super) fn listen_with(state: &mut State, asked: u16) -> Result<u16, Error> {
+    if state.link.is_some_and(|link| link.hub.port() == Some(asked)) {
+        return Ok(asked);
+    }
     let listeners = &mut server().listeners;
     if let Some(&(_, port, _)) = listeners.iter().find(|(first, port, _)| asked == *first || asked == *port) {
         return Ok(port);
     }
-    let refuse = |error| Error::io(format_args!("cannot listen on 127.0.0.1:{asked}"), error);
-    let (listener, port) = Listener::bind(asked).map_err(refuse)?;
-    let socket = Arc::new(listener);
-    let accepting = socket.clone();
-    spawn_untraced("ringtrace-ctl", move || accept_all(&accepting)).map_err(refuse)?;
-    if asked == 0 {
-        sys::warn(format_args!("listening on 127.0.0.1:{port}"));
-    }
-    state.descriptors.push(socket.for_child());
-    listeners.push((asked, port, socket));
+    let (listener, port) = serve_port(asked, run)?;
+    state.descriptors.push(listener.for_child());
+    listeners.push((asked, port, listener));
     Ok(port)
 }
 
-pub(super) fn stop_listening() {
-    server().listeners.drain(..).for_each(|(_, _, socket)| socket.shut_down());
+/// Listens, and has `handler` answer each line. Gives the port, and prints it if 0 was asked for.
+pub fn serve_port(
+    asked: u16,
+    handler: impl Fn(&str, &mut dyn Write) -> io::Result<AfterCommand> + Send + Sync + 'static,
+) -> Result<(Arc<Listener>, u16), Error> {
+    let refuse = |error| Error::io(format_args!("cannot listen on 127.0.0.1:{asked}"), error);
+    let (listener, port) = Listener::bind(asked).map_err(refuse)?;
+    let (listener, handler): (_, Handler) = (Arc::new(listener), Arc::new(handler));
+    let accepting = listener.clone();
+    spawn_untraced(THREAD_NAME, move || accept_all(&accepting, &handler)).map_err(refuse)?;
+    if asked == 0 {
+        sys::warn(format_args!("listening on 127.0.0.1:{port}"));
+    }
+    Ok((listener, port))
 }
 
-fn accept_all(listener: &Listener) {
-    let clients = Arc::new(());
+pub(super) fn stop_listening() {
+    server().listeners.drain(..).for_each(|(_, _, listener)| listener.shut_down());
+}
+
+fn accept_all(listener: &Listener, handler: &Handler) {
     while let Some(client) = listener.accept() {
-        let Ok(client) = client else {
-            std::thread::sleep(Duration::from_millis(50));
-            continue;
-        };
-        let seat = clients.clone();
-        // A client that cannot be served sees its connection close.
-        if Arc::strong_count(&clients) <= MAX_CLIENTS + 1 {
-            let _ = spawn_untraced("ringtrace-ctl", move || (serve(client), drop(seat)));
+        match client {
+            // Each client holds a copy of the handler. One that cannot be served sees its connection close.
+            Ok(client) if Arc::strong_count(handler) <= MAX_CLIENTS => {
+                let handler = handler.clone();
+                let _ = spawn_untraced(THREAD_NAME, move || serve(client, &*handler));
+            }
+            Ok(_) => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => exit_if_only_ours_are_left(),
+            Err(_) => std::thread::sleep(Duration::from_millis(50)),
         }
     }
 }
 
-fn serve(client: GuardedFile) -> io::Result<()> {
+fn serve(
+    client: GuardedFile,
+    handler: &dyn Fn(&str, &mut dyn Write) -> io::Result<AfterCommand>,
+) -> io::Result<()> {
     let mut client = BufReader::new(client);
     loop {
         let mut line = Vec::new();
@@ -98,75 +120,20 @@ fn serve(client: GuardedFile) -> io::Result<()> {
         if length == MAX_LINE {
             return writeln!(client.get_mut(), "error: a command may have at most {MAX_LINE} bytes");
         }
-        if length == 0 || run(&line, client.get_mut())? == AfterCommand::Close {
+        if length == 0 || handler(&String::from_utf8_lossy(&line), client.get_mut())? == AfterCommand::Close {
             return Ok(());
         }
     }
 }
 
-/// A built-in command.
-#[derive(Debug, PartialEq)]
-pub enum Command {
-    /// Nothing but white space.
-    Blank,
-    /// Report the totals and settings.
-    Status,
-    /// Switch calls on or off.
-    Calls(bool),
-    /// Switch allocations on or off.
-    Allocations(bool),
-    /// Replace the filter.
-    Filter(Filter),
-    /// Write out what is recorded.
-    Flush,
-    /// Write the flight recorder's snapshot.
-    Snapshot,
-}
-
-/// Parses a built-in command; `others` are the names of the rest, for the error.
-pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
-    let (name, rest) = split(line);
-    match (name, rest) {
-        ("", _) => Ok(Command::Blank),
-        ("status", "") => Ok(Command::Status),
-        ("flush", "") => Ok(Command::Flush),
-        // A path would let any local user write a file as this program.
-        ("snapshot", "") => Ok(Command::Snapshot),
-        ("on" | "off", "calls") => Ok(Command::Calls(name == "on")),
-        ("on" | "off", "alloc") => Ok(Command::Allocations(name == "on")),
-        ("on" | "off", _) => Err(format!("`{name}` takes `calls` or `alloc`")),
-        ("filter", _) => Filter::parse(rest).map(Command::Filter).map_err(|error| error.to_string()),
-        _ if BUILT_IN.contains(&name) => Err(format!("`{name}` takes no argument")),
-        _ => {
-            let shown: String = name.chars().take(40).flat_map(char::escape_debug).collect();
-            let known = [&BUILT_IN, others].concat();
-            let (nearest, all) = (nearest(name, &known), known.join(", "));
-            Err(format!(
-                "unknown command `{shown}`; the nearest is `{nearest}`, and this program takes {all}"
-            ))
-        }
-    }
-}
-
-fn split(line: &str) -> (&str, &str) {
-    let line = line.trim_start_matches('\u{feff}').trim();
-    line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim_start()))
-}
-
-fn run(line: &[u8], out: &mut dyn Write) -> io::Result<AfterCommand> {
-    let line = String::from_utf8_lossy(line);
+fn run(line: &str, out: &mut dyn Write) -> io::Result<AfterCommand> {
     let commands = server().commands.clone();
-    let (name, rest) = split(&line);
+    let (name, rest) = split(line);
     if let Some((_, handler)) = commands.iter().find(|(known, _)| *known == name) {
         return handler(rest, out);
     }
     let others: Vec<&str> = commands.iter().map(|(name, _)| *name).collect();
-    match parse_command(&line, &others).and_then(obey) {
-        Ok(None) => Ok(AfterCommand::KeepOpen),
-        Ok(Some(reply)) => out.write_all(format!("{reply}\n").as_bytes()).map(|()| AfterCommand::KeepOpen),
-        // Closing also keeps a web page from reaching a command behind its HTTP headers.
-        Err(why) => out.write_all(format!("error: {why}\n").as_bytes()).map(|()| AfterCommand::Close),
-    }
+    reply(parse_command(line, &others).and_then(obey), out)
 }
 
 fn obey(command: Command) -> Result<Option<String>, String> {
@@ -174,12 +141,9 @@ fn obey(command: Command) -> Result<Option<String>, String> {
     match command {
         Command::Blank => return Ok(None),
         Command::Status => {
-            let (totals, word) = (drain_thread::totals(arena), |on| if on { "on" } else { "off" });
-            let (calls, alloc) = (word(switches::calls_on()), word(switches::allocations_on()));
-            let (pid, events, dropped) = (std::process::id(), totals.events, totals.dropped_events);
-            return Ok(Some(format!(
-                "pid {pid}, {events} events, {dropped} dropped, calls {calls}, alloc {alloc}"
-            )));
+            let (pid, totals) = (std::process::id(), drain_thread::totals(arena));
+            let (calls, allocations) = (switches::calls_on(), switches::allocations_on());
+            return Ok(Some(Status { pid, totals, calls, allocations }.to_string()));
         }
         Command::Snapshot => {
             return control::snapshot(None)
@@ -187,6 +151,7 @@ fn obey(command: Command) -> Result<Option<String>, String> {
                 .map_err(|error| error.to_string());
         }
         Command::Calls(on) => control::set_calls(on),
+        Command::Allocations(true) if !control::can_see_heap() => return Err(control::NO_ALLOCATOR.into()),
         Command::Allocations(on) => control::set_allocations(on),
         Command::Filter(filter) => control::set_filter(filter),
         Command::Flush => control::checked_flush().map_err(|error| error.to_string())?,

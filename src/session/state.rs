@@ -8,6 +8,7 @@
 //! Under `record` a recording stays `Running` for as long as the process lives. A forked child goes back
 //! to `Armed` or `Idle`.
 
+use std::mem::replace;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -19,8 +20,10 @@ use ringtrace_trace::options::{Filter, Options};
 use super::drain_thread::DrainThread;
 use super::link::Link;
 use crate::current::{self, switches};
+use crate::interner;
 use crate::recorder::{is_inside_tracer, untraced};
 use crate::shared::arena::Arena;
+use crate::shared::commands::Commands;
 use crate::shared::entry::Entry;
 use crate::sys::{ChildCopy, KeepErrno, clock};
 
@@ -60,6 +63,12 @@ pub(super) struct Settings {
     pub(super) allocations: bool,
 }
 
+pub(super) enum Change {
+    Calls(bool),
+    Allocations(bool),
+    Filter(Filter),
+}
+
 /// Where and when a recording was asked for.
 #[derive(Default)]
 pub(super) struct Origin {
@@ -78,8 +87,10 @@ pub(super) struct State {
     pub(super) origin: Origin,
     /// The way to `record`, whose drain then reads the rings.
     pub(super) link: Option<&'static Link>,
-    /// In a forked child: the parent's arena, and its newest entry at the fork.
-    inherited: Option<(&'static Arena, u64)>,
+    /// The commands to `record` that have been obeyed.
+    pub(super) obeyed: Commands,
+    /// In a forked child: unmapped at the first event, so that a child that only calls `exec` is spared that.
+    parents_arena: Option<Box<Arena>>,
     /// Descriptors for a forked child to close.
     pub(super) descriptors: Vec<ChildCopy>,
     pub(super) on_start: Vec<fn()>,
@@ -113,6 +124,28 @@ impl Settings {
         options.calls = options.times_calls();
         options.has_other_events = true;
         Self { calls: options.records_calls(), allocations: options.records_allocations(), options }
+    }
+
+    /// Gives what a reader of the trace should then know.
+    fn change(&mut self, change: Change) -> Option<&'static str> {
+        let options = &mut self.options;
+        match change {
+            Change::Calls(on) => {
+                options.calls |= on && !options.counts;
+                (replace(&mut self.calls, on) != on).then_some(
+                    "Calls were switched off for a part of the run, whose time counts as their callers'.",
+                )
+            }
+            Change::Allocations(on) => {
+                options.alloc |= on && options.alloc_sample.is_none();
+                (replace(&mut self.allocations, on) && !on).then_some(
+                    "Allocations were switched off for a time, so blocks freed then still count as live.",
+                )
+            }
+            Change::Filter(filter) => (replace(&mut options.filter, filter) != options.filter).then_some(
+                "The filter changed during the run, so some methods have only a part of their calls.",
+            ),
+        }
     }
 
     /// The options, for the drain and the trace.
@@ -149,7 +182,12 @@ impl State {
             current::push_entry(&self.settings.to_entry());
         }
         OPTIONS.store(Some(Arc::new(options.clone())));
-        switches::apply(options, *calls, *allocations);
+        switches::apply(
+            options,
+            *calls,
+            *allocations,
+            self.link.is_some_and(|link| link.hub.port().is_some()),
+        );
         if let Some((on_change, filter)) = self.on_change.zip(self.filter()) {
             on_change(Some(filter));
         }
@@ -160,26 +198,43 @@ impl State {
         self.on_change.inspect(|on_change| on_change(None));
     }
 
+    /// Changes an armed or running recording. The trace is told once of each kind of change.
+    pub(super) fn change(&mut self, change: Change) {
+        if !switches::is_recording() {
+            return;
+        }
+        let caveat = self.settings.change(change);
+        if let Some((running, text)) =
+            self.running().zip(caveat).filter(|(it, text)| !it.noted.contains(text))
+        {
+            running.noted.push(text);
+            current::push_entry(&Entry::note(false, text.into()));
+        }
+        self.publish();
+    }
+
     pub(super) fn arena(&mut self) -> Result<&'static Arena, Error> {
         if let Some(arena) = current::arena() {
             return Ok(arena);
         }
-        let arena = Arena::create(self.link.is_some())
+        self.parents_arena = None;
+        let arena = Arena::create(self.link.map(|link| &link.hub))
             .map_err(|error| Error::io("cannot map memory for the rings", error))?;
         let arena = &*Box::leak(Box::new(arena));
-        if let Some((parent, newest)) = self.inherited.take() {
-            arena.inherit(parent, newest);
-        }
         // The drain reads it after it has been told of the arena.
         arena.header().uses_counter.store(clock::choose().into(), Ordering::Relaxed);
-        current::set_arena(Some(arena));
+        interner::hand_over(arena);
         Ok(arena)
     }
 
-    /// In a forked child, which has neither the drain thread nor a ring.
-    pub(super) fn become_child(&mut self, newest_entry: u64) {
-        if let Some(arena) = current::arena() {
-            self.inherited = Some((arena, newest_entry));
+    /// In a forked child, which has neither the drain thread nor a ring. `is_clean` says that the fork did
+    /// not come from inside the tracer.
+    pub(super) fn become_child(&mut self, is_clean: bool) {
+        if let Some(arena) = current::arena().filter(|_| is_clean) {
+            // SAFETY: it is a leaked box, and nothing in the child refers to it any more: the other threads
+            // are gone, this one is in no hook and has left its ring, and the drain thread's handle is
+            // forgotten below.
+            self.parents_arena = Some(unsafe { Box::from_raw(std::ptr::from_ref(arena).cast_mut()) });
         }
         current::set_arena(None);
         self.descriptors.drain(..).for_each(|descriptor| descriptor.close());
@@ -194,10 +249,7 @@ impl State {
         }
         (self.origin.is_fork, self.origin.pid) = (true, std::process::id());
         // Its destructor would wait for a thread that is not here, and finish the parent's files.
-        std::mem::forget(std::mem::replace(
-            &mut self.phase,
-            if goes_on { Phase::Armed } else { Phase::Idle },
-        ));
+        std::mem::forget(replace(&mut self.phase, if goes_on { Phase::Armed } else { Phase::Idle }));
         if !goes_on {
             self.switch_off();
         }

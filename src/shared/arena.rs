@@ -1,220 +1,293 @@
-//! The one mapping that holds a process's rings and definitions.
+//! A process's arena: its header, the slots of its rings, its definition table, and the rings.
 //!
-//! It is address space, not memory: a part becomes accessible when it is first handed out, which
-//! keeps `mlockall` and core dumps from touching the rest.
+//! It grows with use. The first piece has the header, 64 slots and a little table. Further slots and table
+//! come in pieces that double in size, and each ring is a piece. A piece is mapped when this process first
+//! needs it, with no lock and no allocation, and stays mapped as long as the arena.
 
 use std::io;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crossbeam_utils::CachePadded;
-
-use super::entry::Entry;
-use super::request::Request;
+use super::header::{Header, MAX_PIECES};
+use super::hub::Hub;
 use super::ring::Ring;
-use super::slots::{Counters, Directory, Slot};
-use super::table::{DefinitionTable, Ends};
-use crate::sys::{self, Mapping};
+use super::slots::{Directory, Slot};
+use super::stock::Place;
+use super::store::Store;
+use super::table::DefinitionTable;
+use crate::sys::{self, ANY_PAGE, Bytes, Mapping, MappingCell};
 
-/// Changes with the layout of anything in the arena. `record` and the program must agree on it.
-pub(crate) const LAYOUT: u32 = 1;
-
-const LARGEST: usize = 64 << 30;
-const SMALLEST: usize = 8 << 20;
+const FIRST_PIECE: usize = ANY_PAGE;
+const LARGEST_PIECE: usize = 16 << 20;
 const MAX_SLOTS: usize = 1 << 15;
-const MAX_TABLE: usize = 1 << 30;
-/// A multiple of every page size.
-const ALIGN: usize = 64 << 10;
-const TABLE_STEP: usize = 1 << 20;
 /// No ring is smaller, so that the largest event always fits.
 pub(crate) const MIN_RING_WORDS: u64 = 2048;
 
-/// The start of the arena. Fields without methods of their own are hints or counts, and relaxed.
+/// Where the pieces come from.
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    /// This process's own memory.
+    Private,
+    /// `record`'s pool.
+    Pool(&'static Hub),
+    /// Nowhere: the first release's arena is all one piece, with its rings from this byte on.
+    FirstRelease { rings_start: usize },
+}
+
+/// An array that starts in the first piece, and goes on in pieces of its own.
 #[derive(Debug)]
-#[repr(C)]
-pub(crate) struct Header {
-    slots: CachePadded<Counters>,
-    table: CachePadded<Ends>,
-    /// Set by the drain while it sleeps; a futex.
-    is_drain_asleep: AtomicU32,
-    /// Whether clock readings are those of the cycle counter.
-    pub(crate) uses_counter: AtomicU32,
-    /// Grows while the drain makes progress.
-    pub(crate) progress: AtomicU64,
-    /// The newest table entry from before this recording.
-    pub(crate) history: AtomicU64,
-    /// Events of threads that had no ring to count them in.
-    pub(crate) dropped: AtomicU64,
-    /// The events that the drain has delivered, and those that it has reported as dropped.
-    pub(crate) totals: [AtomicU64; 2],
-    /// The drain's latest watermark.
-    pub(crate) watermark: AtomicU64,
-    /// Entries that the table had no room for.
-    pub(crate) lost_entries: AtomicU64,
-    /// One more than the status that the process gave to `exit`.
-    pub(crate) exit_status: AtomicU32,
-    /// One more than the signal that is about to end it.
-    pub(crate) fatal_signal: AtomicU32,
-    /// Asks for a watermark.
-    pub(crate) flush: Request,
-    /// Asks `record` to end the program's own copy of the trace.
-    pub(crate) unfollow: Request,
-    /// Asks for a flight recorder's snapshot under a name of the drain's choosing.
-    pub(crate) snapshot: Request,
-    /// The same, with a path in `message`, which then holds `+PATH` or `-ERROR`.
-    pub(crate) named_snapshot: Request,
-    pub(crate) message: [AtomicU64; 640],
+struct Growing {
+    first: Range<usize>,
+    pieces: [MappingCell; MAX_PIECES],
+}
+
+fn piece_size(index: usize) -> usize {
+    LARGEST_PIECE.min(ANY_PAGE << index)
 }
 
 /// A process's rings and definitions.
 #[derive(Debug)]
-pub(crate) struct Arena {
-    mapping: Mapping,
-    slot_count: usize,
-    table_start: usize,
-    rings_start: usize,
-    /// The bytes of the table that are accessible. Opening them twice is harmless, so it is relaxed.
-    table_open: AtomicUsize,
+pub struct Arena {
+    source: Source,
+    first: Mapping,
+    /// Where `first` is in the pool.
+    place: u64,
+    slots: Growing,
+    table: Growing,
+    /// An array with a [`MappingCell`] for each slot's ring, and how many of them may be in use.
+    rings: MappingCell,
+    ring_count: AtomicUsize,
+    /// Set when a piece that exists could not be mapped. It stands alone, so it is relaxed.
+    is_unreadable: AtomicBool,
+}
+
+/// Mapped bytes as items.
+///
+/// # Safety
+/// `T` is made of atomic integers, and `bytes` are aligned for it and stay mapped for `'a`.
+unsafe fn view<'a, T>(bytes: Bytes) -> &'a [T] {
+    // SAFETY: atomics are valid with any content, whoever else writes to them.
+    unsafe { std::slice::from_raw_parts(bytes.cast(), bytes.len() / size_of::<T>()) }
 }
 
 impl Arena {
-    /// A new arena, as large as the system allows. A shared one can be attached by its id.
-    pub(crate) fn create(shared: bool) -> io::Result<Self> {
-        let mut size = LARGEST.min(sys::address_space_allowance()).next_power_of_two().max(SMALLEST);
-        loop {
-            let mapping = if shared { Mapping::shared(size) } else { Mapping::private(size) };
-            match mapping.map(Self::lay_out) {
-                Ok(arena) if arena.mapping.open(0..arena.table_start) => return Ok(arena),
-                Ok(_) if size == SMALLEST => return Err(io::Error::last_os_error()),
-                Err(error) if size == SMALLEST => return Err(error),
-                _ => size /= 2,
-            }
+    fn new(source: Source, first: Mapping, place: u64) -> Self {
+        const { assert!(size_of::<Header>() <= 8 << 10) };
+        Self::lay_out(source, first, place, [8 << 10, 32 << 10, FIRST_PIECE])
+    }
+
+    fn lay_out(source: Source, first: Mapping, place: u64, [slots, table, end]: [usize; 3]) -> Self {
+        let growing = |first| Growing { first, pieces: Default::default() };
+        let (rings, ring_count, is_unreadable) = Default::default();
+        let (slots, table) = (growing(slots..table), growing(table..end));
+        Self { source, first, place, slots, table, rings, ring_count, is_unreadable }
+    }
+
+    /// A new arena, in `record`'s pool if there is one.
+    pub(crate) fn create(hub: Option<&'static Hub>) -> io::Result<Self> {
+        match hub {
+            Some(hub) => Self::open(hub, hub.take_piece(FIRST_PIECE).ok_or(io::ErrorKind::OutOfMemory)?),
+            None => Ok(Self::new(Source::Private, Mapping::private(FIRST_PIECE)?, 0)),
         }
     }
 
-    /// Another process's shared arena.
-    pub(crate) fn attach(id: i32) -> io::Result<Self> {
-        let mapping = Mapping::attach(id)?;
-        if mapping.len() < SMALLEST {
+    /// The arena at `place` in the pool.
+    pub fn open(hub: &'static Hub, place: u64) -> io::Result<Self> {
+        Ok(Self::new(Source::Pool(hub), hub.map_piece(place, FIRST_PIECE)?, place))
+    }
+
+    /// The arena of a program that was built with the first release, which is a System V segment.
+    pub fn open_first_release(pid: u32, segment: i32) -> io::Result<Self> {
+        let mapping = sys::pool::attach_segment_of(pid, segment)?;
+        let size = mapping.bytes().len();
+        if size < 8 << 20 {
             return Err(io::Error::other("the shared memory is too small"));
         }
-        Ok(Self::lay_out(mapping))
+        let table =
+            (ANY_PAGE + MAX_SLOTS.min(size / ANY_PAGE) * size_of::<Slot>()).next_multiple_of(ANY_PAGE);
+        let rings_start = table + (size / 4).min(1 << 30).next_multiple_of(1 << 20);
+        Ok(Self::lay_out(Source::FirstRelease { rings_start }, mapping, 0, [ANY_PAGE, table, rings_start]))
     }
 
-    fn lay_out(mapping: Mapping) -> Self {
-        const { assert!(size_of::<Header>() <= ALIGN) };
-        let slot_count = MAX_SLOTS.min(mapping.len() / ALIGN);
-        let table_start = (ALIGN + slot_count * size_of::<Slot>()).next_multiple_of(ALIGN);
-        let rings_start = table_start + MAX_TABLE.min(mapping.len() / 4).next_multiple_of(TABLE_STEP);
-        Self { mapping, slot_count, table_start, rings_start, table_open: AtomicUsize::new(0) }
+    pub(crate) fn hub(&self) -> Option<&'static Hub> {
+        if let Source::Pool(hub) = self.source { Some(hub) } else { None }
     }
 
-    pub(crate) fn mapping(&self) -> &Mapping {
-        &self.mapping
+    /// Whether the drain is in another process than the producers.
+    pub(crate) fn is_shared(&self) -> bool {
+        !matches!(self.source, Source::Private)
     }
 
-    /// The bytes in `range`, as items.
-    ///
-    /// # Safety
-    /// `T` is made of atomic integers, and `range` is aligned for it and inside the mapping.
-    unsafe fn view<T>(&self, range: std::ops::Range<usize>) -> &[T] {
-        let first = self.mapping.base().wrapping_add(range.start).cast();
-        // SAFETY: atomics are valid with any content, whoever else writes to them.
-        unsafe { std::slice::from_raw_parts(first, range.len() / size_of::<T>()) }
+    pub(crate) fn place(&self) -> u64 {
+        self.place
+    }
+
+    /// Whether something that was written could not be mapped, and so could not be read.
+    pub fn is_unreadable(&self) -> bool {
+        self.is_unreadable.load(Relaxed)
     }
 
     pub(crate) fn header(&self) -> &Header {
-        // SAFETY: a header is atomics, and the mapping starts on a page and is larger than one.
-        unsafe { &self.view(0..size_of::<Header>())[0] }
+        // SAFETY: a header is atomics, and the mapping starts on a page and lasts as long as `self`.
+        unsafe { &view(self.first.bytes())[0] }
     }
 
     pub(crate) fn directory(&self) -> Directory<'_> {
-        // SAFETY: a slot is atomics, and `lay_out` left room for this many.
-        let slots = unsafe { self.view(ALIGN..ALIGN + self.slot_count * size_of::<Slot>()) };
-        let words = ((self.mapping.len() - self.rings_start) / 8) as u64;
-        Directory { counters: &self.header().slots, slots, words }
+        Directory { counters: &self.header().slots, slots: self, max_slots: MAX_SLOTS as u64 }
     }
 
     pub(crate) fn table(&self) -> DefinitionTable<'_> {
-        // SAFETY: `lay_out` put the range inside the mapping, on page boundaries.
-        let words = unsafe { self.view(self.table_start..self.rings_start) };
-        DefinitionTable { ends: &self.header().table, words }
-    }
-
-    fn ring_bytes(&self, slot: &Slot) -> Option<std::ops::Range<usize>> {
-        let [offset, capacity] =
-            [&slot.offset, &slot.capacity].map(|field| field.load(Ordering::Relaxed) as usize);
-        let start = offset.checked_mul(8)?.checked_add(self.rings_start)?;
-        let end = capacity.checked_mul(8)?.checked_add(start)?;
-        (capacity.is_power_of_two() && end <= self.mapping.len()).then_some(start..end)
-    }
-
-    /// The ring of a claimed slot.
-    pub(crate) fn ring<'a>(&'a self, slot: &'a Slot) -> Option<Ring<'a>> {
-        // SAFETY: `ring_bytes` has checked the range, which is made of whole words.
-        Some(Ring { indices: &slot.indices, words: unsafe { self.view(self.ring_bytes(slot)?) } })
-    }
-
-    /// Claims a ring of `words`. Rings get smaller as address space runs out.
-    pub(crate) fn claim(&self, words: u64) -> Option<&Slot> {
-        let directory = self.directory();
-        let share = (directory.words - directory.words_used()) / 4 + 1;
-        let slot = directory.claim(words.min(1 << share.ilog2()).max(MIN_RING_WORDS))?;
-        self.mapping.open(self.ring_bytes(slot)?).then_some(slot)
-    }
-
-    /// Gives the memory of an empty ring back to the system.
-    pub(crate) fn trim(&self, slot: &Slot) {
-        if let Some(bytes) = self.ring_bytes(slot) {
-            self.mapping.discard(bytes);
-        }
+        DefinitionTable { ends: &self.header().table, words: self }
     }
 
     /// Appends to the definition table. An entry that does not fit is counted.
-    pub(crate) fn push(&self, entry: &Entry) {
-        self.push_bytes(&entry.encode());
+    pub(crate) fn push(&self, entry: &[u8]) {
+        if !self.table().push(entry) {
+            self.header().lost_entries.fetch_add(1, Relaxed);
+        }
     }
 
-    fn push_bytes(&self, bytes: &[u8]) {
-        let prepare = |words: usize| {
-            let wanted = (words * 8).next_multiple_of(TABLE_STEP);
-            wanted <= self.table_open.load(Ordering::Relaxed)
-                || self.mapping.open(self.table_start..self.table_start + wanted) && {
-                    self.table_open.fetch_max(wanted, Ordering::Relaxed);
-                    true
-                }
+    fn part_of_first(&self, range: Range<usize>) -> Option<Bytes> {
+        let bytes = self.first.bytes();
+        let start = bytes.cast::<u8>().wrapping_add(range.start);
+        (range.end <= bytes.len()).then(|| std::ptr::slice_from_raw_parts_mut(start, range.len()))
+    }
+
+    /// Reserves a piece, and gives its place. Private memory has none, and gets any number but 0.
+    fn take_piece(&self, size: usize) -> Option<u64> {
+        match self.source {
+            Source::Private => Some(1),
+            Source::Pool(hub) => hub.take_piece(size),
+            Source::FirstRelease { .. } => None,
+        }
+    }
+
+    fn map_piece(&self, place: u64, size: usize) -> io::Result<Mapping> {
+        self.hub().map_or_else(|| Mapping::private(size), |hub| hub.map_piece(place, size))
+    }
+
+    fn mapped(&self, cell: &MappingCell, place: u64, size: usize) -> Option<Bytes> {
+        let bytes = cell.get_or_map(|| self.map_piece(place, size));
+        bytes.inspect_err(|_| self.is_unreadable.store(true, Relaxed)).ok()
+    }
+
+    /// The items of a growing array from `start` to the end of their piece.
+    ///
+    /// # Safety
+    /// `T` is made of atomic integers, and is what `array` always holds.
+    unsafe fn items<T>(
+        &self,
+        array: &Growing,
+        places: &[Place],
+        mut start: usize,
+        makes: bool,
+    ) -> Option<&[T]> {
+        let mut sizes = std::iter::once(array.first.len()).chain((0..MAX_PIECES).map(piece_size));
+        let found = sizes
+            .position(|size| start.checked_sub(size / size_of::<T>()).map(|rest| start = rest).is_none())?;
+        let bytes = match found.checked_sub(1) {
+            None => self.part_of_first(array.first.clone())?,
+            Some(index) => {
+                let size = piece_size(index);
+                let place = places[index].get_or_take(|| makes.then(|| self.take_piece(size))?)?;
+                self.mapped(&array.pieces[index], place, size)?
+            }
         };
-        if !self.table().push(bytes, prepare) {
-            self.header().lost_entries.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promise. The bytes start at a multiple of 8 KiB, and last as long as `self`.
+        Some(unsafe { &view(bytes)[start..] })
+    }
+
+    fn ring_cell(&self, index: usize) -> Option<&MappingCell> {
+        let cells = self.rings.get_or_map(|| Mapping::private(MAX_SLOTS * size_of::<MappingCell>())).ok()?;
+        // SAFETY: a cell is one atomic word, and the mapping lasts as long as `self`.
+        let cell = unsafe { view::<MappingCell>(cells) }.get(index)?;
+        self.ring_count.fetch_max(index + 1, Relaxed);
+        Some(cell)
+    }
+
+    fn ring_bytes(&self, index: usize, slot: &Slot) -> Option<Bytes> {
+        let (place, size) = (slot.place.load(Relaxed), slot.capacity.load(Relaxed).checked_mul(8)? as usize);
+        if !size.is_power_of_two() || size < MIN_RING_WORDS as usize * 8 {
+            return None;
         }
-    }
-
-    /// Copies `parent`'s entries up to `newest`, whose ids a forked child has inherited.
-    pub(crate) fn inherit(&self, parent: &Self, newest: u64) {
-        let table = parent.table();
-        table
-            .between(0, newest)
-            .into_iter()
-            .filter_map(|at| table.read(at))
-            .for_each(|bytes| self.push_bytes(&bytes));
-    }
-
-    /// Cuts the drain's sleep short. A missed wake only costs the rest of that sleep.
-    pub(crate) fn wake_drain(&self) {
-        let asleep = &self.header().is_drain_asleep;
-        if asleep.swap(0, Ordering::Relaxed) != 0 {
-            sys::futex_wake(asleep);
+        if let Source::FirstRelease { rings_start } = self.source {
+            let start = (place as usize).checked_mul(8)?.checked_add(rings_start)?;
+            return self.part_of_first(start..start.checked_add(size)?);
         }
+        let cell = self.ring_cell(index).or_else(|| {
+            self.is_unreadable.store(true, Relaxed);
+            None
+        })?;
+        self.mapped(cell, place, size)
     }
 
-    /// Sleeps, as the drain, unless someone has called for it since the last `prepare_to_sleep`.
-    pub(crate) fn sleep(&self, timeout: Duration) {
-        sys::futex_wait(&self.header().is_drain_asleep, 1, timeout);
+    /// The ring of a claimed slot.
+    pub(crate) fn ring<'a>(&'a self, index: usize, slot: &'a Slot) -> Option<Ring<'a>> {
+        // SAFETY: the bytes are whole words, and stay mapped as long as `self`.
+        Some(Ring { indices: &slot.indices, words: unsafe { view(self.ring_bytes(index, slot)?) } })
     }
 
-    /// Call before looking for work.
-    pub(crate) fn prepare_to_sleep(&self) {
-        // A full barrier, so that the look for work comes after it.
-        self.header().is_drain_asleep.swap(1, Ordering::SeqCst);
+    /// Claims a ring of `words`: one that has been retired, or else a new one.
+    pub(crate) fn claim(&self, words: u64) -> Option<(usize, &Slot)> {
+        let (directory, size) = (self.directory(), words as usize * 8);
+        directory.reuse(|capacity| capacity == words).or_else(|| {
+            // The memory comes first, so that a failure costs no slot.
+            self.ring_cell(0).filter(|_| directory.has_room())?;
+            let place = self.take_piece(size)?;
+            let mapping = self.map_piece(place, size).ok()?;
+            let (index, slot) = directory.add(place, words)?;
+            self.ring_cell(index)?.get_or_map(|| Ok(mapping)).ok().map(|_| (index, slot))
+        })
+    }
+
+    /// Gives the memory of an empty ring back to the system.
+    pub(crate) fn trim(&self, index: usize, slot: &Slot) {
+        // SAFETY: the bytes are a ring's, which are only viewed as atomics.
+        self.ring_bytes(index, slot).map(|bytes| unsafe { sys::discard(bytes, self.is_shared()) });
+    }
+
+    /// Zeroes the arena of a process that is gone, and gives the size and place of each piece that can
+    /// now be handed out again.
+    pub fn recycle(&self) -> Vec<(usize, u64)> {
+        let Source::Pool(_) = self.source else { return Vec::new() };
+        let (header, mut pieces) = (self.header(), Vec::new());
+        for (index, slot) in self.directory().used() {
+            pieces.extend(self.ring_bytes(index, slot).zip(Some(slot.place.load(Relaxed))));
+        }
+        for (array, places) in [(&self.table, &header.table_pieces), (&self.slots, &header.slot_pieces)] {
+            for (index, place) in places.iter().enumerate().filter_map(|(index, it)| Some((index, it.get()?)))
+            {
+                pieces.extend(self.mapped(&array.pieces[index], place, piece_size(index)).zip(Some(place)));
+            }
+        }
+        pieces.push((self.first.bytes(), self.place));
+        // SAFETY: the pieces are mapped, and are only viewed as atomics.
+        pieces.retain(|&(bytes, _)| unsafe { sys::discard(bytes, true) });
+        pieces.into_iter().map(|(bytes, place)| (bytes.len().max(ANY_PAGE), place)).collect()
+    }
+}
+
+impl Store<Slot> for Arena {
+    fn from(&self, start: usize, makes: bool) -> Option<&[Slot]> {
+        // SAFETY: a slot is atomics, and this array holds slots.
+        unsafe { self.items(&self.slots, &self.header().slot_pieces, start, makes) }
+    }
+}
+
+impl Store<AtomicU64> for Arena {
+    fn from(&self, start: usize, makes: bool) -> Option<&[AtomicU64]> {
+        // SAFETY: this array holds atomic words.
+        unsafe { self.items(&self.table, &self.header().table_pieces, start, makes) }
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        if let Some(cells) = self.rings.get() {
+            let used =
+                std::ptr::slice_from_raw_parts_mut(cells.cast::<MappingCell>(), *self.ring_count.get_mut());
+            // SAFETY: the cells are in the mapping, nothing borrows them, and they are not used again.
+            unsafe { used.drop_in_place() };
+        }
     }
 }

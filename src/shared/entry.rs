@@ -1,7 +1,7 @@
 //! What the entries of the definition table mean.
 
-use ringtrace_trace::Definition;
 use ringtrace_trace::model::wire::{Wire, take_varint};
+use ringtrace_trace::{Definition, Note};
 
 /// One entry.
 #[derive(Debug)]
@@ -29,6 +29,11 @@ fn take_list(bytes: &mut &[u8]) -> Option<Vec<u64>> {
 }
 
 impl Entry {
+    pub(crate) fn note(is_problem: bool, text: String) -> Self {
+        let note = Note::with(|note| (note.is_problem, note.text) = (is_problem, text));
+        Self::Define { id: 0, key: 0, definition: note.into() }
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         let out = &mut bytes;

@@ -2,7 +2,7 @@
 
 use crate::sync::{AtomicU64, Ordering};
 
-/// A word that holds an id, whose definition must be visible to whoever reads it.
+/// A word that names something, such as a definition, which must be visible to whoever reads the word.
 #[derive(Debug)]
 pub(crate) struct Published(pub(crate) AtomicU64);
 
@@ -14,7 +14,7 @@ impl Published {
     }
 
     pub(crate) fn set(&self, word: u64) {
-        // Pairs with the load in `get`: the definition is in the table.
+        // Pairs with the load in `get`: what it names is written.
         self.0.store(word, Ordering::Release);
     }
 }
@@ -27,6 +27,11 @@ impl Lendable {
     pub(crate) fn borrow(&self) -> Option<u64> {
         // Pairs with the store in `put`: the last borrower's work is done.
         Some(self.0.swap(0, Ordering::Acquire)).filter(|&item| item != 0)
+    }
+
+    /// Only a hint to all but the one who may put it back, so it is relaxed.
+    pub(crate) fn is_out(&self) -> bool {
+        self.0.load(Ordering::Relaxed) == 0
     }
 
     /// Offers `item`, or gives it back.

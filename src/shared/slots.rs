@@ -7,6 +7,7 @@
 //! ```
 
 use super::ring::Indices;
+use super::store::Store;
 use crate::sync::{AtomicU32, AtomicU64, Ordering};
 
 const CLAIMED: u32 = 1;
@@ -40,8 +41,8 @@ pub(crate) struct Slot {
     state: AtomicU32,
     /// Set by a producer that sleeps until there is room; a futex.
     pub(crate) waiting: AtomicU32,
-    /// The ring's first word in the arena.
-    pub(crate) offset: AtomicU64,
+    /// Where the ring is in the pool.
+    pub(crate) place: AtomicU64,
     /// Its words.
     pub(crate) capacity: AtomicU64,
     /// Counts claims, so that one thread's rings are read in the order that it used them.
@@ -51,8 +52,13 @@ pub(crate) struct Slot {
     pub(crate) os_id: AtomicU32,
     /// Events that found no room, since the claim.
     pub(crate) dropped: AtomicU64,
-    /// The head at which the owner last dropped a leave, above the number of recorded calls that have
-    /// ended since. One word, so that it says by itself which gap it is about.
+    /// What the drain must know if the owner drops a leave and then never writes again:
+    ///
+    /// ```text
+    /// high 42 bits: the ring's head at the last dropped leave | low 22 bits: the calls ended since
+    /// ```
+    ///
+    /// It is one word, so that the count cannot be taken for that of another gap.
     gap: AtomicU64,
     /// The owner's name, padded with zeros.
     pub(crate) name: [AtomicU64; 8],
@@ -68,6 +74,12 @@ impl Slot {
     pub(crate) fn closed_in_gap(&self, position: u64) -> u64 {
         let gap = self.gap.load(Ordering::Relaxed);
         if gap & !GAP_COUNT == position << GAP_COUNT_BITS { gap & GAP_COUNT } else { 0 }
+    }
+
+    /// A number that changes when there is something new to read. Only a hint.
+    pub(crate) fn activity(&self) -> u64 {
+        let changes = self.dropped.load(Ordering::Relaxed).wrapping_add(self.indices.head());
+        changes.wrapping_mul(8).wrapping_add(self.state.load(Ordering::Relaxed).into())
     }
 
     /// Shows the slot to the drain.
@@ -101,7 +113,7 @@ impl Slot {
 
     /// Offers a finished, empty ring to the next thread. For the drain only.
     pub(crate) fn retire(&self) {
-        // Pairs with the exchange in `Directory::claim`: the drain is done with the old owner.
+        // Pairs with the exchange in `Directory::reuse`: the drain is done with the old owner.
         self.state.store(FREE, Ordering::Release);
     }
 }
@@ -111,7 +123,8 @@ impl Slot {
 #[repr(C)]
 pub(crate) struct Counters {
     slots: AtomicU64,
-    words: AtomicU64,
+    /// Only the first release uses it.
+    _words: AtomicU64,
     claims: AtomicU64,
     is_accepting: AtomicU32,
 }
@@ -139,34 +152,60 @@ pub(crate) struct Sighting<'a> {
 }
 
 /// A view of all slots.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct Directory<'a> {
     pub(crate) counters: &'a Counters,
-    pub(crate) slots: &'a [Slot],
-    /// How many words there are for rings.
-    pub(crate) words: u64,
+    pub(crate) slots: &'a dyn Store<Slot>,
+    pub(crate) max_slots: u64,
 }
 
 impl<'a> Directory<'a> {
-    /// Every slot that has ever been handed out.
-    pub(crate) fn used(&self) -> &'a [Slot] {
-        &self.slots[..self.counters.slots.load(Ordering::Relaxed).min(self.slots.len() as u64) as usize]
+    /// Every slot that has ever been handed out, with its index.
+    pub(crate) fn used(&self) -> impl Iterator<Item = (usize, &'a Slot)> + use<'a> {
+        let (slots, mut piece) = (self.slots, &[][..]);
+        (0..self.counters.slots.load(Ordering::Relaxed).min(self.max_slots) as usize).filter_map(
+            move |index| {
+                if piece.is_empty() {
+                    piece = slots.from(index, false)?;
+                }
+                Some((index, piece.split_off_first()?))
+            },
+        )
     }
 
-    /// Takes a retired ring of `capacity` words, or a new one, or else a retired one of any size.
-    pub(crate) fn claim(&self, capacity: u64) -> Option<&'a Slot> {
-        let take = |slot: &&Slot| {
+    pub(crate) fn slot(&self, index: usize) -> Option<&'a Slot> {
+        self.slots.from(index, false)?.first()
+    }
+
+    /// Claims a retired ring whose capacity `fits`.
+    pub(crate) fn reuse(&self, fits: impl Fn(u64) -> bool) -> Option<(usize, &'a Slot)> {
+        let take = |(_, slot): &(usize, &Slot)| {
             // The exchange pairs with the store in `Slot::retire`.
             slot.state.load(Ordering::Relaxed) == FREE
+                && fits(slot.capacity.load(Ordering::Relaxed))
                 && slot.state.compare_exchange(FREE, CLAIMED, Ordering::Acquire, Ordering::Relaxed).is_ok()
         };
-        let fits = |slot: &&Slot| slot.capacity.load(Ordering::Relaxed) == capacity;
-        let slot = (self.used().iter().filter(fits).find(take))
-            .or_else(|| self.add(capacity))
-            .or_else(|| self.used().iter().find(take))?;
+        self.used().find(take).inspect(|(_, slot)| {
+            slot.serial.store(self.number_claim(), Ordering::Relaxed);
+            slot.dropped.store(0, Ordering::Relaxed);
+        })
+    }
+
+    /// Claims a new slot for the ring at `place`.
+    pub(crate) fn add(&self, place: u64, capacity: u64) -> Option<(usize, &'a Slot)> {
+        let next = |used: u64| (used < self.max_slots).then(|| used + 1);
+        let index =
+            self.counters.slots.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()? as usize;
+        let slot = self.slots.from(index, true)?.first()?;
+        slot.place.store(place, Ordering::Relaxed);
+        slot.capacity.store(capacity, Ordering::Relaxed);
         slot.serial.store(self.number_claim(), Ordering::Relaxed);
-        slot.dropped.store(0, Ordering::Relaxed);
-        Some(slot)
+        Some((index, slot))
+    }
+
+    /// Whether another slot can be added.
+    pub(crate) fn has_room(&self) -> bool {
+        self.counters.slots.load(Ordering::Relaxed) < self.max_slots
     }
 
     fn number_claim(&self) -> u64 {
@@ -174,21 +213,9 @@ impl<'a> Directory<'a> {
         self.counters.claims.fetch_add(1, Ordering::Release) + 1
     }
 
-    fn add(&self, capacity: u64) -> Option<&'a Slot> {
-        let take = |counter: &AtomicU64, amount: u64, limit: u64| {
-            let next = |used: u64| Some(used + amount).filter(|&end| end <= limit);
-            counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()
-        };
-        let offset = take(&self.counters.words, capacity, self.words)?;
-        let slot = &self.slots[take(&self.counters.slots, 1, self.slots.len() as u64)? as usize];
-        slot.offset.store(offset, Ordering::Relaxed);
-        slot.capacity.store(capacity, Ordering::Relaxed);
-        Some(slot)
-    }
-
     /// The rings that the drain may read, and how far, in the order in which they were claimed.
     /// `is_dead` says whether an ending ring's thread is gone.
-    pub(crate) fn scan(&self, is_dead: impl Fn(&Slot) -> bool) -> Vec<Sighting<'a>> {
+    pub(crate) fn scan(&self, mut is_dead: impl FnMut(&Slot) -> bool) -> Vec<Sighting<'a>> {
         // A ring claimed during the scan could be seen without the one that its thread used before.
         // Pairs with the addition in `number_claim`.
         let claims = self.counters.claims.load(Ordering::Acquire);
@@ -210,16 +237,11 @@ impl<'a> Directory<'a> {
                 is_ending: phase == Phase::Ending,
             })
         };
-        let mut sightings: Vec<_> = self.used().iter().enumerate().filter_map(sight).collect();
+        let mut sightings: Vec<_> = self.used().filter_map(sight).collect();
         // Every head after every phase: a ring that has ended, or has a successor, is seen whole.
         sightings.iter_mut().for_each(|sighting| sighting.head = sighting.slot.indices.head());
         sightings.sort_unstable_by_key(|sighting| sighting.serial);
         sightings
-    }
-
-    /// How many words have been given to rings.
-    pub(crate) fn words_used(&self) -> u64 {
-        self.counters.words.load(Ordering::Relaxed)
     }
 
     /// Whether a drain is reading. A producer never waits for room unless one is.

@@ -4,9 +4,12 @@
 //! if its writer is frozen or killed. An entry is the position of the entry before it, its length in
 //! bytes, and the bytes. Positions count from 1; 0 ends the list.
 
+use super::store::Store;
 use crate::sync::{AtomicU64, Ordering};
 
 const HEADER_WORDS: usize = 2;
+/// More than any table holds. It ends the reading of one that a program has overwritten with a cycle.
+const MAX_ENTRIES: usize = 1 << 26;
 
 /// The shared counters of a [`DefinitionTable`].
 #[derive(Debug, Default)]
@@ -19,20 +22,23 @@ pub(crate) struct Ends {
 }
 
 /// A view of the table. Its words are relaxed: `newest` orders them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct DefinitionTable<'a> {
     pub(crate) ends: &'a Ends,
-    pub(crate) words: &'a [AtomicU64],
+    pub(crate) words: &'a dyn Store<AtomicU64>,
 }
 
 impl DefinitionTable<'_> {
-    /// Appends an entry, after `prepare` has made the words before a given index usable.
-    /// False if there is no room.
-    pub(crate) fn push(&self, bytes: &[u8], prepare: impl FnOnce(usize) -> bool) -> bool {
+    /// Appends an entry. False if there is no room.
+    pub(crate) fn push(&self, bytes: &[u8]) -> bool {
         let count = HEADER_WORDS + bytes.len().div_ceil(8);
-        let start = self.ends.used.fetch_add(count as u64, Ordering::Relaxed) as usize;
-        let Some(entry) = self.words.get(start..start + count).filter(|_| prepare(start + count)) else {
-            return false;
+        let (start, entry) = loop {
+            let start = self.ends.used.fetch_add(count as u64, Ordering::Relaxed) as usize;
+            let Some(rest) = self.words.from(start, true) else { return false };
+            // An entry lies within one piece, so the end of a piece may stay unused.
+            if let Some(entry) = rest.get(..count) {
+                break (start, entry);
+            }
         };
         entry[1].store(bytes.len() as u64, Ordering::Relaxed);
         for (word, piece) in entry[HEADER_WORDS..].iter().zip(bytes.chunks(8)) {
@@ -58,9 +64,9 @@ impl DefinitionTable<'_> {
 
     /// The positions of the entries after `seen`, up to `newest`, oldest first.
     pub(crate) fn between(&self, seen: u64, newest: u64) -> Vec<u64> {
-        let previous = |&position: &u64| Some(self.word(position, 0)?.load(Ordering::Relaxed));
+        let previous = |&position: &u64| Some(self.at(position)?.first()?.load(Ordering::Relaxed));
         let chain = std::iter::successors(Some(newest), previous);
-        let most = self.words.len() / HEADER_WORDS;
+        let most = MAX_ENTRIES;
         let mut positions: Vec<u64> = chain.take_while(|&at| at != seen && at != 0).take(most).collect();
         positions.reverse();
         positions
@@ -68,15 +74,17 @@ impl DefinitionTable<'_> {
 
     /// The bytes of the entry at `position`.
     pub(crate) fn read(&self, position: u64) -> Option<Vec<u8>> {
-        let length = self.word(position, 1)?.load(Ordering::Relaxed) as usize;
-        let words = self.words.get(position as usize - 1 + HEADER_WORDS..)?.get(..length.div_ceil(8))?;
+        let [_, length, rest @ ..] = self.at(position)? else { return None };
+        let length = length.load(Ordering::Relaxed) as usize;
+        let words = rest.get(..length.div_ceil(8))?;
         let mut bytes: Vec<u8> =
             words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_le_bytes()).collect();
         bytes.truncate(length);
         Some(bytes)
     }
 
-    fn word(&self, position: u64, index: usize) -> Option<&AtomicU64> {
-        self.words.get((position as usize).checked_sub(1)?..)?.get(index)
+    /// The words from the entry at `position` on.
+    fn at(&self, position: u64) -> Option<&[AtomicU64]> {
+        self.words.from((position as usize).checked_sub(1)?, false)
     }
 }

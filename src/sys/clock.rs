@@ -30,7 +30,7 @@ pub(crate) fn unix_ns() -> u64 {
 }
 
 /// Picks the clock, once, and says whether it is the cycle counter.
-pub(crate) fn choose() -> bool {
+pub fn choose() -> bool {
     static CHOICE: OnceLock<bool> = OnceLock::new();
     *CHOICE.get_or_init(|| {
         // The kernel keeps the counter as its own source only while all cores agree on it.
@@ -75,7 +75,7 @@ fn first_anchor() -> (u64, u64) {
 /// Turns readings into nanoseconds. One rate serves a whole recording, so that the order of two
 /// readings on different threads is the order of their times.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Timebase {
+pub struct Timebase {
     uses_counter: bool,
     ticks: u64,
     ns: u64,
@@ -89,10 +89,7 @@ impl Timebase {
 
     /// Measures the rate over all the time since the clock was chosen. If that is too short this
     /// sleeps, which holds up the drain but no traced thread.
-    pub(crate) fn calibrate(uses_counter: bool) -> Self {
-        if !uses_counter {
-            return Self::IDENTITY;
-        }
+    pub fn calibrate() -> Self {
         let mut first = first_anchor();
         // A machine that was suspended since then has moved one clock without the other.
         if now_ns().saturating_sub(first.1) > 1_000_000_000 {
@@ -104,7 +101,7 @@ impl Timebase {
         let (ticks, ns) = anchor();
         let rate =
             (u128::from(ns.saturating_sub(first.1)) << 32) / u128::from(ticks.saturating_sub(first.0).max(1));
-        Self { uses_counter, ticks, ns, rate: rate as i64 }
+        Self { uses_counter: true, ticks, ns, rate: rate as i64 }
     }
 
     /// The time of a thread's next event. A clock that steps back, even to before its zero, gives

@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 
+use super::tasks::exit_if_only_ours_are_left;
 use super::thread::KeepErrno;
 
 /// Programs get the lowest free descriptor, so one this high is seldom reused.
@@ -14,8 +15,11 @@ const HIGH_DESCRIPTOR: i32 = 768;
 
 /// Prints one line on standard error, without the lock that `eprintln!` takes.
 pub fn warn(message: impl Display) {
+    write_error(format!("ringtrace: {message}\n").as_bytes());
+}
+
+pub(crate) fn write_error(line: &[u8]) {
     let _errno = KeepErrno::new();
-    let line = format!("ringtrace: {message}\n");
     // SAFETY: the pointer and length are those of `line`.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
 }
@@ -69,7 +73,13 @@ impl Write for GuardedFile {
 
 impl Read for GuardedFile {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.checked()?.read(bytes)
+        loop {
+            match self.checked()?.read(bytes) {
+                // Sockets have a timeout, so that a thread of ours never keeps the process alive.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => exit_if_only_ours_are_left(),
+                result => return result,
+            }
+        }
     }
 }
 

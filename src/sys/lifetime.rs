@@ -18,16 +18,20 @@ impl ThreadExit {
         Self { handler, key: OnceLock::new() }
     }
 
+    /// Makes the key. The first 32 keys of a process can be set without `malloc`, so do it early.
+    pub(crate) fn prepare(&self) -> Option<libc::pthread_key_t> {
+        *self.key.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is a valid place for the result.
+            (unsafe { libc::pthread_key_create(&mut key, Some(self.handler)) } == 0).then_some(key)
+        })
+    }
+
     /// Asks for it on this thread. Asking from another destructor makes it run once more.
     #[cold]
     pub(crate) fn request(&self) {
         let _errno = KeepErrno::new();
-        let create = || {
-            let mut key = 0;
-            // SAFETY: `key` is a valid place for the result.
-            (unsafe { libc::pthread_key_create(&mut key, Some(self.handler)) } == 0).then_some(key)
-        };
-        if let Some(key) = *self.key.get_or_init(create) {
+        if let Some(key) = self.prepare() {
             // SAFETY: the key exists, and the value is only compared with null.
             unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
         }

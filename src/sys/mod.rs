@@ -8,19 +8,22 @@ mod file;
 pub(crate) mod images;
 pub(crate) mod lifetime;
 pub(crate) mod loader;
+mod mapped_vec;
 mod memory;
 pub(crate) mod output;
+pub(crate) mod pool;
 pub(crate) mod process;
 pub(crate) mod ranges;
 pub(crate) mod signals;
 pub(crate) mod socket;
+pub(crate) mod tasks;
 mod thread;
 
-pub(crate) use file::ChildCopy;
+pub(crate) use file::{ChildCopy, write_error};
 pub use file::{GuardedFile, warn};
-pub use memory::MappedVec;
-pub(crate) use memory::{Mapping, address_space_allowance, is_readable};
+pub use mapped_vec::MappedVec;
+pub(crate) use memory::{ANY_PAGE, Bytes, Mapping, MappingCell, discard, is_readable};
 pub(crate) use thread::{
-    KeepErrno, Uncancellable, futex_wait, futex_wake, is_current_thread, is_thread_dead, thread_id,
-    thread_name, top_of_stack,
+    KeepErrno, Uncancellable, futex_wait, futex_wake, has_owner_died, is_current_thread, own_until_death,
+    thread_id, thread_name, top_of_stack,
 };

@@ -1,162 +1,182 @@
-//! Facts about this process, and watching another.
+//! Facts about this process.
 
-use std::ffi::OsString;
-use std::fs;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::ffi::{CStr, OsString};
+use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ringtrace_trace::{Ending, Process};
+use ringtrace_trace::Process;
 
 use super::clock;
 
 /// The most of a command line that is kept, in bytes.
 const MAX_COMMAND: usize = 16 << 10;
 
-/// Who this process is, as of now.
-pub(crate) fn describe() -> Process {
-    let mut command = fs::read("/proc/self/cmdline").unwrap_or_default();
-    command.truncate(MAX_COMMAND);
-    let words = command.strip_suffix(&[0]).unwrap_or(&command).split(|&byte| byte == 0);
-    Process::with(|process| {
-        (process.pid, process.parent_pid) = (std::process::id(), std::os::unix::process::parent_id());
-        process.command = words.map(|word| String::from_utf8_lossy(word).into_owned()).collect();
-        process.host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into();
-        (process.start_ns, process.start_unix_ns) = (clock::now_ns(), clock::unix_ns());
-        process.run_id = run_id();
+/// What is read from `/proc` once, so that a forked child needs no file.
+struct Facts {
+    host: String,
+    /// Where the kernel put the arguments, and where the environment after them ends.
+    arguments: Range<usize>,
+    environment_end: usize,
+    /// The arguments as they were.
+    command: Vec<String>,
+}
+
+fn facts() -> &'static Facts {
+    static FACTS: OnceLock<Facts> = OnceLock::new();
+    FACTS.get_or_init(|| {
+        let stat = Stat::read("self").ok();
+        let address = |number| stat.as_ref().and_then(|stat| stat.field(number)?.parse().ok()).unwrap_or(0);
+        let mut facts = Facts {
+            host: host_name(),
+            arguments: address(48)..address(49),
+            environment_end: address(51),
+            command: Vec::new(),
+        };
+        facts.command = facts.title().unwrap_or_else(|| command_of("self").unwrap_or_default());
+        facts
     })
 }
 
-/// The same for every runtime in this process. With the pid, it tells this run of a program from others.
-fn run_id() -> u64 {
-    // SAFETY: the kernel gives each new program the address of 16 random bytes, which stay on its stack.
-    let random = unsafe { (libc::getauxval(libc::AT_RANDOM) as *const [u8; 16]).as_ref() };
-    // The C library takes its secrets from those bytes. Folded, they give none of them away.
-    let words = random.into_iter().flat_map(|bytes| bytes.as_chunks().0);
-    let folded = words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word));
-    let pid_namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |about| about.ino());
-    u64::from(folded) << 32 ^ pid_namespace
+impl Facts {
+    /// The arguments as they are now, which a process may have overwritten with a title.
+    fn title(&self) -> Option<Vec<String>> {
+        // SAFETY: the kernel put these bytes at the top of the first stack, which is never unmapped.
+        let byte = |address: usize| unsafe { (address as *const u8).read_volatile() };
+        let last = self.arguments.clone().next_back()?;
+        // A title that is longer than the arguments goes on over the environment.
+        let end = (last..self.environment_end).find(|&address| byte(address) == 0).unwrap_or(last);
+        Some(split_command(&(self.arguments.start..end).take(MAX_COMMAND).map(byte).collect::<Vec<u8>>()))
+    }
+}
+
+/// The words of a command line, without the padding that a title leaves.
+fn split_command(bytes: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_COMMAND)]);
+    let is_padded = text.ends_with("\0\0") || text.ends_with("  ");
+    let text = if is_padded { text.trim_end_matches(['\0', ' ']) } else { &text };
+    text.split('\0').map(String::from).collect()
+}
+
+/// The command line or title of a process that is alive.
+pub fn command_of(process: impl std::fmt::Display) -> Option<Vec<String>> {
+    let bytes = fs::read(format!("/proc/{process}/cmdline")).ok().filter(|bytes| !bytes.is_empty())?;
+    Some(split_command(bytes.strip_suffix(&[0]).unwrap_or(&bytes)))
+}
+
+fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length is less than the buffer's, so a zero stays at its end.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Reads what `describe` needs, while files can be opened.
+pub(crate) fn learn_facts() {
+    facts();
+    run_id();
+}
+
+/// Who this process is, as of now.
+pub(crate) fn describe(is_fork: bool) -> Process {
+    let facts = facts();
+    Process::with(|process| {
+        (process.pid, process.parent_pid, process.host) =
+            (std::process::id(), parent_pid(), facts.host.clone());
+        process.command = is_fork.then(|| facts.title()).flatten().unwrap_or_else(|| facts.command.clone());
+        process.run_id = run_id();
+        (process.start_ns, process.start_unix_ns) = (clock::now_ns(), clock::unix_ns());
+    })
+}
+
+/// 0 if the parent is in another pid namespace.
+pub(crate) fn parent_pid() -> u32 {
+    std::os::unix::process::parent_id()
+}
+
+fn auxiliary(key: libc::c_ulong) -> usize {
+    // SAFETY: `getauxval` has no preconditions.
+    unsafe { libc::getauxval(key) as usize }
+}
+
+/// Only a forked child's one thread changes it once it is known, so it is relaxed.
+static RUN_ID: AtomicU64 = AtomicU64::new(0);
+
+/// With the pid, it tells this run of a program from others. It is the same for every runtime in the process.
+pub(crate) fn run_id() -> u64 {
+    if RUN_ID.load(Relaxed) == 0 {
+        // SAFETY: the kernel gives each new program the address of 16 random bytes, which stay on its stack.
+        let random = unsafe { (auxiliary(libc::AT_RANDOM) as *const [u8; 16]).as_ref() };
+        // The C library takes its secrets from those bytes. Folded, they give none of them away.
+        let words = random.into_iter().flat_map(|bytes| bytes.as_chunks().0);
+        RUN_ID.store(u64::from(words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word))) << 32 | 1, Relaxed);
+    }
+    RUN_ID.load(Relaxed)
+}
+
+/// In a forked child that is the first of a pid namespace, and so has a pid that its siblings may have too.
+pub(crate) fn set_apart(fork_number: u64) {
+    RUN_ID.store(run_id().wrapping_add(fork_number).wrapping_mul(0x9e37_79b9_7f4a_7c15), Relaxed);
+}
+
+/// The path that this program was started by.
+pub(crate) fn started_as() -> &'static [u8] {
+    let path = auxiliary(libc::AT_EXECFN) as *const libc::c_char;
+    // SAFETY: it is a C string at the top of the first stack, which is never unmapped.
+    if path.is_null() { &[] } else { unsafe { CStr::from_ptr(path) }.to_bytes() }
 }
 
 /// An environment variable, unless the program has more privileges than whoever set it.
 pub(crate) fn trusted_variable(name: &str) -> Option<OsString> {
-    // SAFETY: `getauxval` has no preconditions.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    std::env::var_os(name).filter(|_| !is_privileged)
+    std::env::var_os(name).filter(|_| auxiliary(libc::AT_SECURE) == 0)
 }
 
-/// Field `number` of `/proc/PID/stat`, counting from 1 as its manual does.
-fn stat_field(pid: u32, number: usize) -> Option<String> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    Some(stat.rsplit_once(") ")?.1.split_whitespace().nth(number - 3)?.into())
+/// This process's id in the pid namespace that `/proc` shows.
+pub(crate) fn pid_in_proc() -> Option<u32> {
+    fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()
 }
 
-/// The name that the kernel has for a thread.
-pub(crate) fn name_of_thread(pid: u32, thread: u64) -> Option<String> {
-    let name = fs::read(format!("/proc/{pid}/task/{thread}/comm")).ok()?;
-    Some(String::from_utf8_lossy(&name).trim_end_matches('\n').into())
+/// Opens anew the file that another process has open, if it is the expected one. In another pid namespace
+/// the path may lead to anything, and even opening that could disturb it.
+pub fn open_file_of(pid: u32, descriptor: i32, inode: u64) -> Option<File> {
+    let path = format!("/proc/{pid}/fd/{descriptor}");
+    fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == inode && file.nlink() == 0)?;
+    File::options().read(true).write(true).open(path).ok()
 }
 
-/// The process at the other end of a socket.
-pub(crate) fn peer_pid(socket: &UnixStream) -> Option<u32> {
-    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
-    let mut size = size_of_val(&peer) as libc::socklen_t;
-    // SAFETY: `peer` is a valid place for `size` bytes.
-    let status = unsafe {
-        libc::getsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut size,
-        )
-    };
-    (status == 0 && peer.pid > 0).then_some(peer.pid as u32)
+/// How many seccomp filters this process has; at least one if it has any.
+pub fn seccomp_filters() -> u32 {
+    let counted = status_field("self", "Seccomp_filters").ok().flatten().and_then(|count| count.parse().ok());
+    // SAFETY: it only asks.
+    counted.unwrap_or_else(|| (unsafe { libc::prctl(libc::PR_GET_SECCOMP) } > 0).into())
 }
 
-/// Another process, whose end we want to know of.
-#[derive(Debug)]
-pub(crate) struct Watched {
-    pid: u32,
-    /// Missing on kernels before 5.3.
-    handle: Option<OwnedFd>,
+/// The value of one line of `/proc/PROCESS/status`, if it has that line.
+pub fn status_field(process: impl std::fmt::Display, name: &str) -> std::io::Result<Option<String>> {
+    let status = fs::read(format!("/proc/{process}/status"))?;
+    let value = |line: &str| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned());
+    Ok(String::from_utf8_lossy(&status).lines().find_map(value))
 }
 
-impl Watched {
-    pub(crate) fn new(pid: u32) -> Self {
-        // SAFETY: opening a process handle disturbs nothing.
-        let handle = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
-        // SAFETY: the descriptor is new, and has no other owner.
-        Self { pid, handle: (handle >= 0).then(|| unsafe { OwnedFd::from_raw_fd(handle as i32) }) }
+/// The content of `/proc/PROCESS/stat`.
+pub struct Stat(String);
+
+impl Stat {
+    /// Reads it.
+    pub fn read(process: impl std::fmt::Display) -> std::io::Result<Self> {
+        Ok(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{process}/stat"))?).into_owned()))
     }
 
-    pub(crate) fn is_dead(&self) -> bool {
-        let Some(handle) = &self.handle else {
-            // A process whose first thread has ended is a zombie too, but has more threads.
-            let state = (stat_field(self.pid, 3), stat_field(self.pid, 20));
-            return state.0.is_none_or(|state| state == "Z") && state.1.is_none_or(|threads| threads == "1");
-        };
-        let mut poll = libc::pollfd { fd: handle.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: `poll` is one valid entry.
-        unsafe { libc::poll(&mut poll, 1, 0) > 0 }
+    /// A field after the name, counting from 1 as the manual does.
+    pub fn field(&self, number: usize) -> Option<&str> {
+        self.0.rsplit_once(") ")?.1.split_whitespace().nth(number.checked_sub(3)?)
     }
-
-    /// Whether it has an address space, which a process that is exiting does not.
-    pub(crate) fn has_memory(&self) -> bool {
-        stat_field(self.pid, 23).is_some_and(|size| size != "0")
-    }
-
-    /// Whether it can be seen not to have this System V segment attached.
-    pub(crate) fn has_detached(&self, segment: Option<i32>) -> bool {
-        let (Some(segment), Ok(maps)) = (segment, fs::read(format!("/proc/{}/maps", self.pid))) else {
-            return false;
-        };
-        let (maps, segment) = (String::from_utf8_lossy(&maps), segment.to_string());
-        let is_ours = |line: &str| line.contains("/SYSV") && line.split_whitespace().nth(4) == Some(&segment);
-        !maps.is_empty() && !maps.lines().any(is_ours)
-    }
-
-    /// How it died, if the system still knows.
-    pub(crate) fn ending(&self) -> Option<Ending> {
-        let of_zombie = || {
-            // Another user's zombie shows 0, and may not be signalled either.
-            // SAFETY: signal 0 only tests for permission.
-            let is_visible = unsafe { libc::kill(self.pid as i32, 0) } == 0;
-            stat_field(self.pid, 52)
-                .filter(|_| is_visible && stat_field(self.pid, 3).as_deref() == Some("Z"))?
-                .parse()
-                .ok()
-        };
-        let status: i32 = self.reaped_status().or_else(of_zombie).or_else(|| self.reaped_status())?;
-        Some(if libc::WIFSIGNALED(status) {
-            Ending::Killed(libc::WTERMSIG(status) as u8)
-        } else {
-            Ending::Exited(libc::WEXITSTATUS(status) as u8)
-        })
-    }
-
-    /// What `wait` gave its parent. Linux tells since 6.15.
-    fn reaped_status(&self) -> Option<i32> {
-        const GET_INFO: u32 = 0xc040_ff0b;
-        const WANT_EXIT: u64 = 1 << 3;
-        // The first version of `struct pidfd_info`: a mask first, and the status in its last 4 bytes.
-        let mut info = [WANT_EXIT, 0, 0, 0, 0, 0, 0, 0];
-        // SAFETY: the request states the size of `info`, and the kernel writes no more.
-        let status =
-            unsafe { libc::ioctl(self.handle.as_ref()?.as_raw_fd(), GET_INFO as _, info.as_mut_ptr()) };
-        (status == 0 && info[0] & WANT_EXIT != 0).then_some((info[7] >> 32) as i32)
-    }
-}
-
-/// A number that no other process is likely to come up with.
-pub(crate) fn random() -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::RandomState::new().hash_one(clock::unix_ns())
 }
 
 /// The same for every program that this process runs, and for no other process.
 pub(crate) fn identity() -> u64 {
-    let started: u64 = stat_field(std::process::id(), 22).and_then(|ticks| ticks.parse().ok()).unwrap_or(0);
-    started << 24 ^ u64::from(std::process::id())
+    let started = Stat::read("self").ok().and_then(|stat| stat.field(22)?.parse::<u64>().ok());
+    started.unwrap_or(0) << 24 ^ u64::from(std::process::id())
 }

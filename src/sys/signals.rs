@@ -1,31 +1,51 @@
 //! Signal masks and handlers.
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 use std::ptr;
 
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 
-/// Runs `work` with asynchronous signals blocked. A thread started inside it keeps them blocked.
-pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    struct Restore(libc::sigset_t);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // SAFETY: the set is the one that the thread had.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
-        }
-    }
-    let (mut all, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
-    // SAFETY: both sets are valid places, and zeros are a valid set.
-    let _restore = unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        for fault in FAULTS {
-            libc::sigdelset(all.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        Restore(before.assume_init())
+/// The two signals that glibc keeps for cancellation and `setuid`.
+const LIBCS_OWN: u64 = 0b11 << 31;
+
+/// Sets this thread's mask, and gives the old one. The C library's function takes far more stack.
+fn exchange_mask(mask: u64) -> u64 {
+    let mut old = 0u64;
+    // SAFETY: both pointers are valid, and the last argument is the size of the kernel's mask.
+    unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize)
     };
+    old
+}
+
+/// While it lives, this thread takes only the signals that its own instructions cause.
+pub(crate) struct Blocked(u64);
+
+impl Blocked {
+    fn all_but(spared: u64) -> Self {
+        let caused = FAULTS.into_iter().chain([libc::SIGSYS, libc::SIGTRAP]);
+        Self(exchange_mask(!caused.fold(spared, |mask, signal| mask | 1 << (signal - 1))))
+    }
+
+    pub(crate) fn all() -> Self {
+        Self::all_but(0)
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        exchange_mask(self.0);
+    }
+}
+
+/// Runs `work` with the program's signals blocked. A thread started inside it keeps them blocked.
+pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let _blocked = Blocked::all_but(LIBCS_OWN);
     work()
+}
+
+pub(super) fn unblock_all() {
+    exchange_mask(0);
 }
 
 /// Has `handler` take `signal`, whatever the program had planned for it.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
@@ -12,16 +12,21 @@ use super::file::{ChildCopy, GuardedFile};
 
 /// The longest line of a greeting or its answer.
 const MAX_LINE: usize = 1024;
+/// How often a thread that waits on a socket looks whether the program is still there.
+const LOOK_UP: Duration = Duration::from_millis(100);
 
 /// A TCP socket that listens on 127.0.0.1.
 #[derive(Debug)]
-pub(crate) struct Listener(GuardedFile);
+pub struct Listener(GuardedFile);
 
 impl Listener {
     /// Gives the port too, which for 0 is a free one.
-    pub(crate) fn bind(port: u16) -> io::Result<(Self, u16)> {
+    pub fn bind(port: u16) -> io::Result<(Self, u16)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         let port = listener.local_addr()?.port();
+        // Only a stream has the method. Each client inherits the timeout.
+        let listener = TcpStream::from(OwnedFd::from(listener));
+        listener.set_read_timeout(Some(LOOK_UP))?;
         Ok((Self(GuardedFile::from_file(OwnedFd::from(listener).into())), port))
     }
 
@@ -68,17 +73,68 @@ impl Local {
         {
             return Err(io::Error::last_os_error());
         }
-        let answer = read_line(&self.0)?;
-        self.0.set_read_timeout(None).map(|()| answer)
+        read_line(&self.0)
     }
 
-    pub(crate) fn into_guarded(self) -> GuardedFile {
-        GuardedFile::from_file(OwnedFd::from(self.0).into())
+    /// Takes the descriptor that [`send_file`] sent.
+    pub(crate) fn receive_file(&self) -> io::Result<File> {
+        let mut rights = Rights::new(-1);
+        // SAFETY: the message points at buffers of the stated sizes.
+        let length = with_message(&mut rights, |message| unsafe {
+            libc::recvmsg(self.0.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
+        });
+        // SAFETY: the kernel has put a new descriptor there, which has no other owner.
+        (length == 1 && rights.descriptor >= 0)
+            .then(|| unsafe { File::from_raw_fd(rights.descriptor) })
+            .ok_or_else(io::Error::last_os_error)
+    }
+
+    pub(crate) fn into_guarded(self) -> io::Result<GuardedFile> {
+        self.0.set_read_timeout(Some(LOOK_UP))?;
+        Ok(GuardedFile::from_file(OwnedFd::from(self.0).into()))
     }
 }
 
+/// The control message that carries one descriptor.
+#[repr(C)]
+struct Rights {
+    header: libc::cmsghdr,
+    descriptor: i32,
+}
+
+impl Rights {
+    fn new(descriptor: i32) -> Self {
+        // SAFETY: the struct is plain integers.
+        let mut header: libc::cmsghdr = unsafe { std::mem::zeroed() };
+        header.cmsg_len = (size_of_val(&header) + size_of_val(&descriptor)) as _;
+        (header.cmsg_level, header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+        Self { header, descriptor }
+    }
+}
+
+/// Gives `transfer` a message of one byte, which carries `rights`.
+fn with_message(rights: &mut Rights, transfer: impl FnOnce(&mut libc::msghdr) -> isize) -> isize {
+    let mut byte = 0u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    // SAFETY: the struct is plain integers and pointers.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+    (message.msg_control, message.msg_controllen) =
+        (std::ptr::from_mut(rights).cast(), size_of::<Rights>() as _);
+    transfer(&mut message)
+}
+
+/// Gives the other end a descriptor of `file`.
+pub fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
+    // SAFETY: the message points at buffers of the stated sizes.
+    let send = |message: &mut _| unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) };
+    (with_message(&mut Rights::new(file.as_raw_fd()), send) == 1)
+        .then_some(())
+        .ok_or_else(io::Error::last_os_error)
+}
+
 /// Reads a line and no more, since a trace may follow it.
-pub fn read_line(mut socket: impl Read) -> io::Result<String> {
+fn read_line(mut socket: impl Read) -> io::Result<String> {
     let (mut line, mut byte) = (Vec::new(), [0]);
     while line.len() < MAX_LINE {
         socket.read_exact(&mut byte)?;

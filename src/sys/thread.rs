@@ -1,7 +1,7 @@
 //! Threads, futexes and `errno`. Everything here is safe in a signal handler.
 
 use std::os::unix::thread::JoinHandleExt;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -77,10 +77,31 @@ pub(crate) fn thread_name() -> ([u8; 16], usize) {
     (name, name.iter().position(|&byte| byte == 0).unwrap_or(name.len()))
 }
 
-pub(crate) fn is_thread_dead(pid: u32, thread: u32) -> bool {
+/// Has the kernel mark `word` when this thread ends, however it does. The thread can then use no robust
+/// mutex of the C library's, whose list this replaces.
+pub(crate) fn own_until_death(word: &'static AtomicU32) {
+    // The kernel's `robust_list_head` (first entry, distance to its word, pending entry), and one entry.
+    let list = Box::leak(Box::new([0usize; 4]));
+    let (head, entry) = (list.as_ptr().addr(), list[3..].as_ptr().addr());
+    *list = [entry, word.as_ptr().addr().wrapping_sub(entry), 0, head];
+    // SAFETY: the list and the word are never freed.
+    let is_listed =
+        unsafe { libc::syscall(libc::SYS_set_robust_list, list.as_ptr(), 3 * size_of::<usize>()) } == 0;
+    word.store(if is_listed { thread_id() } else { UNLISTED | std::process::id() }, Relaxed);
+}
+
+/// In such a word: the system keeps no lists, as an emulator may not, and the rest is the owner's pid.
+const UNLISTED: u32 = 1 << 31;
+
+pub(crate) fn has_owner_died(word: &AtomicU32) -> bool {
+    const OWNER_DIED: u32 = 1 << 30;
+    // Relaxed: it only ends a wait.
+    let word = word.load(Relaxed);
     // SAFETY: signal 0 only tests for existence.
-    let failed = unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, 0) } != 0;
-    failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+    let is_missing = || unsafe {
+        libc::kill((word & !UNLISTED) as i32, 0) != 0 && *libc::__errno_location() == libc::ESRCH
+    };
+    word & OWNER_DIED != 0 || word & UNLISTED != 0 && is_missing()
 }
 
 pub(crate) fn is_current_thread<T>(thread: &JoinHandle<T>) -> bool {

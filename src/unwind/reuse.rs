@@ -9,6 +9,7 @@ use super::memory::Memory;
 use super::rule::{Rule, Step};
 use crate::arch::Registers;
 use crate::interner::is_in_defined_image;
+use crate::recorder::on_own_stack;
 use crate::sys::loader::Context;
 
 /// A deeper stack loses its outermost frames.
@@ -130,7 +131,7 @@ impl Unwinder {
 
     #[cold]
     fn learn(&mut self, address: usize) -> Rule {
-        let rule = known::learn(address, Context::Ordinary);
+        let rule = on_own_stack(|| known::learn(address, Context::Ordinary));
         // Only the shared library keeps the definitions up to date with every unload.
         let is_defined = || cfg!(ringtrace_library) && is_in_defined_image(address);
         self.has_new_code |= !rule.is_permanent() && rule != Rule::END && !is_defined();

@@ -12,6 +12,14 @@ use rules::{Deeper, Layers};
 
 const LAYERS: &[Layers] = &[
     Layers {
+        root: "src/lib.rs",
+        module: "",
+        order: "arch sync < sys < shared < current drain < recorder < interner < unwind < allocator < session \
+                < rust < self < unstable",
+        only: &[("drain", "sys shared")],
+        deeper: Deeper::NoCycleOfSiblings,
+    },
+    Layers {
         root: "crates/hooks/src/lib.rs",
         module: "",
         order: "host own_destructors own_heap < malloc < native < capi mono < self",

@@ -7,9 +7,12 @@
 #[path = "../../src/shared"]
 mod shared {
     pub(crate) mod handoff;
+    pub(crate) mod mailbox;
     pub(crate) mod request;
     pub(crate) mod ring;
     pub(crate) mod slots;
+    pub(crate) mod stock;
+    pub(crate) mod store;
     pub(crate) mod table;
 }
 
@@ -23,6 +26,7 @@ mod sampled;
 mod address_models;
 mod heap_models;
 mod models;
+mod pool_models;
 mod sync;
 mod weakening;
 

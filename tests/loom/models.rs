@@ -10,6 +10,7 @@ use crate::shared::handoff::{Lendable, Published};
 use crate::shared::request::Request;
 use crate::shared::ring::{Producer, Ring, get, put};
 use crate::shared::slots::{Counters, Directory, Sighting, Slot};
+use crate::shared::store::Store;
 use crate::shared::table::{DefinitionTable, Ends};
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::Relaxed;
@@ -26,6 +27,7 @@ struct World {
     /// Touched with each word. Loom never lets a load see a later store, so only these show a word
     /// being overwritten while it is read.
     shadows: [UnsafeCell<()>; 2 * CAPACITY as usize],
+    words_used: AtomicU64,
     ends: Ends,
     table: [AtomicU64; 6],
 }
@@ -33,9 +35,15 @@ struct World {
 // SAFETY: the cells hold nothing; they are there for loom to check the accesses to them.
 unsafe impl Sync for World {}
 
+impl<T, const N: usize> Store<T> for [T; N] {
+    fn from(&self, start: usize, _makes: bool) -> Option<&[T]> {
+        self.get(start..).filter(|rest| !rest.is_empty())
+    }
+}
+
 impl World {
     fn directory(&self) -> Directory<'_> {
-        Directory { counters: &self.counters, slots: &self.slots, words: self.words.len() as u64 }
+        Directory { counters: &self.counters, slots: &self.slots, max_slots: 2 }
     }
 
     fn table(&self) -> DefinitionTable<'_> {
@@ -43,7 +51,7 @@ impl World {
     }
 
     fn ring<'a>(&'a self, slot: &'a Slot) -> Ring<'a> {
-        let (offset, capacity) = (slot.offset.load(Relaxed) as usize, slot.capacity.load(Relaxed) as usize);
+        let (offset, capacity) = (slot.place.load(Relaxed) as usize, slot.capacity.load(Relaxed) as usize);
         assert_eq!(capacity as u64, CAPACITY, "the slot is not filled in");
         Ring { indices: &slot.indices, words: &self.words[offset..offset + capacity] }
     }
@@ -52,8 +60,14 @@ impl World {
         &self.shadows[self.words.iter().position(|known| std::ptr::eq(known, word)).unwrap()]
     }
 
+    /// As `Arena::claim` does it.
+    fn claim(&self) -> &Slot {
+        let add = || self.directory().add(self.words_used.fetch_add(CAPACITY, Relaxed), CAPACITY);
+        self.directory().reuse(|capacity| capacity == CAPACITY).or_else(add).unwrap().1
+    }
+
     fn register(&self, thread: u32) -> Writer<'_> {
-        let slot = self.directory().claim(CAPACITY).unwrap();
+        let slot = self.claim();
         slot.thread.store(thread, Relaxed);
         let writer = self.writer(slot);
         slot.open();
@@ -232,6 +246,25 @@ fn moving_to_a_further_ring_keeps_the_order() {
 }
 
 #[test]
+fn growing_into_a_larger_ring_keeps_the_order() {
+    model(|world| {
+        let producer = spawn(world, |world| {
+            let first = world.register(1);
+            first.write(&[1]);
+            // The larger ring is claimed first, since there may be none.
+            let second = world.writer(world.claim());
+            first.slot.close();
+            second.slot.open();
+            second.write(&[2]);
+        });
+        let mut values = meanwhile(world, World::drain);
+        producer.join().unwrap();
+        values.extend(world.drain());
+        assert_eq!(values, [1, 2]);
+    });
+}
+
+#[test]
 fn recycling() {
     model(|world| {
         let first = world.register(1);
@@ -240,7 +273,7 @@ fn recycling() {
         // Stands for the owner's fields, which the drain reads until it retires the slot.
         let fields = 2 * CAPACITY as usize - 1;
         let second = spawn(world, move |world| {
-            let slot = world.directory().claim(CAPACITY).unwrap();
+            let slot = world.claim();
             if std::ptr::eq(slot, &world.slots[0]) {
                 world.shadows[fields].with_mut(|_| ());
             }
@@ -299,7 +332,7 @@ fn definition_before_use() {
         let site = Arc::new(Published(AtomicU64::default()));
         let (defined, used) = (site.clone(), site);
         let definer = spawn(world, move |world| {
-            assert!(world.table().push(b"f", |_| true));
+            assert!(world.table().push(b"f"));
             defined.set(1);
         });
         let user = spawn(world, move |world| {
@@ -320,14 +353,13 @@ fn definition_before_use() {
 #[test]
 fn definitions_from_two_threads() {
     model(|world| {
-        let writers =
-            [b"a", b"b"].map(|name| spawn(world, move |world| assert!(world.table().push(name, |_| true))));
+        let writers = [b"a", b"b"].map(|name| spawn(world, move |world| assert!(world.table().push(name))));
         assert!(meanwhile(world, World::definitions).iter().all(|name| name == b"a" || name == b"b"));
         writers.into_iter().for_each(|writer| writer.join().unwrap());
         let mut all = world.definitions();
         all.sort();
         assert_eq!(all, [b"a", b"b"]);
-        assert!(!world.table().push(b"c", |_| true));
+        assert!(!world.table().push(b"c"));
     });
 }
 

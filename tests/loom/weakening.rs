@@ -7,7 +7,9 @@ use std::time::Duration;
 use wait_timeout::ChildExt;
 
 /// Each protocol's folder and file, and what marks a line to weaken.
-const FILES: [(&str, &str, &[&str]); 9] = [
+const FILES: [(&str, &str, &[&str]); 11] = [
+    ("shared", "mailbox.rs", ORDERINGS),
+    ("shared", "stock.rs", &[".compare_exchange"]),
     ("../crates/hooks/src/own_heap", "shard.rs", ORDERINGS),
     ("shared", "handoff.rs", ORDERINGS),
     ("shared", "request.rs", ORDERINGS),
@@ -21,7 +23,14 @@ const FILES: [(&str, &str, &[&str]); 9] = [
 const ORDERINGS: &[&str] = &["Ordering::Acquire", "Ordering::Release"];
 
 /// Each function with an ordering, and the models that must fail without it.
-const NEEDED_BY: [(&str, &str, &[&str]); 27] = [
+const NEEDED_BY: [(&str, &str, &[&str]); 34] = [
+    ("mailbox.rs", "claim", &["a_cell_is_not_written_while_it_is_read"]),
+    ("mailbox.rs", "free", &["a_cell_is_not_written_while_it_is_read"]),
+    ("mailbox.rs", "publish", &["a_notice_is_seen_whole"]),
+    ("mailbox.rs", "ready_number", &["a_notice_is_seen_whole"]),
+    ("mailbox.rs", "next_number", &["a_notice_never_overtakes_its_cause"]),
+    ("mailbox.rs", "take", &["a_notice_never_overtakes_its_cause"]),
+    ("stock.rs", "get_or_take", &["all_agree_on_where_a_piece_is"]),
     ("shard.rs", "", &["every_block_is_freed_once"]),
     ("ring.rs", "publish", &["wrap_around", "full_ring"]),
     ("ring.rs", "head", &["wrap_around", "full_ring"]),
@@ -32,7 +41,7 @@ const NEEDED_BY: [(&str, &str, &[&str]); 27] = [
     ("slots.rs", "close", &["a_threads_last_events"]),
     ("slots.rs", "phase", &["a_threads_last_events", "registering_during_shutdown"]),
     ("slots.rs", "retire", &["recycling"]),
-    ("slots.rs", "claim", &["recycling"]),
+    ("slots.rs", "reuse", &["recycling"]),
     ("slots.rs", "number_claim", &["moving_to_a_further_ring_keeps_the_order"]),
     ("slots.rs", "scan", &["moving_to_a_further_ring_keeps_the_order"]),
     ("slots.rs", "is_accepting", &["starting_a_session"]),
@@ -54,7 +63,12 @@ const NEEDED_BY: [(&str, &str, &[&str]); 27] = [
 fn fails(model: &str, place: &str) -> bool {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
-        .args(["--exact", &format!("models::{model}"), &format!("address_models::{model}")])
+        .args([
+            "--exact",
+            &format!("models::{model}"),
+            &format!("address_models::{model}"),
+            &format!("pool_models::{model}"),
+        ])
         .arg(format!("heap_models::{model}"))
         .env(crate::sync::WEAKEN, place)
         .env("RUST_BACKTRACE", "0");

@@ -2,6 +2,7 @@
 
 mod aot;
 mod bench;
+mod collector;
 mod ctl;
 mod demo;
 mod diff;

@@ -12,3 +12,16 @@ pub(crate) fn is_mono() -> bool {
         is_found
     })
 }
+
+/// The name of one of the host's functions, as a C string.
+macro_rules! c_name {
+    ($name:ident) => {
+        const {
+            match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => unreachable!(),
+            }
+        }
+    };
+}
+pub(crate) use c_name;

@@ -11,12 +11,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use ringtrace::unstable::collect::{Collected, Collector};
 use ringtrace::unstable::os::{DEFAULT_OUTPUT, empty, try_claim, with_pid};
 use ringtrace_trace::options::Options;
 
 pub use options::RecordingArgs;
 
+use crate::collector::{Collected, Collector};
 use crate::terminal;
 
 /// The status when the program succeeded and the recording did not.
@@ -39,6 +39,9 @@ pub struct Args {
     /// Where to write; %p is the id of this process [default: trace.rtrace]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Wait for every process that the program leaves behind, such as a daemon
+    #[arg(long)]
+    follow: bool,
     /// Print nothing unless something is wrong
     #[arg(short, long)]
     quiet: bool,
@@ -64,6 +67,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         })
         .with_context(|| format!("cannot write {}", path.display()))?;
 
+    if args.follow {
+        launch::adopt_orphans().context("cannot follow the processes that the program leaves")?;
+    }
     let mut child = match launch::spawn(&mut command) {
         Ok(child) => child,
         Err(error) => {
@@ -74,11 +80,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     // Only now, so that a mistyped command does not cost the last trace.
-    let collecting = empty(&file).map_err(Into::into).and_then(|()| {
-        collector.start(file, path.clone(), || Box::new(ringtrace_symbols::Symbolizer::new()))
-    });
-    let status = child.wait()?;
-    let collected = collecting.map(|collecting| collecting.finish(GRACE));
+    let program = launch::locate(&args.command[0]).unwrap_or_default();
+    let collecting =
+        empty(&file).map_err(Into::into).and_then(|()| collector.start(file, &path, &program, child.pid()));
+    let status = match &collecting {
+        Ok(collecting) if args.follow => {
+            child.wait_for_descendants(|pid, ending| collecting.note_end(pid, ending))?
+        }
+        _ => child.wait()?,
+    };
+    let collected = collecting.and_then(|collecting| collecting.finish(GRACE));
     let is_good = match collected {
         Ok(collected) => explain(&collected, &options, &args.command, &path, args.quiet),
         Err(error) => {
@@ -102,11 +113,11 @@ fn explain(collected: &Collected, options: &Options, command: &[OsString], path:
         return false;
     }
     let keeps_only_some = options.min_duration.is_some() || options.alloc_sample.is_some();
-    if events == 0 && dropped == 0 && (collected.processes.is_empty() || !keeps_only_some) {
+    if events == 0 && dropped == 0 && (collected.processes == 0 || !keeps_only_some) {
         terminal::error(format_args!("nothing was recorded: {}", why_empty(options, command, collected)));
         return false;
     }
-    if collected.processes.iter().all(|process| process.runtime.is_empty()) {
+    if !collected.has_runtime {
         let for_mono = [("--args", !options.args.is_empty()), ("--heapshot", options.heapshot.is_some())];
         for (flag, _) in for_mono.iter().filter(|(_, is_set)| *is_set) {
             terminal::warning(format_args!("{flag} is for Mono programs, and none ran"));
@@ -128,11 +139,11 @@ fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> 
     let is_mono = |word: &OsString| {
         Path::new(word).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"mono"))
     };
-    if !collected.processes.is_empty() && !options.filter.is_empty() {
+    if collected.processes > 0 && !options.filter.is_empty() {
         "the filters leave out every call that was made".into()
     } else if let Some(obstacle) = program.as_deref().and_then(ringtrace_symbols::obstacle) {
         obstacle
-    } else if command.iter().any(is_mono) && collected.processes.is_empty() {
+    } else if command.iter().any(is_mono) && collected.processes == 0 {
         "Mono did not load the profiler module, or only compiled. `MONO_LOG_LEVEL=debug MONO_LOG_MASK=profiler` makes it say why"
             .into()
     } else if options.records_calls() {

@@ -10,8 +10,9 @@ use std::{mem, ptr};
 
 use ringtrace::unstable::hook::untraced;
 
-use super::next::{self, Block, c_name};
+use super::next::{self, Block};
 use super::{allocate, c, is_on};
+use crate::host::c_name;
 
 /// One overload. Relaxed: both fields are set while the process starts, and either value works.
 struct Operator {

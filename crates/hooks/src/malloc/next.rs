@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::bootstrap;
+use crate::host::c_name;
 
 pub(super) type Block = *mut c_void;
 
@@ -13,18 +14,6 @@ pub(super) fn find(name: &CStr) -> *mut c_void {
     // SAFETY: the name is terminated.
     unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
 }
-
-macro_rules! c_name {
-    ($name:ident) => {
-        const {
-            match std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                Ok(name) => name,
-                Err(_) => unreachable!(),
-            }
-        }
-    };
-}
-pub(super) use c_name;
 
 macro_rules! next {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty = $early:path;)*) => {

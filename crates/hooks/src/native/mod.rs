@@ -14,6 +14,7 @@ macro_rules! if_relocated {
 mod calls;
 mod error_text;
 mod forks;
+mod launches;
 mod libraries;
 mod next;
 #[cfg(target_arch = "x86_64")]
@@ -23,6 +24,7 @@ mod x86_64;
 pub(crate) fn start() {
     error_text::start();
     forks::start();
+    launches::start();
     libraries::start();
     #[cfg(target_arch = "x86_64")]
     x86_64::start();

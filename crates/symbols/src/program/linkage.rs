@@ -24,6 +24,8 @@ const MONO_START: &str = "mono_jit_init";
 /// Text that survives stripping: the variable that the ringtrace crate reads, and the names that a
 /// program gives to `dlsym` if it loads the C API or Mono late.
 const TELLING_TEXT: [&str; 3] = ["RINGTRACE", "ringtrace_enter", MONO_START];
+/// How the names of the functions that start programs begin.
+const STARTERS: [&str; 6] = ["execv", "execl", "fexecve", "posix_spawn", "system\0", "popen\0"];
 const CHUNK_BYTES: usize = 1 << 20;
 /// Consecutive chunks share this much, which is more than the longest text.
 const CHUNK_OVERLAP: usize = 64;
@@ -42,6 +44,8 @@ pub(super) struct Linkage {
     pub runpath: Option<OsString>,
     /// Whether this file alone could make call events, or that cannot be told.
     pub could_make_calls: bool,
+    /// Whether it refers to a function that starts programs, or that cannot be told.
+    pub could_start_programs: bool,
 }
 
 impl Linkage {
@@ -92,11 +96,16 @@ impl Linkage {
                 linkage.read_needs(&sections, endian, data)?;
             }
             Some(
-                has_telling_symbol(&sections, endian, data, linkage.is_static)?
+                has_symbol(&sections, endian, data, linkage.is_static, is_telling)?
                     || has_telling_text(&sections, endian, file)?,
             )
         };
         linkage.could_make_calls = { could_make_calls }().unwrap_or(true);
+        let starts =
+            |name: &[u8], is_used| is_used && STARTERS.iter().any(|it| name.starts_with(it.as_bytes()));
+        let sections = header.sections(endian, data).ok();
+        linkage.could_start_programs =
+            sections.and_then(|it| has_symbol(&it, endian, data, linkage.is_static, starts)).unwrap_or(true);
         Some(linkage)
     }
 
@@ -124,27 +133,34 @@ impl Linkage {
 type Data<'a> = &'a ReadCache<&'a File>;
 type Sections<'a, Header> = SectionTable<'a, Header, Data<'a>>;
 
-/// Whether it refers to the compiler's hook or the C API, or has to do with Mono. `None` if the
-/// table that would tell is missing, as in a static program that was stripped.
-fn has_telling_symbol<'a, Header: FileHeader>(
+/// Whether a symbol is the compiler's hook or of the C API, or has to do with Mono.
+fn is_telling(name: &[u8], is_used: bool) -> bool {
+    // The C library defines the compiler's hook, so there only a reference counts.
+    name.starts_with(MONO_START.as_bytes())
+        || is_used && (name.starts_with(COMPILER_HOOK) || name.starts_with(b"ringtrace_"))
+}
+
+/// `is_wanted` gets the text from the start of each name on, and whether the file uses that symbol. `None`
+/// if the table that would tell is missing, as in a static program that was stripped.
+fn has_symbol<'a, Header: FileHeader>(
     sections: &Sections<'a, Header>,
     endian: Header::Endian,
     data: Data<'a>,
     is_static: bool,
+    is_wanted: impl Fn(&[u8], bool) -> bool,
 ) -> Option<bool> {
     let symbols = sections.symbols(endian, data, if is_static { SHT_SYMTAB } else { SHT_DYNSYM }).ok()?;
     // All names are read at once, since the cache would make a system call for each.
     let names = sections.section(symbols.string_section()).ok()?;
     let names =
         (names.sh_size(endian).into() <= MAX_LOADED_BYTES).then(|| names.data(endian, data).ok())??;
-    let is_telling = |symbol: &Header::Sym| {
-        let name = names.get(symbol.st_name(endian) as usize..).unwrap_or_default();
-        // The C library defines the compiler's hook, so there only a reference counts.
-        let is_used = is_static || symbol.is_undefined(endian);
-        name.starts_with(MONO_START.as_bytes())
-            || is_used && (name.starts_with(COMPILER_HOOK) || name.starts_with(b"ringtrace_"))
+    let is_wanted = |symbol: &Header::Sym| {
+        is_wanted(
+            names.get(symbol.st_name(endian) as usize..).unwrap_or_default(),
+            is_static || symbol.is_undefined(endian),
+        )
     };
-    (!symbols.is_empty()).then(|| symbols.iter().any(is_telling))
+    (!symbols.is_empty()).then(|| symbols.iter().any(is_wanted))
 }
 
 fn has_telling_text<Header: FileHeader>(

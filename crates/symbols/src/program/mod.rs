@@ -30,12 +30,21 @@ pub struct Program {
     ///
     /// Only the program and the libraries that it needs are looked at, and not what it may load later.
     pub could_make_calls: bool,
+    /// Whether the program itself could start others. It is also true when that cannot be told.
+    pub could_start_programs: bool,
+    /// Whether the kernel starts it without a loader.
+    pub is_static: bool,
 }
 
 /// Examines a program, or the interpreter of a script. A bare name is looked up in `PATH`.
 pub fn examine(program: &Path) -> Program {
     let Some((path, is_script)) = executable(program) else {
-        return Program { obstacle: None, could_make_calls: true };
+        return Program {
+            obstacle: None,
+            could_make_calls: true,
+            could_start_programs: true,
+            is_static: false,
+        };
     };
     let linkage = Linkage::read(&path);
     let why = obstacle::privileges(&path).or_else(|| obstacle::linkage(linkage.as_deref()?));
@@ -46,6 +55,8 @@ pub fn examine(program: &Path) -> Program {
     Program {
         obstacle: why.map(|why| format!("{subject} {why}")),
         could_make_calls: makes_no_calls(&path).is_none(),
+        could_start_programs: linkage.as_ref().is_none_or(|linkage| linkage.could_start_programs),
+        is_static: linkage.is_some_and(|linkage| linkage.is_static),
     }
 }
 

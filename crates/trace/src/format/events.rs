@@ -136,6 +136,11 @@ impl Encoder {
         &self.payload
     }
 
+    /// Lets go of a thread that has ended.
+    pub fn forget_thread(&mut self, thread: ThreadId) {
+        self.threads.remove(&thread);
+    }
+
     /// The threads that have calls open.
     pub fn busy_threads(&self) -> Vec<ThreadId> {
         let busy = self.threads.iter().filter(|(_, progress)| !progress.open.is_empty());

@@ -1,5 +1,7 @@
 //! The tables behind the ids of a trace.
 
+use std::collections::HashSet;
+
 use super::{
     Class, ClassId, Counter, CounterId, Definition, Image, ImageId, Instance, InstanceId, Method, MethodId,
     Note, Process, ProcessId, Stack, StackId, Table, Thread, ThreadId,
@@ -153,6 +155,30 @@ impl Catalog {
             name.clone_into(&mut thread.name);
             self.changes.push((Table::Thread, id.0));
         }
+    }
+
+    /// Takes threads out, as if they had never been defined, so that a flight recorder stays bounded. No sink
+    /// may have seen this catalog, since its revision goes back.
+    #[doc(hidden)]
+    pub fn remove_threads(&mut self, threads: &[ThreadId]) {
+        let gone: HashSet<u32> = threads.iter().map(|thread| thread.0).collect();
+        self.changes.retain(|(table, id)| *table != Table::Thread || !gone.contains(id));
+    }
+
+    /// Defines a thread under the id of one that was removed.
+    #[doc(hidden)]
+    pub fn put_thread(&mut self, id: ThreadId, thread: Thread) -> ThreadId {
+        self.threads[id.index()] = thread;
+        self.changes.push((Table::Thread, id.0));
+        id
+    }
+
+    /// The bytes that it takes in a file, before compression.
+    #[doc(hidden)]
+    pub fn stored_size(&self) -> usize {
+        let mut bytes = Vec::new();
+        self.changes_since(0).for_each(|(id, definition)| definition.encode(id, &mut bytes));
+        bytes.len()
     }
 
     /// A number that grows with every addition and update.

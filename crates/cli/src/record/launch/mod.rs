@@ -10,9 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
-#[expect(unused_imports, reason = "nothing follows daemons yet")]
-pub use program::adopt_orphans;
-pub use program::spawn;
+pub use program::{adopt_orphans, spawn};
 
 use crate::library;
 

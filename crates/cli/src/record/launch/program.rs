@@ -61,7 +61,6 @@ pub fn spawn(command: &mut Command) -> io::Result<Program> {
 }
 
 /// Has descendants whose parent ends become this process's children. Call it before [`spawn`].
-#[allow(dead_code, reason = "nothing follows daemons yet")]
 pub fn adopt_orphans() -> io::Result<()> {
     // SAFETY: it sets a flag of this process.
     match unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) } {
@@ -71,6 +70,10 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 impl Program {
+    pub fn pid(&self) -> u32 {
+        self.pid as u32
+    }
+
     /// Passes signals on until the program has ended, and gives its status as a shell does.
     ///
     /// The program is left a zombie, so that the drain can see how it ended.
@@ -90,7 +93,6 @@ impl Program {
     /// Once the program has ended, signals go to the adopted processes.
     ///
     /// Every child is reaped as it ends, the program too. `before_reaping` is told its pid and its end.
-    #[allow(dead_code, reason = "nothing follows daemons yet")]
     pub fn wait_for_descendants(&mut self, mut before_reaping: impl FnMut(u32, Ending)) -> io::Result<u8> {
         loop {
             match changed_child(None, libc::WEXITED) {

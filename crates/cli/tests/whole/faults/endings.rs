@@ -152,17 +152,17 @@ fn shared_memory_is_private_and_nothing_is_left() {
     let running =
         Running::start(hazards.recorded(&[], &["end", "wait"]).env("TMPDIR", hazards.scratch.path("tmp")));
     let pid = meet(&running, "idle");
-    let modes = || {
-        let table = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
-        let rows = table.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
-        rows.filter(|row| row[4] == pid.to_string()).map(|row| row[2].to_owned()).collect::<Vec<_>>()
-    };
-    // Marked for removal, and for its owner alone.
-    assert_eq!(modes(), ["1600"]);
-    assert!(!std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("/dev/shm"));
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    // All that it shares is a file in memory that has no name.
+    let shared: Vec<&str> =
+        maps.lines().filter(|line| line.split(' ').nth(1).unwrap().ends_with('s')).collect();
+    assert!(
+        !shared.is_empty() && shared.iter().all(|line| line.ends_with("/memfd:ringtrace (deleted)")),
+        "{shared:?}"
+    );
     signal(pid, libc::SIGKILL);
     running.wait().exits(137);
-    assert_eq!((modes().len(), hazards.scratch.path("tmp").read_dir().unwrap().count()), (0, 0));
+    assert_eq!(hazards.scratch.path("tmp").read_dir().unwrap().count(), 0);
 }
 
 #[test]

@@ -4,7 +4,10 @@ mod allocators;
 mod examining;
 mod forks;
 mod hooks;
+mod memory;
+mod roll_call;
 mod signals;
+mod trees;
 mod users;
 
 use std::process::Command;
@@ -30,6 +33,24 @@ fn preloaded(scratch: &Scratch, options: &str, command: &[&str]) -> Command {
         .env("LD_PRELOAD", lib_dir().join("libringtrace.so"))
         .env("RINGTRACE", options);
     program
+}
+
+fn is_root() -> bool {
+    // SAFETY: `geteuid` has no preconditions.
+    unsafe { libc::geteuid() == 0 }
+}
+
+/// `command` in new namespaces of these kinds, as root or as one who plays root in a user namespace.
+fn in_namespaces(scratch: &Scratch, kinds: &[&str], command: &Command) -> Command {
+    let mut unshare = scratch.command("unshare");
+    unshare.args((!is_root()).then_some("--map-root-user")).args(kinds);
+    unshare.arg(command.get_program()).args(command.get_args());
+    unshare
+}
+
+/// Builds `harm/tree.c`.
+fn tree(scratch: &Scratch) -> String {
+    scratch.native("gcc", "harm/tree.c", &[INSTRUMENT, "-pthread"])
 }
 
 /// The report of `trace.rtrace`, which must be complete.

@@ -1,0 +1,113 @@
+//! `record --port`: commands for the whole tree.
+
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use ringtrace::unstable::collect::{Commands, NO_FLIGHT, Order, Status, reply};
+use ringtrace::unstable::control::{AfterCommand, Command, parse_command};
+use ringtrace_trace::Summary;
+use ringtrace_trace::options::Filter;
+
+use super::door::is_open;
+use super::tree::{Tree, lock};
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(50);
+/// How long a process that has answered is given to come back for the next command.
+const RETURN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Answers one line.
+pub fn run(tree: &Tree, line: &str, out: &mut dyn Write) -> io::Result<AfterCommand> {
+    let refusal = match parse_command(line, &[]) {
+        Ok(command) => return reply(obey(tree, command), out),
+        Err(refusal) => refusal,
+    };
+    let replies = pass_on(tree, line);
+    let (refusals, answers): (Vec<_>, Vec<_>) =
+        replies.iter().partition(|reply| reply.starts_with(b"error: "));
+    match (answers.first(), refusals.first()) {
+        (Some(answer), _) => out.write_all(answer).map(|()| AfterCommand::KeepOpen),
+        // The process's own refusal lists its own commands too.
+        (None, Some(refusal)) => out.write_all(refusal).map(|()| AfterCommand::Close),
+        (None, None) => reply(Err(refusal), out),
+    }
+}
+
+/// Gives a line to each process that has commands of its own, and returns their replies.
+fn pass_on(tree: &Tree, line: &str) -> Vec<Vec<u8>> {
+    let ask = |mut socket: UnixStream| {
+        let mut reply = Vec::new();
+        socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
+        socket.write_all(line.as_bytes())?;
+        socket.shutdown(Shutdown::Write)?;
+        socket.read_to_end(&mut reply).map(|_| reply)
+    };
+    let attendants = std::mem::take(&mut *lock(&tree.attendants));
+    let replies: Vec<_> =
+        attendants.into_iter().filter(is_open).filter_map(|socket| ask(socket).ok()).collect();
+    let since = Instant::now();
+    while lock(&tree.attendants).len() < replies.len() && since.elapsed() < RETURN_TIMEOUT {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    replies
+}
+
+fn latest<T: Default>(order: &Order<T>) -> Option<&T> {
+    order.since(&Order::default())
+}
+
+/// The first release's runtime obeys no commands from the hub, so its drain leaves out what they do.
+pub fn filter_for_first_release(tree: &Tree) -> Option<Filter> {
+    let commands = lock(&tree.commands);
+    match (latest(&commands.calls), latest(&commands.filter)) {
+        (Some(false), _) => Some(Filter { exclude: vec!["*".into()], ..Filter::default() }),
+        (Some(true), None) => Some(tree.options.filter.clone()),
+        (_, filter) => filter.cloned(),
+    }
+}
+
+/// Writes all that has been recorded, and gives the totals of the tree.
+fn catch_up(tree: &Tree) -> Summary {
+    // Those that end meanwhile are left out, rather than counted twice.
+    let mut totals = lock(&tree.collected).summary;
+    tree.all()
+        .iter()
+        .filter_map(|traced| traced.with_drain(|drain| drain.catch_up()))
+        .for_each(|it| totals.add(it));
+    totals
+}
+
+fn obey(tree: &Tree, command: Command) -> Result<Option<String>, String> {
+    tree.hear_all();
+    let totals = catch_up(tree);
+    let publish = |change: &dyn Fn(&mut Commands)| {
+        let mut commands = lock(&tree.commands);
+        change(&mut commands);
+        tree.hub
+            .publish_commands(&commands.to_string())
+            .map_err(|error| format!("cannot pass it on: {error}"))
+    };
+    match command {
+        Command::Blank => return Ok(None),
+        Command::Status => {
+            let commands = lock(&tree.commands);
+            let calls = latest(&commands.calls).copied().unwrap_or(tree.options.records_calls());
+            let allocations =
+                latest(&commands.allocations).copied().unwrap_or(tree.options.records_allocations());
+            return Ok(Some(Status { pid: tree.program_pid, totals, calls, allocations }.to_string()));
+        }
+        Command::Snapshot => {
+            let path = tree.flight.as_ref().ok_or(NO_FLIGHT)?.snapshot(tree.parts(), None);
+            return path.map(|path| Some(path.display().to_string())).map_err(|error| error.to_string());
+        }
+        Command::Flush if lock(&tree.collected).has_failed_output => {
+            return Err("the output has failed".into());
+        }
+        Command::Flush => {}
+        Command::Calls(on) => publish(&|commands| commands.calls.give(on))?,
+        Command::Allocations(on) => publish(&|commands| commands.allocations.give(on))?,
+        Command::Filter(filter) => publish(&|commands| commands.filter.give(filter.clone()))?,
+    }
+    Ok(Some("ok".into()))
+}

@@ -1,0 +1,135 @@
+//! The collector: the part of `record` that drains every process of the tree into one trace, and accounts for
+//! those that it could not.
+//!
+//! | Thread | Job |
+//! |---|---|
+//! | watcher | takes notices, sees processes end, and hands those with events to the workers |
+//! | workers | run the drains; only they write, so a stalled output holds up nothing else |
+//! | door | answers the few processes that need the socket |
+//! | commands | serves `--port` |
+
+mod commands;
+mod door;
+mod processes;
+mod request;
+mod roll_call;
+mod titles;
+mod traced;
+mod tree;
+mod watcher;
+mod workers;
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::mpsc;
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use request::Request;
+use ringtrace::unstable::collect::{
+    Address, Backing, Hub, VARIABLE, choose_clock, seccomp_filters, serve_port,
+};
+use ringtrace::unstable::control::ambient;
+use ringtrace_trace::Ending;
+use ringtrace_trace::options::Options;
+pub use tree::Collected;
+use tree::{Tree, lock};
+use watcher::Watcher;
+
+use crate::terminal;
+
+/// The memory and the socket that traced processes find `record` by.
+pub struct Collector {
+    options: Options,
+    hub: CloseOnDrop,
+    backing: Arc<Backing>,
+    address: Address,
+    listener: UnixListener,
+    /// For the thread that serves commands, which starts first.
+    tree: Arc<OnceLock<Arc<Tree>>>,
+}
+
+/// Makes sure that no process waits for a collector that never starts.
+struct CloseOnDrop(&'static Hub);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Collector {
+    /// Call it on the main thread. Processes can record at once, and are drained after `start`.
+    pub fn bind(options: Options) -> anyhow::Result<Self> {
+        choose_clock();
+        // The standard library seeds these from the system.
+        let random = || RandomState::new().hash_one(());
+        let (socket, secret) =
+            (format!("ringtrace-{:016x}", random()), u128::from(random()) << 64 | u128::from(random()));
+        let listener = door::bind(&socket).context("cannot open a local socket")?;
+
+        let tree = Arc::new(OnceLock::<Arc<Tree>>::new());
+        let serve = |port| {
+            let tree = tree.clone();
+            serve_port(port, move |line, out| commands::run(tree.wait(), line, out))
+                .inspect_err(|error| terminal::warning(error))
+                .ok()
+        };
+        let port = options.port.and_then(serve).map(|(_, port)| port);
+
+        let options = Options { output: None, port: None, ..options };
+        let (hub, backing) =
+            Hub::create(secret, port, &options.to_string()).context("cannot make shared memory")?;
+        let descriptor = if let Backing::File(file) = &backing { file.as_raw_fd() } else { -1 };
+        let (pid, filters, inode) = (std::process::id(), seccomp_filters(), backing.inode()?);
+        let address = Address { socket, secret, pid, filters, descriptor, inode };
+        Ok(Self { options, hub: CloseOnDrop(hub), backing: Arc::new(backing), address, listener, tree })
+    }
+
+    /// The variables that lead a process here.
+    pub fn environment(&self) -> [(&'static str, String); 2] {
+        [(ambient::VARIABLE, self.options.to_string()), (VARIABLE, self.address.to_string())]
+    }
+
+    /// Begins to collect into `file`, which is at `path`. `program` was started, and got the id `pid`.
+    pub fn start(self, file: File, path: &Path, program: &Path, pid: u32) -> anyhow::Result<Collecting> {
+        let Self { options, hub, backing, address, listener, tree } = self;
+        let (requests, received) = mpsc::channel();
+        let tree =
+            tree.get_or_init(|| Arc::new(Tree::new(options, hub.0, file, path, pid, requests))).clone();
+        let mut watcher = Watcher::new(tree.clone(), backing.clone(), address.inode, received);
+        watcher.expect(program, pid);
+        let door = door::Door { tree: tree.clone(), backing, address };
+        let started = std::thread::Builder::new()
+            .spawn(move || door.serve(&listener))
+            .and_then(|_| std::thread::Builder::new().spawn(move || watcher.run()));
+        Ok(Collecting { watcher: started?, tree, _hub: hub })
+    }
+}
+
+/// A collector at work.
+pub struct Collecting {
+    tree: Arc<Tree>,
+    watcher: JoinHandle<()>,
+    _hub: CloseOnDrop,
+}
+
+impl Collecting {
+    /// Says how a child of `record`'s own has ended, before it is reaped.
+    pub fn note_end(&self, pid: u32, ending: Ending) {
+        self.tree.ask(Request::Reaped { pid, ending });
+    }
+
+    /// Gives processes that still run `grace` to end, and finishes the file.
+    pub fn finish(self, grace: Duration) -> anyhow::Result<Collected> {
+        self.tree.ask(Request::End { deadline: Instant::now() + grace });
+        self.watcher.join().map_err(|_| anyhow!("the collector panicked"))?;
+        self.tree.finish();
+        Ok(std::mem::take(&mut *lock(&self.tree.collected)))
+    }
+}

@@ -1,0 +1,325 @@
+//! The thread that keeps track of the tree. It never writes to the output, and never waits for a process.
+
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use ringtrace::unstable::collect::{Arena, Backing, News, Notice, Pid, Sender, command_of, verb};
+use ringtrace::unstable::launches::Launch;
+use ringtrace_trace::{Ending, Error};
+
+use super::processes::{self, Watched};
+use super::request::{ArenaId, Request};
+use super::roll_call::RollCall;
+use super::titles::TitleWatch;
+use super::traced::{End, Traced};
+use super::tree::{Tree, lock};
+use super::workers::Workers;
+
+/// How long an event of an idle process may wait, and its death go unseen. It grows with their number.
+const TICK: Duration = Duration::from_millis(20);
+const PROCESSES_A_TICK: usize = 500;
+/// Past this many ended processes that wait for a stalled output, no new one is taken in.
+const MAX_BACKLOG: usize = 512;
+
+/// An arena whose program may still be there.
+struct Watch {
+    traced: Arc<Traced>,
+    id: ArenaId,
+    sender: Sender,
+    /// The number of its program, which the first release does not tell.
+    program: Option<u64>,
+    /// `None` if the process could not be found.
+    process: Option<Watched>,
+    has_died: bool,
+    /// Whether it has announced an `exec`, and not taken that back.
+    is_execing: bool,
+    title: Option<TitleWatch>,
+}
+
+pub struct Watcher {
+    tree: Arc<Tree>,
+    workers: Arc<Workers>,
+    backing: Arc<Backing>,
+    inode: u64,
+    requests: Receiver<Request>,
+    roll_call: RollCall,
+    watches: Vec<Watch>,
+    count: u64,
+    spare_handles: usize,
+    deadline: Option<Instant>,
+}
+
+/// Makes sure that no process waits for a watcher that has ended, even by a panic.
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.tree.hub.close();
+    }
+}
+
+impl Watcher {
+    pub fn new(tree: Arc<Tree>, backing: Arc<Backing>, inode: u64, requests: Receiver<Request>) -> Self {
+        let (workers, roll_call) = (Workers::new(tree.clone()), RollCall::new(&tree.options));
+        let (watches, spare_handles) = (Vec::new(), processes::most_handles());
+        Self {
+            tree,
+            workers,
+            backing,
+            inode,
+            requests,
+            roll_call,
+            watches,
+            count: 0,
+            spare_handles,
+            deadline: None,
+        }
+    }
+
+    /// Notes the program that `record` itself has started.
+    pub fn expect(&mut self, program: &Path, pid: u32) {
+        let (sender, news) = (Sender { pid, is_foreign: false }, News::Launching(Launch::Exec, None));
+        let text = program.as_os_str().as_bytes().into();
+        self.roll_call.hear(&Notice { sender, parent_pid: 0, program: 0, time_ns: 0, news, text });
+    }
+
+    pub fn run(mut self) {
+        let (hub, mut next_tick, mut pause) = (self.tree.hub, Instant::now(), Duration::from_micros(100));
+        loop {
+            hub.prepare_to_sleep();
+            let requests: Vec<Request> = self.requests.try_iter().collect();
+            for request in &requests {
+                if let Request::End { deadline } = request {
+                    self.deadline = Some(*deadline);
+                }
+            }
+            let now = Instant::now();
+            let is_tick = now >= next_tick || self.deadline.is_some();
+            // What is seen of the processes comes before their notices, which may explain it.
+            let is_empty = self.deadline.is_some() && !self.has_users();
+            let titles = if is_tick { self.look_at_processes(now, is_empty) } else { Vec::new() };
+            let notices = hub.take_notices();
+            notices.iter().for_each(|notice| self.hear(notice));
+            requests.into_iter().for_each(|request| self.grant(request));
+            self.pass_on(titles);
+            self.end_where(|watch| watch.has_died, Watch::how_it_died);
+            for Watch { traced, .. } in self.watches.iter().filter(|watch| watch.traced.is_parked()) {
+                if traced.arena.is_called() || is_tick && traced.has_news() {
+                    self.workers.call(traced);
+                }
+            }
+            self.tree.restock();
+            if is_tick {
+                self.roll_call.settle();
+                next_tick = now + TICK * (1 + self.watches.len() / PROCESSES_A_TICK) as u32;
+            }
+            let is_all_over =
+                || is_empty && notices.is_empty() && self.watches.is_empty() && !self.roll_call.awaits_any();
+            match self.deadline {
+                Some(deadline) if is_all_over() || now >= deadline => return self.end(!is_empty),
+                Some(_) => {
+                    hub.sleep(pause);
+                    pause = (pause * 2).min(TICK);
+                }
+                None => hub.sleep(next_tick.saturating_duration_since(now)),
+            }
+            while self.tree.len() > self.watches.len() + MAX_BACKLOG {
+                std::thread::sleep(TICK);
+            }
+        }
+    }
+
+    fn has_users(&self) -> bool {
+        self.backing.has_users().unwrap_or_else(|| !processes::users_of_pool(self.inode).is_empty())
+    }
+
+    /// Marks those that have died, and gives the titles that were due for a look.
+    fn look_at_processes(&mut self, now: Instant, is_pool_empty: bool) -> Vec<(u64, Vec<String>)> {
+        let polled = processes::poll_handles(self.watches.iter().map(|watch| watch.process.as_ref()));
+        let mut titles = Vec::new();
+        for (watch, is_dead) in self.watches.iter_mut().zip(polled) {
+            let Some(process) = &watch.process else {
+                watch.has_died |= is_pool_empty;
+                continue;
+            };
+            watch.has_died |= is_dead || !process.has_handle() && process.is_dead(self.deadline.is_some());
+            if watch.title.as_mut().is_some_and(|title| title.is_due(now, || watch.traced.arena.activity())) {
+                titles.extend(command_of(process.pid).map(|title| (watch.traced.number, title)));
+            }
+        }
+        titles
+    }
+
+    /// Gives drains their titles, unless what was read may be that of the next program.
+    fn pass_on(&self, titles: Vec<(u64, Vec<String>)>) {
+        for (number, title) in titles {
+            let found = self.watches.binary_search_by_key(&number, |watch| watch.traced.number);
+            if let Some(watch) =
+                found.ok().map(|index| &self.watches[index]).filter(|watch| !watch.is_execing)
+            {
+                watch.traced.orders().title = Some(title);
+                self.workers.call(&watch.traced);
+            }
+        }
+    }
+
+    fn hear(&mut self, notice: &Notice<'_>) {
+        self.roll_call.hear(notice);
+        let Notice { sender, program, .. } = *notice;
+        let is_same_program =
+            |watch: &Watch| watch.sender == sender && watch.program.is_none_or(|it| it == program);
+        match notice.news {
+            News::Recording { place, is_fork } => self.take_in(notice, place, is_fork),
+            News::Launching(Launch::Exec, _) | News::ExecFailed => {
+                let watches = self.watches.iter_mut().filter(|watch| is_same_program(watch));
+                watches.for_each(|watch| watch.is_execing = notice.news != News::ExecFailed);
+            }
+            // Another program has the id now. In another namespace it may be some other process's.
+            News::LibraryLoaded | News::CrateLoaded { .. } if !sender.is_foreign => self.end_where(
+                |watch| {
+                    watch.sender == sender
+                        && (watch.is_execing && watch.program.is_none() || !is_same_program(watch))
+                },
+                |watch| match &watch.process {
+                    Some(process) if process.is_dead(false) && !watch.is_execing => watch.how_it_died(),
+                    _ => End::Gone(Ending::Replaced),
+                },
+            ),
+            _ => {}
+        }
+    }
+
+    fn take_in(&mut self, notice: &Notice<'_>, place: u64, is_fork: bool) {
+        let Notice { sender, program, .. } = *notice;
+        let arena = match Arena::open(self.tree.hub, place) {
+            Ok(arena) => arena,
+            Err(error) => {
+                // It can be told to stop waiting only along with all the others.
+                self.tree.hub.close();
+                return self.roll_call.fail(
+                    sender,
+                    &format!("`record` cannot map its memory ({error}), and took in no process after it"),
+                );
+            }
+        };
+        let (seen_as, has_died) =
+            match sender.is_foreign.then(|| processes::find_foreign(sender.pid, self.inode, place)) {
+                None => (Pid::Same(sender.pid), false),
+                Some(Ok(Some(pid))) => (Pid::Outer(pid), false),
+                Some(found) => (Pid::Unknown, found.is_ok()),
+            };
+        let watch = self.watch(ArenaId::Place(place), sender, seen_as, arena);
+        (watch.program, watch.has_died, watch.title) =
+            (Some(program), has_died, is_fork.then(TitleWatch::new));
+    }
+
+    fn watch(&mut self, id: ArenaId, sender: Sender, seen_as: Pid, arena: Arena) -> &mut Watch {
+        self.count += 1;
+        let traced =
+            Arc::new(Traced::new(self.count, sender.pid, seen_as, arena, matches!(id, ArenaId::Segment(_))));
+        self.tree.add(&traced);
+        let process = match seen_as {
+            Pid::Same(pid) | Pid::Outer(pid) => Some(Watched::new(pid, self.spare_handles > 0)),
+            Pid::Unknown => None,
+        };
+        self.spare_handles -= usize::from(process.as_ref().is_some_and(Watched::has_handle));
+        let (program, has_died, is_execing, title) = Default::default();
+        self.watches.push_mut(Watch { traced, id, sender, program, process, has_died, is_execing, title })
+    }
+
+    fn grant(&mut self, request: Request) {
+        match request {
+            // If the drain has ended, the socket closes and the program says so.
+            Request::Follow { arena, socket } => {
+                if let Some(watch) = self.watches.iter().find(|watch| watch.id == arena) {
+                    watch.traced.orders().follower = Some(socket);
+                    self.workers.call(&watch.traced);
+                }
+            }
+            Request::RecordFirstRelease { pid, segment, mut socket } => {
+                let answer = self.take_in_first_release(pid, segment);
+                // A process that has died by now is found dead later.
+                let _ = writeln!(socket, "{}", answer.err().as_deref().unwrap_or(verb::ACCEPTED));
+            }
+            Request::Reaped { pid, ending } => self.end_where(
+                |watch| watch.process.as_ref().is_some_and(|process| process.pid == pid),
+                |watch| End::Gone(if watch.is_execing { Ending::Replaced } else { ending }),
+            ),
+            Request::Hear(asker) => drop(asker),
+            Request::End { .. } => {}
+        }
+    }
+
+    fn take_in_first_release(&mut self, pid: u32, segment: i32) -> Result<(), String> {
+        let arena = Arena::open_first_release(pid, segment).map_err(|error| {
+            let why = format!("its shared memory cannot be attached: {error}");
+            // Killed while it waited for the answer, it has taken its memory along, and recorded nothing.
+            if !Watched::new(pid, false).is_dead(true) {
+                lock(&self.tree.collected)
+                    .errors
+                    .push(Error::state(format!("process {pid} was not recorded: {why}")));
+            }
+            why
+        })?;
+        arena.accept();
+        let inner = processes::inner_pid(pid).ok().flatten().filter(|&inner| inner != pid);
+        let sender = Sender { pid: inner.unwrap_or(pid), is_foreign: inner.is_some() };
+        self.roll_call.hear_crate(sender, false);
+        self.watch(
+            ArenaId::Segment(segment),
+            sender,
+            if sender.is_foreign { Pid::Outer(pid) } else { Pid::Same(pid) },
+            arena,
+        );
+        Ok(())
+    }
+
+    fn end_where(&mut self, has_ended: impl Fn(&Watch) -> bool, how: impl Fn(&Watch) -> End) {
+        for watch in self.watches.extract_if(.., |watch| has_ended(watch)) {
+            self.spare_handles += usize::from(watch.process.as_ref().is_some_and(Watched::has_handle));
+            watch.traced.orders().end = Some(how(&watch));
+            self.workers.call(&watch.traced);
+        }
+    }
+
+    /// Ends every drain, and says who is missing.
+    fn end(mut self, has_users: bool) {
+        self.tree.hub.close();
+        self.tree.hub.take_notices().iter().for_each(|notice| self.hear(notice));
+        let drained: Vec<u32> =
+            self.watches.iter().filter_map(|watch| Some(watch.process.as_ref()?.pid)).collect();
+        // If a process that was being drained is cut off, that is said already, and may be all that is left.
+        let is_explained = self.watches.iter().any(|watch| !watch.is_execing);
+        self.end_where(|_| true, |watch| {
+            let pid = watch.sender.pid;
+            let problem = format!("Process {pid} was still running when the program ended; what it did after that is missing.");
+            if watch.is_execing { End::Gone(Ending::Replaced) } else { End::Left(Some(problem)) }
+        });
+        if has_users {
+            let mut others = processes::users_of_pool(self.inode);
+            others.retain(|pid| !drained.contains(pid));
+            others.iter().for_each(|&pid| self.roll_call.left_running(pid));
+            if others.is_empty() && !is_explained && self.has_users() {
+                self.roll_call.left_unseen();
+            }
+        }
+        let mut collected = lock(&self.tree.collected);
+        for (is_problem, text) in self.roll_call.finish(self.tree.hub.lost_notices()) {
+            collected.remark(is_problem, text);
+        }
+    }
+}
+
+impl Watch {
+    fn how_it_died(&self) -> End {
+        let told = || self.process.as_ref()?.ending();
+        let announced = || self.traced.arena.exit_status().map(Ending::Exited);
+        End::Gone(if self.is_execing {
+            Ending::Replaced
+        } else {
+            told().or_else(announced).unwrap_or(Ending::Gone)
+        })
+    }
+}

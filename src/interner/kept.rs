@@ -1,0 +1,86 @@
+//! The process's own copy of its definitions.
+//!
+//! Ids are handed out before a recording starts, and a forked child inherits them. So each definition is
+//! kept in private memory too, and a new arena starts with a copy. A child thus never reads its parent's
+//! arena, which `record` may have given to another process by then.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockWriteGuard};
+
+use ringtrace_trace::{Definition, ImageId};
+
+use crate::current::{self, ids};
+use crate::recorder::untraced;
+use crate::shared::arena::Arena;
+use crate::shared::entry::Entry;
+use crate::sys::KeepErrno;
+
+/// Only its table is used.
+static KEPT: LazyLock<Option<Arena>> = LazyLock::new(|| Arena::create(None).ok());
+
+/// Held to read by whoever defines or looks up. Held to write across a fork, so that the child finds no map
+/// locked, and while an arena gets its copy. Never taken twice on a thread.
+static GATE: RwLock<()> = RwLock::new(());
+
+/// Proof that the gate is held.
+pub(super) struct Definer(());
+
+pub(super) fn with_definer<T>(work: impl FnOnce(&Definer) -> T) -> T {
+    untraced(|| {
+        let _errno = KeepErrno::new();
+        let _gate = GATE.read().unwrap_or_else(PoisonError::into_inner);
+        work(&Definer(()))
+    })
+}
+
+/// Keeps every thread out of the interner.
+pub(crate) fn keep_out() -> RwLockWriteGuard<'static, ()> {
+    GATE.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes `arena` the process's, with all that has been defined so far.
+pub(crate) fn hand_over(arena: &'static Arena) {
+    let _gate = keep_out();
+    let lost = KEPT.as_ref().map_or(1, |kept| {
+        let table = kept.table();
+        let entries =
+            table.between(0, table.newest()).into_iter().filter_map(|position| table.read(position));
+        entries.for_each(|entry| arena.push(&entry));
+        kept.header().lost_entries.load(Relaxed)
+    });
+    // A count that the drain reads at the end.
+    arena.header().lost_entries.fetch_add(lost, Relaxed);
+    current::set_arena(Some(arena));
+}
+
+/// Says which managed runtime this is.
+pub(crate) fn name_runtime(name: &str) {
+    with_definer(|definer| definer.push(&Entry::Runtime(name.into())));
+}
+
+impl Definer {
+    fn push(&self, entry: &Entry) {
+        let bytes = entry.encode();
+        KEPT.iter().chain(current::arena()).for_each(|arena| arena.push(&bytes));
+    }
+
+    /// Gives `definition` a new id. Hooks may use `key` in its place, unless that is 0.
+    pub(super) fn define(&self, key: u64, definition: Definition) -> u32 {
+        let id = ids::next_id(definition.table());
+        self.push(&Entry::Define { id, key, definition });
+        id
+    }
+
+    /// Tells the drain that keys lose their meaning here, for every thread.
+    pub(super) fn forget(&self, methods: Vec<u64>, classes: Vec<u64>, image: ImageId) {
+        let mut entry = Entry::Forget { heads: Vec::new(), methods, classes, image: image.0 };
+        KEPT.iter().for_each(|kept| kept.push(&entry.encode()));
+        if let (Some(arena), Entry::Forget { heads, .. }) = (current::arena(), &mut entry) {
+            for (index, slot) in arena.directory().used() {
+                heads.resize(index, 0);
+                heads.push(slot.indices.head());
+            }
+            arena.push(&entry.encode());
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Gives images, classes, generic instances and methods their ids, once each, off the hot path.
+//!
+//! A definition is in the table before its id is handed out. This locks and allocates, so nothing here is
+//! for signal handlers or a stopped world.
+
+mod kept;
+mod managed;
+mod native;
+
+pub(crate) use kept::{hand_over, keep_out, name_runtime};
+pub use managed::{
+    define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
+    intern_image, intern_instance, intern_method, interned_image,
+};
+pub(crate) use native::{define_images, inherit_images};
+pub use native::{is_in_defined_image, sync_changed_images, sync_images};
