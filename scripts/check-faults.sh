@@ -1,6 +1,6 @@
 #!/bin/sh
 # The long forms of the fault tests, and those that need a quiet machine or user namespaces.
-# Usage: scripts/check-faults.sh [stress] [lag] [shm]
+# Usage: scripts/check-faults.sh [stress] [lag] [shm] [crowd] [lock]
 # Needs gcc and jq. `stress` takes a quarter of an hour, and 10 GB in TMPDIR.
 set -eu
 cd "$(dirname "$0")/.."
@@ -13,7 +13,7 @@ calls() {
         jq -s --arg name "$1" '[.[].methods[] | select(.name == $name) | .calls] | add // 0'
 }
 
-[ $# -gt 0 ] || set -- stress lag shm
+[ $# -gt 0 ] || set -- stress lag shm crowd lock
 for check in "$@"; do
     case $check in
     stress)
@@ -41,6 +41,36 @@ for check in "$@"; do
             "$ringtrace" record -o "$work/trace.rtrace" -- "$work/flood" 5000000 9 || [ $? = 137 ]
         [ "$(calls work)" = 5000000 ]
         echo "with 4 KiB of /dev/shm, all 5,000,000 calls of a killed program are in its trace"
+        ;;
+    crowd)
+        ringtrace=$(scripts/program.sh)
+        cc -O1 -finstrument-functions -pthread "$programs/harm/tree.c" -o "$work/tree"
+        # crowd LIMIT COUNT: all are alive at once. Sets `idle` to the clock ticks that `record` uses in 5 s of that.
+        crowd() {
+            rm -f "$work/crowd" "$work/said"
+            (cd "$work" && exec sh -c "ulimit $1; exec timeout 600 '$ringtrace' record -q -- ./tree crowd $2" > said) &
+            until [ -s "$work/said" ]; do kill -0 $! && sleep 0.1; done
+            record=$(tr -d ' ' < "/proc/$!/task/$!/children")
+            used() { awk '{ print $14 + $15 }' "/proc/$record/stat"; }
+            sleep 2 && before=$(used) && sleep 5 && idle=$(($(used) - before))
+            peak=$(awk '/VmHWM/ { print int($2 / 1024) }' "/proc/$record/status")
+            touch "$work/crowd" && wait $!
+            "$ringtrace" report --strict "$work/trace.rtrace" > /dev/null
+            [ "$(calls early) $(calls late)" = "$2 $2" ]
+            echo "ulimit $1: all $2 processes are recorded; record takes $peak MiB, and $((idle * 2)) thousandths of a core while they sleep"
+        }
+        crowd "-n 1024" 5000
+        crowd "-v 4000000" 40
+        crowd "-n 1024" 200
+        [ "$idle" -lt 10 ]
+        ;;
+    lock)
+        ringtrace=$(scripts/program.sh)
+        cc -O1 -finstrument-functions -pthread "$programs/harm/limits.c" -o "$work/limits"
+        # In a user namespace even root has no right to lock more than the limit.
+        (cd "$work" && timeout 60 "$ringtrace" record -q -- unshare --user sh -c 'ulimit -l 8192; exec ./limits must-lock')
+        [ "$(calls work)" = 100 ]
+        echo "a program can lock all its memory within the usual 8 MiB, and is recorded"
         ;;
     *)
         echo "unknown check: $check" >&2

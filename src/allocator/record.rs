@@ -72,7 +72,7 @@ impl Stacks {
     fn capture(&mut self, start: Registers) -> StackSource<'_> {
         let kept = self.unwinder.unwind(start);
         if self.unwinder.take_new_code() {
-            on_own_stack(sync_changed_images);
+            sync_changed_images();
         }
         let mut frames = self.unwinder.frames_from(0).rev();
         frames.next();

@@ -1,11 +1,15 @@
 //! Everything that depends on the processor. Only x86-64 is tuned; `generic` serves the rest.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "generic.rs")]
-mod processor;
+#[cfg(not(target_arch = "x86_64"))]
+mod generic;
 mod thread_local;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
-pub(crate) use processor::*;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use generic::*;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64::*;
 pub use thread_local::zeroed_thread_local;
 
 /// The registers that unwinding starts from.

@@ -27,8 +27,7 @@ fn synced() -> u64 {
 /// Defines the native images that were loaded since the last call, and forgets those that are gone.
 pub fn sync_images() {
     if synced() != 0 && images::generation() > synced() {
-        let (generation, loaded) = untraced(images::loaded);
-        on_own_stack(|| define_images((generation, loaded)));
+        on_own_stack(|| define_images(untraced(images::loaded)));
     }
 }
 

@@ -36,7 +36,8 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    /// `None` for anything but what `Display` prints.
+    pub fn parse(text: &str) -> Option<Self> {
         fn order<T>(line: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<Order<T>> {
             let (count, value) = line.split_once(' ')?;
             Some(Order { count: count.parse().ok()?, latest: parse(value)? })

@@ -188,12 +188,16 @@ impl Lane {
 
     pub(super) fn end(&mut self, catalog: Catalog) {
         let open_calls = self.open_calls();
-        let log = &mut self.flight.lock().log;
+        let Shared { log, slow_call, .. } = &mut *self.flight.lock();
         for payload in open_calls {
             log.keep(self.id, Content::Chunk { kind: Kind::Events, payload: payload.into(), events: 0 });
         }
         log.keep(self.id, Content::ProcessEnded(Arc::new(catalog)));
         log.forgotten.remove(&self.id);
+        // A saved copy needs the names too, and this drain can give no part any more.
+        if let Some(SlowCall::Saved(items)) = slow_call {
+            items.queue.extend(log.items.queue.back().cloned());
+        }
     }
 }
 

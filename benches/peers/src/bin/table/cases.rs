@@ -14,6 +14,7 @@ pub const CHURN_C: &str = "`churn.c`";
 pub const CHURN_SAMPLED: &str = "`churn.c 50000000`";
 pub const CHURN_CS: &str = "`Churn.cs`";
 pub const CHURN_RUST: &str = "Rust allocations";
+pub const MANY_LS: &str = "a shell loop of 200 `ls`";
 pub const MORE_EVENTS: &str = "scale: 10 million events";
 pub const MORE_THREADS: &str = "scale: 2,000 threads";
 pub const MORE_METHODS: &str = "scale: 20,000 methods";
@@ -244,6 +245,10 @@ pub fn all() -> Vec<Case> {
         about("trace.rtrace", 2, "cat printed".into()),
     );
     add(CHURN_RUST, "dhat", "churn dhat 500000", 500_000, about("dhat-heap.json", 2, "cat printed".into()));
+
+    let listings = "ringtrace report --json --strict trace.rtrace | jq '[.processes[] | select(.command[0] == \"ls\")] | length'";
+    add(MANY_LS, "plain", "sh many-ls.sh", 200, Check::None);
+    add(MANY_LS, "ringtrace, `alloc`", "ringtrace record --alloc -- sh many-ls.sh", 200, exactly("trace.rtrace", 0, listings.into()));
 
     let sizes = [
         (MORE_EVENTS, [(1, 100, 5_000_000), (1, 100, 50_000_000)]),

@@ -43,6 +43,7 @@ impl Bench {
             mcs \"$w/Churn.cs\" -out:Churn.exe
             echo 'class P {{ static void Main() {{}} }}' > Empty.cs
             mcs Empty.cs
+            cp \"$w/many-ls.sh\" .
             sh \"$w/compile-input.sh\" > Input.cs",
             workloads.display()
         ))?;

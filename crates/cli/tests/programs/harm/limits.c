@@ -74,7 +74,9 @@ int main(int argc, char **argv) {
         work();
         printf("%ld\n", status_kib("VmPeak"));
     }
-    if (!strcmp(mode, "lock")) { /* 100 calls; prints how much is locked, or would be if that were allowed */
+    if (!strcmp(mode, "must-lock") && mlockall(MCL_CURRENT | MCL_FUTURE))
+        return perror("mlockall"), 1;
+    if (strstr(mode, "lock")) { /* 100 calls; prints how much is locked, or would be if that were allowed */
         int is_locked = !mlockall(MCL_CURRENT | MCL_FUTURE);
         for (int i = 0; i < 100; i++)
             work();
