@@ -8,9 +8,9 @@ mod x86_64;
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) use generic::*;
+pub use thread_local::zeroed_thread_local;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86_64::*;
-pub use thread_local::zeroed_thread_local;
 
 /// The registers that unwinding starts from.
 #[derive(Clone, Copy, Debug, Default)]

@@ -14,12 +14,15 @@ pub(super) struct Outputs {
     /// Under `record`: the copy of the trace that goes back to the program, for sinks of its own.
     pub(super) follower: Option<Late<TraceWriter>>,
     pub(super) summary: Summary,
+    /// The latest time of any event.
+    pub(super) latest_ns: u64,
 }
 
 impl Outputs {
     pub(super) fn events(&mut self, catalog: &Catalog, batch: &Batch) {
         if !batch.is_empty() {
             self.summary.count(batch);
+            self.latest_ns = self.latest_ns.max(batch.time_range().map_or(0, |(_, last)| last));
             self.sinks.each(|sink| sink.events(catalog, batch));
             self.lane.iter_mut().for_each(|lane| lane.keep_events(batch));
             self.tell_follower(|follower| follower.events(catalog, batch));

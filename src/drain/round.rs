@@ -113,7 +113,7 @@ impl<'a> Drain<'a> {
             names: Names::new(resolver),
             rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
             pruner: Pruner::new(options),
-            outputs: Outputs { sinks, lane, follower: None, summary: Summary::default() },
+            outputs: Outputs { sinks, lane, follower: None, summary: Summary::default(), latest_ns: 0 },
             sleep: Duration::ZERO,
             marked: Default::default(),
             was_active: false,

@@ -162,13 +162,20 @@ impl Drain<'_> {
         Some(self.outputs.lane.as_mut()?.part(catalog))
     }
 
-    /// Delivers what is left, and finishes the sinks. `last_words` may add notes.
-    pub fn finish(mut self, ending: Ending, last_words: impl FnOnce(&mut Catalog, ProcessId)) -> Drained {
+    /// Delivers what is left, and finishes the sinks. `last_words` may add notes. `ended_ns` is when the process
+    /// ended, if that is known to be earlier than now.
+    pub fn finish(
+        mut self,
+        ending: Ending,
+        ended_ns: Option<u64>,
+        last_words: impl FnOnce(&mut Catalog, ProcessId),
+    ) -> Drained {
         self.arena.abandon();
         self.round();
         self.name_live_threads();
-        let end_ns = self.timebase.now();
-        self.pruner.release(end_ns, true, &mut |batch| self.outputs.events(&self.names.catalog, batch));
+        let now = self.timebase.now();
+        self.pruner.release(now, true, &mut |batch| self.outputs.events(&self.names.catalog, batch));
+        let end_ns = ended_ns.map_or(now, |time| time.max(self.outputs.latest_ns));
         let (catalog, process) = (&mut self.names.catalog, self.names.process);
         catalog.update_process(process, |process| (process.ending, process.end_ns) = (ending, end_ns));
         if let lost @ 1.. = self.arena.header().lost_entries.load(Relaxed) {
@@ -179,7 +186,7 @@ impl Drain<'_> {
             catalog.add_advice(process, text);
         }
         last_words(catalog, process);
-        self.outputs.watermark(catalog, process, end_ns);
+        self.outputs.watermark(catalog, process, now);
         self.outputs.sinks.each(|sink| sink.finish(catalog));
         self.outputs.end_follower(catalog);
         self.outputs.summary.has_problems = catalog.has_problems();

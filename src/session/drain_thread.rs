@@ -92,7 +92,7 @@ impl DrainThread {
                 }
             };
             let mut unmatched = None;
-            let mut drained = drain.finish(ending, |catalog, process| {
+            let mut drained = drain.finish(ending, None, |catalog, process| {
                 unmatched = unmatched_error(
                     &unmatched_patterns(&filter, catalog),
                     catalog.process(process).has_calls,

@@ -18,7 +18,7 @@ use crate::shared::address::verb;
 use crate::shared::entry::Entry;
 use crate::shared::notice::News;
 use crate::sys::output::DEFAULT_OUTPUT;
-use crate::sys::{self, KeepErrno, images, lifetime, process};
+use crate::sys::{self, KeepErrno, clock, images, lifetime, process};
 
 /// Who starts a recording, or adds to the one that runs.
 #[derive(Clone, Copy)]
@@ -163,7 +163,8 @@ pub(super) fn stop(ending: Ending) -> Option<Result<Summary, Error>> {
 
 fn at_exit(status: Option<u8>) {
     if let Some((arena, status)) = current::arena().zip(status) {
-        // `record` reads it once the process is dead.
+        // `record` reads them once the process is dead.
+        arena.header().exit_ns.store(clock::now_ns(), Relaxed);
         arena.header().exit_status.store(u32::from(status) + 1, Relaxed);
     }
     if state::would_deadlock() {

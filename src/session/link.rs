@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub(super) struct Link {
     variable: OsString,
     address: Address,
     pub(super) hub: Hub,
+    /// Where `/proc` has the pool, unless that is a segment.
+    pool_path: Option<PathBuf>,
     program: u64,
     /// Whether this process's pid namespace is not `record`'s. Only a forked child's one thread changes
     /// it, so it is relaxed.
@@ -53,7 +56,9 @@ pub(super) fn join() -> Option<&'static Link> {
         let (hub, outer_pid) =
             open_directly(&address).and_then(join).or_else(|| ask_for_pool(&address).and_then(join))?;
         let is_foreign = AtomicBool::new(outer_pid != std::process::id());
-        Some(Link { variable, address, hub, program: process::run_id(), is_foreign })
+        let pool_path =
+            (address.descriptor >= 0).then(|| process::path_of_file(address.pid, address.descriptor));
+        Some(Link { variable, address, hub, pool_path, program: process::run_id(), is_foreign })
     };
     LINK.get_or_init(join).as_ref()
 }
@@ -143,7 +148,11 @@ pub fn variable_for_children() -> Option<(&'static str, &'static [u8])> {
 /// Tells `record` that the program at `path` starts after `since_ns`, so that it can be missed if it never
 /// reports. A `vfork` child may call it.
 pub fn announce_launch(launch: Launch, path: &[u8], since_ns: u64, hindrance: Option<Hindrance>) {
-    get().inspect(|link| _ = link.post(News::Launching(launch, hindrance), since_ns, path));
+    let Some(link) = get() else { return };
+    let is_hidden =
+        || link.pool_path.as_ref().is_some_and(|path| !process::is_nameless_file(path, link.address.inode));
+    let hindrance = hindrance.or_else(|| is_hidden().then_some(Hindrance::OutOfSight));
+    link.post(News::Launching(launch, hindrance), since_ns, path);
 }
 
 /// Takes back the announcement of an `exec`.

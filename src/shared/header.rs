@@ -51,4 +51,6 @@ pub(crate) struct Header {
     pub(crate) message: [AtomicU64; 640],
     pub(super) slot_pieces: [Place; MAX_PIECES],
     pub(super) table_pieces: [Place; MAX_PIECES],
+    /// When the process called `exit`, on the monotonic clock.
+    pub(crate) exit_ns: AtomicU64,
 }

@@ -18,7 +18,7 @@ pub struct Sender {
     pub is_foreign: bool,
 }
 
-/// Why a program that is about to start will not find `record`.
+/// Why a program that is about to start may not find `record`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hindrance {
     /// The variables that lead to the library and to `record` are not passed on.
@@ -27,6 +27,8 @@ pub enum Hindrance {
     UnreadableLibrary = 2,
     /// The real and effective user or group differ, so the loader ignores `LD_PRELOAD`.
     Privileges = 3,
+    /// `record` is not to be seen in `/proc`. Its socket may still serve.
+    OutOfSight = 4,
 }
 
 /// How a program is started.
@@ -106,7 +108,12 @@ impl Notice<'_> {
     pub(super) fn read(words: &[AtomicU64; WORDS]) -> Option<Notice<'static>> {
         let [kind, first, second, pids, is_foreign, program, time_ns]: [u64; FIELDS] =
             std::array::from_fn(|index| words[index].load(Relaxed));
-        let hindrances = [Hindrance::Environment, Hindrance::UnreadableLibrary, Hindrance::Privileges];
+        let hindrances = [
+            Hindrance::Environment,
+            Hindrance::UnreadableLibrary,
+            Hindrance::Privileges,
+            Hindrance::OutOfSight,
+        ];
         let hindrance = hindrances.into_iter().find(|&hindrance| hindrance as u64 == second);
         let news = match kind {
             0 => News::LibraryLoaded,

@@ -60,6 +60,11 @@ impl Arena {
         self.directory().set_accepting(false);
     }
 
+    /// When the process called `exit`, if it has.
+    pub fn exit_ns(&self) -> Option<u64> {
+        Some(self.header().exit_ns.load(Relaxed)).filter(|&time| time != 0)
+    }
+
     /// The status that the process gave to `exit`, if it has called that.
     pub fn exit_status(&self) -> Option<u8> {
         self.header().exit_status.load(Relaxed).checked_sub(1).map(|status| status as u8)

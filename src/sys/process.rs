@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsString};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -111,7 +112,10 @@ pub(crate) fn run_id() -> u64 {
         let random = unsafe { (auxiliary(libc::AT_RANDOM) as *const [u8; 16]).as_ref() };
         // The C library takes its secrets from those bytes. Folded, they give none of them away.
         let words = random.into_iter().flat_map(|bytes| bytes.as_chunks().0);
-        RUN_ID.store(u64::from(words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word))) << 32 | 1, Relaxed);
+        RUN_ID.store(
+            u64::from(words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word))) << 32 | 1,
+            Relaxed,
+        );
     }
     RUN_ID.load(Relaxed)
 }
@@ -141,9 +145,17 @@ pub(crate) fn pid_in_proc() -> Option<u32> {
 /// Opens anew the file that another process has open, if it is the expected one. In another pid namespace
 /// the path may lead to anything, and even opening that could disturb it.
 pub fn open_file_of(pid: u32, descriptor: i32, inode: u64) -> Option<File> {
-    let path = format!("/proc/{pid}/fd/{descriptor}");
-    fs::metadata(&path).ok().filter(|file| file.is_file() && file.ino() == inode && file.nlink() == 0)?;
-    File::options().read(true).write(true).open(path).ok()
+    let path = path_of_file(pid, descriptor);
+    is_nameless_file(&path, inode).then(|| File::options().read(true).write(true).open(path).ok())?
+}
+
+pub(crate) fn path_of_file(pid: u32, descriptor: i32) -> PathBuf {
+    format!("/proc/{pid}/fd/{descriptor}").into()
+}
+
+/// For a short path it allocates nothing.
+pub(crate) fn is_nameless_file(path: &Path, inode: u64) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.ino() == inode && file.nlink() == 0)
 }
 
 /// How many seccomp filters this process has; at least one if it has any.

@@ -13,6 +13,7 @@ use ringtrace::unstable::collect::{News, Notice, Sender, Stat};
 use ringtrace::unstable::launches::{Hindrance, Launch};
 use ringtrace::unstable::os::now_ns;
 use ringtrace_symbols::{Program, examine};
+use ringtrace_trace::Ending;
 use ringtrace_trace::options::Options;
 
 use super::processes::Watched;
@@ -22,6 +23,8 @@ const PATIENCE_NS: u64 = 30_000_000_000;
 const SETTLE_INTERVAL_NS: u64 = 250_000_000;
 /// Past this many different sentences, the rest are only counted.
 const MAX_SENTENCES: usize = 200;
+/// The status with which the loader ends a program that it cannot load.
+const LOADER_FAILED: u8 = 127;
 
 /// A program that has been started.
 struct Launched {
@@ -137,7 +140,8 @@ impl RollCall {
 
     /// If another program reports than the one that was started, that one may have run unseen before it.
     fn answer(&mut self, sender: Sender, launched: Launched, reported: &Path) {
-        let was_unseen = || launched.hindrance.is_some() || examine(&launched.path).obstacle.is_some();
+        let is_hindered = launched.hindrance.is_some_and(|hindrance| hindrance != Hindrance::OutOfSight);
+        let was_unseen = || is_hindered || examine(&launched.path).obstacle.is_some();
         if launched.path.file_name() != reported.file_name() && was_unseen() {
             self.miss(Some(sender.pid), &launched);
         }
@@ -183,6 +187,18 @@ impl RollCall {
         });
     }
 
+    /// The program that `record` started has ended like this. If it was killed, or the loader gave up, before a
+    /// report that nothing else kept it from, then it never began and nothing is missing.
+    pub fn program_ended(&mut self, pid: u32, ending: Option<Ending>) {
+        let sender = Sender { pid, is_foreign: false };
+        let never_began =
+            |launched: &Launched| launched.hindrance.is_none() && examine(&launched.path).obstacle.is_none();
+        let is_sudden = matches!(ending, Some(Ending::Killed(_) | Ending::Exited(LOADER_FAILED)));
+        if is_sudden && self.awaited.get(&sender).and_then(|list| list.last()).is_some_and(never_began) {
+            self.take_awaited(sender, None);
+        }
+    }
+
     /// Whether a program that has been started is alive, and may yet report.
     pub fn awaits_any(&self) -> bool {
         self.awaited.keys().any(|sender| !sender.is_foreign && !Watched::new(sender.pid, false).is_dead(true))
@@ -212,9 +228,12 @@ impl RollCall {
                     "`{path}` ran with other effective ids than real ones, so the loader refused the tracer"
                 )
             }
-            (None, None) => format!(
-                "`{path}` never reached `record`. It ran in another namespace or a sandbox, or ended as it was being loaded"
-            ),
+            (Some(Hindrance::OutOfSight), _) => {
+                format!("`{path}` never reached `record`, from another namespace or a sandbox")
+            }
+            (None, None) => {
+                format!("`{path}` ended as it was being loaded, or a sandbox or a limit kept the tracer out")
+            }
         };
         let pid = pid.unwrap_or(0);
         match launched.crate_sees_heap {

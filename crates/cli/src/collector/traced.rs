@@ -19,7 +19,7 @@ pub enum Destination<'a> {
 /// Why a drain ends.
 pub enum End {
     /// The program that wrote to the arena is no more, so its memory can go to others.
-    Gone(Ending),
+    Gone { ending: Ending, time_ns: u64 },
     /// The program may go on. The sentence, if any, says what is missing because of that.
     Left(Option<String>),
 }
@@ -128,9 +128,12 @@ impl Traced {
     }
 
     pub fn finish(&self, end: &End) -> Option<Drained> {
-        let ending = if let End::Gone(ending) = end { *ending } else { Ending::Finished };
+        let (ending, ended_ns) = match *end {
+            End::Gone { ending, time_ns } => (ending, Some(time_ns)),
+            End::Left(_) => (Ending::Finished, None),
+        };
         let drained = self.with_place(|place| {
-            Some(place.take()?.finish(ending, |catalog, process| {
+            Some(place.take()?.finish(ending, ended_ns, |catalog, process| {
                 if let End::Left(Some(problem)) = end {
                     catalog.add_problem(process, problem);
                 }

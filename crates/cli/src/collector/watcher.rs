@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use ringtrace::unstable::collect::{Arena, Backing, News, Notice, Pid, Sender, command_of, verb};
 use ringtrace::unstable::launches::Launch;
+use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::{Ending, Error};
 
 use super::processes::{self, Watched};
@@ -35,8 +36,8 @@ struct Watch {
     /// `None` if the process could not be found.
     process: Option<Watched>,
     has_died: bool,
-    /// Whether it has announced an `exec`, and not taken that back.
-    is_execing: bool,
+    /// When it announced an `exec`, unless it has taken that back.
+    exec_ns: Option<u64>,
     title: Option<TitleWatch>,
 }
 
@@ -51,6 +52,8 @@ pub struct Watcher {
     count: u64,
     spare_handles: usize,
     deadline: Option<Instant>,
+    /// How the program ended, if it has been reaped.
+    program_ending: Option<Ending>,
 }
 
 /// Makes sure that no process waits for a watcher that has ended, even by a panic.
@@ -75,6 +78,7 @@ impl Watcher {
             count: 0,
             spare_handles,
             deadline: None,
+            program_ending: None,
         }
     }
 
@@ -157,7 +161,7 @@ impl Watcher {
         for (number, title) in titles {
             let found = self.watches.binary_search_by_key(&number, |watch| watch.traced.number);
             if let Some(watch) =
-                found.ok().map(|index| &self.watches[index]).filter(|watch| !watch.is_execing)
+                found.ok().map(|index| &self.watches[index]).filter(|watch| watch.exec_ns.is_none())
             {
                 watch.traced.orders().title = Some(title);
                 self.workers.call(&watch.traced);
@@ -174,17 +178,19 @@ impl Watcher {
             News::Recording { place, is_fork } => self.take_in(notice, place, is_fork),
             News::Launching(Launch::Exec, _) | News::ExecFailed => {
                 let watches = self.watches.iter_mut().filter(|watch| is_same_program(watch));
-                watches.for_each(|watch| watch.is_execing = notice.news != News::ExecFailed);
+                watches.for_each(|watch| {
+                    watch.exec_ns = (notice.news != News::ExecFailed).then_some(notice.time_ns)
+                });
             }
             // Another program has the id now. In another namespace it may be some other process's.
             News::LibraryLoaded | News::CrateLoaded { .. } if !sender.is_foreign => self.end_where(
                 |watch| {
                     watch.sender == sender
-                        && (watch.is_execing && watch.program.is_none() || !is_same_program(watch))
+                        && (watch.exec_ns.is_some() && watch.program.is_none() || !is_same_program(watch))
                 },
                 |watch| match &watch.process {
-                    Some(process) if process.is_dead(false) && !watch.is_execing => watch.how_it_died(),
-                    _ => End::Gone(Ending::Replaced),
+                    Some(process) if process.is_dead(false) && watch.exec_ns.is_none() => watch.how_it_died(),
+                    _ => watch.gone(Ending::Replaced),
                 },
             ),
             _ => {}
@@ -225,8 +231,8 @@ impl Watcher {
             Pid::Unknown => None,
         };
         self.spare_handles -= usize::from(process.as_ref().is_some_and(Watched::has_handle));
-        let (program, has_died, is_execing, title) = Default::default();
-        self.watches.push_mut(Watch { traced, id, sender, program, process, has_died, is_execing, title })
+        let (program, has_died, exec_ns, title) = Default::default();
+        self.watches.push_mut(Watch { traced, id, sender, program, process, has_died, exec_ns, title })
     }
 
     fn grant(&mut self, request: Request) {
@@ -243,10 +249,12 @@ impl Watcher {
                 // A process that has died by now is found dead later.
                 let _ = writeln!(socket, "{}", answer.err().as_deref().unwrap_or(verb::ACCEPTED));
             }
-            Request::Reaped { pid, ending } => self.end_where(
-                |watch| watch.process.as_ref().is_some_and(|process| process.pid == pid),
-                |watch| End::Gone(if watch.is_execing { Ending::Replaced } else { ending }),
-            ),
+            Request::Reaped { pid, ending } => {
+                self.program_ending =
+                    self.program_ending.or((pid == self.tree.program_pid).then_some(ending));
+                let is_it = |watch: &Watch| watch.process.as_ref().is_some_and(|process| process.pid == pid);
+                self.end_where(is_it, |watch| watch.gone(ending));
+            }
             Request::Hear(asker) => drop(asker),
             Request::End { .. } => {}
         }
@@ -291,11 +299,11 @@ impl Watcher {
         let drained: Vec<u32> =
             self.watches.iter().filter_map(|watch| Some(watch.process.as_ref()?.pid)).collect();
         // If a process that was being drained is cut off, that is said already, and may be all that is left.
-        let is_explained = self.watches.iter().any(|watch| !watch.is_execing);
+        let is_explained = self.watches.iter().any(|watch| watch.exec_ns.is_none());
         self.end_where(|_| true, |watch| {
             let pid = watch.sender.pid;
             let problem = format!("Process {pid} was still running when the program ended; what it did after that is missing.");
-            if watch.is_execing { End::Gone(Ending::Replaced) } else { End::Left(Some(problem)) }
+            if watch.exec_ns.is_some() { watch.gone(Ending::Replaced) } else { End::Left(Some(problem)) }
         });
         if has_users {
             let mut others = processes::users_of_pool(self.inode);
@@ -305,6 +313,8 @@ impl Watcher {
                 self.roll_call.left_unseen();
             }
         }
+        let program = Watched::new(self.tree.program_pid, false);
+        self.roll_call.program_ended(program.pid, self.program_ending.or_else(|| program.ending()));
         let mut collected = lock(&self.tree.collected);
         for (is_problem, text) in self.roll_call.finish(self.tree.hub.lost_notices()) {
             collected.remark(is_problem, text);
@@ -313,13 +323,16 @@ impl Watcher {
 }
 
 impl Watch {
+    /// An `exec` that was announced comes before whatever ended the next program.
+    fn gone(&self, ending: Ending) -> End {
+        match self.exec_ns {
+            Some(time_ns) => End::Gone { ending: Ending::Replaced, time_ns },
+            None => End::Gone { ending, time_ns: self.traced.arena.exit_ns().unwrap_or_else(now_ns) },
+        }
+    }
+
     fn how_it_died(&self) -> End {
-        let told = || self.process.as_ref()?.ending();
         let announced = || self.traced.arena.exit_status().map(Ending::Exited);
-        End::Gone(if self.is_execing {
-            Ending::Replaced
-        } else {
-            told().or_else(announced).unwrap_or(Ending::Gone)
-        })
+        self.gone(self.process.as_ref().and_then(Watched::ending).or_else(announced).unwrap_or(Ending::Gone))
     }
 }

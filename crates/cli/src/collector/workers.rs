@@ -116,7 +116,7 @@ impl Workers {
                 tree.retire(
                     traced,
                     drained,
-                    if matches!(end, End::Gone(_)) { arena.recycle() } else { Vec::new() },
+                    if matches!(end, End::Gone { .. }) { arena.recycle() } else { Vec::new() },
                 );
                 return Turn::Over;
             };

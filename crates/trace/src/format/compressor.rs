@@ -42,11 +42,6 @@ pub(super) fn entropy_coding() -> Settings {
 
 pub(super) struct Compressor(NonNull<ZSTD_CCtx>);
 
-// SAFETY: a zstd context is tied to no thread.
-unsafe impl Send for Compressor {}
-// SAFETY: a shared reference gives no access to the context.
-unsafe impl Sync for Compressor {}
-
 impl Compressor {
     /// `None` if memory is short.
     pub(super) fn new() -> Option<Self> {

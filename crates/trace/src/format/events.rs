@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::limits;
-use super::planes::{Effort, Packer, Unpacker};
+use super::planes::{Effort, Unpacker, put_plane};
 use crate::model::wire::{put_varint, take_varint};
 use crate::model::{Outline, code};
 use crate::{Batch, ThreadId};
@@ -96,7 +96,6 @@ struct Progress {
 pub struct Encoder {
     threads: HashMap<ThreadId, Progress>,
     planes: Planes,
-    packer: Packer,
     payload: Vec<u8>,
 }
 
@@ -131,7 +130,7 @@ impl Encoder {
         self.payload.clear();
         head.put(&mut self.payload);
         for (plane, effort) in self.planes.all().into_iter().zip(efforts) {
-            self.packer.put(&mut self.payload, plane, effort);
+            put_plane(&mut self.payload, plane, effort);
         }
         &self.payload
     }

@@ -1,6 +1,8 @@
 //! A plane: bytes of one sort, compressed if that pays. It is stored as its codec (0 for none, 1 for
 //! zstd), its length when unpacked, and the stored bytes behind their length.
 
+use std::cell::RefCell;
+
 use zstd_safe::DCtx;
 
 use super::compressor::{self, Compressor};
@@ -23,14 +25,26 @@ pub(super) enum Effort {
     Full,
 }
 
+/// Appends a plane.
+pub(super) fn put_plane(out: &mut Vec<u8>, plane: &[u8], effort: Effort) {
+    thread_local! {
+        /// One for each thread, since a few threads may write the streams of thousands of processes.
+        static PACKER: RefCell<Packer> = RefCell::default();
+    }
+    // A sink may be finished while its thread's storage is being destroyed.
+    if PACKER.try_with(|packer| packer.borrow_mut().put(out, plane, effort)).is_err() {
+        Packer::default().put(out, plane, effort);
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Packer {
+struct Packer {
     compressor: Option<Compressor>,
     packed: Vec<u8>,
 }
 
 impl Packer {
-    pub(super) fn put(&mut self, out: &mut Vec<u8>, plane: &[u8], effort: Effort) {
+    fn put(&mut self, out: &mut Vec<u8>, plane: &[u8], effort: Effort) {
         let is_packed = plane.len() >= MIN_COMPRESSED
             && self.compress(plane, effort).is_some_and(|size| size < plane.len());
         out.push(if is_packed { ZSTD } else { STORED });

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::chunks::{Kind, TraceFile};
 use super::events::Encoder;
 use super::limits;
-use super::planes::{Effort, Packer};
+use super::planes::{Effort, put_plane};
 use crate::model::wire::put_varint;
 use crate::{Batch, Catalog, ProcessId, Sink};
 
@@ -18,13 +18,12 @@ pub struct Stream {
     id: u32,
     /// How many of the catalog's changes are written.
     revision: usize,
-    packer: Packer,
 }
 
 impl Stream {
     /// Begins a stream in `file`.
     pub fn new(file: TraceFile) -> Self {
-        Self { id: file.new_stream(), file, revision: 0, packer: Packer::default() }
+        Self { id: file.new_stream(), file, revision: 0 }
     }
 
     /// Writes a chunk, after whatever the catalog has gained.
@@ -39,11 +38,11 @@ impl Stream {
                 cost += limits::cost(definition.table(), plane.len() - start);
             }
             let mut packed = Vec::new();
-            self.packer.put(&mut packed, &plane, Effort::Full);
+            put_plane(&mut packed, &plane, Effort::Full);
             // A reader would take names that shrink this far for a bomb.
             if cost > packed.len() as u64 * limits::NAMES_PER_BYTE {
                 packed.clear();
-                self.packer.put(&mut packed, &plane, Effort::None);
+                put_plane(&mut packed, &plane, Effort::None);
             }
             self.file.write(Kind::Definitions, self.id, &packed)?;
         }

@@ -248,7 +248,13 @@ pub fn all() -> Vec<Case> {
 
     let listings = "ringtrace report --json --strict trace.rtrace | jq '[.processes[] | select(.command[0] == \"ls\")] | length'";
     add(MANY_LS, "plain", "sh many-ls.sh", 200, Check::None);
-    add(MANY_LS, "ringtrace, `alloc`", "ringtrace record --alloc -- sh many-ls.sh", 200, exactly("trace.rtrace", 0, listings.into()));
+    add(
+        MANY_LS,
+        "ringtrace, `alloc`",
+        "ringtrace record --alloc -- sh many-ls.sh",
+        200,
+        exactly("trace.rtrace", 0, listings.into()),
+    );
 
     let sizes = [
         (MORE_EVENTS, [(1, 100, 5_000_000), (1, 100, 50_000_000)]),

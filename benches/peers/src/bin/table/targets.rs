@@ -103,7 +103,11 @@ pub fn print(table: &Table) {
             ratio(sampled, table.seconds(CHURN_SAMPLED, "plain")),
             AtMost(1.75),
         ),
-        ("200 `ls` under `alloc`, to the plain run", ratio(table.seconds(MANY_LS, "ringtrace, `alloc`"), table.seconds(MANY_LS, "plain")), AtMost(1.6)),
+        (
+            "200 `ls` under `alloc`, to the plain run",
+            ratio(table.seconds(MANY_LS, "ringtrace, `alloc`"), table.seconds(MANY_LS, "plain")),
+            AtMost(1.6),
+        ),
         ("Rust: dhat's added time, to ours", less_added(CHURN_RUST, "dhat", "ringtrace"), AtLeast(20.0)),
         ("ten times the events: time", growth(MORE_EVENTS, Table::seconds), AtMost(11.0)),
         ("ten times the events: memory", growth(MORE_EVENTS, Table::peak_mib), AtMost(1.1)),
