@@ -54,7 +54,8 @@ impl Sighting {
     fn is_sibling_of(&self, other: &Self) -> bool {
         let (Some(a), Some(b)) = (&self.process, &other.process) else { return false };
         let is_same_run = match (a.run_id, b.run_id) {
-            (0, _) | (_, 0) => a.command == b.command,
+            // Without the ids, forks that each head a pid namespace would look exactly alike.
+            (0, _) | (_, 0) => a.command == b.command && a.pid != 1,
             (a, b) => a == b,
         };
         // The system loads each run of a program at other addresses, or at least its libraries.

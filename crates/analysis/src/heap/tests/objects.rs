@@ -55,6 +55,22 @@ fn survivors_are_followed_through_moves_pins_and_censuses() {
 }
 
 #[test]
+fn native_blocks_of_a_managed_process_outlive_a_census() {
+    let mut trace = Trace::new();
+    let native =
+        made(|it: &mut Method| (it.name, it.kind) = ("leak".into(), ringtrace_trace::MethodKind::Place));
+    let method = trace.catalog.add_method(native);
+    let stack = trace.catalog.add_stack(made(|it: &mut Stack| it.method = method));
+    trace.then(Event::Managed(NURSERY));
+    trace.then(alloc(5000, 8, stack));
+    trace.then(alloc(6000, 8, stack));
+    trace.then(free(6000));
+    trace.collect(1, &[Managed::GcLive { objects: &[] }]);
+    let usage = site(&trace.heap(), "leak");
+    assert_eq!((usage.count, usage.live_count, usage.peak_count), (2, 1, 2));
+}
+
+#[test]
 fn collections_that_name_no_survivors_make_live_figures_unreliable() {
     let mut trace = Trace::new();
     trace.collect(0, &[]);

@@ -235,6 +235,15 @@ fn an_equal_pid_does_not_make_one_process() {
 }
 
 #[test]
+fn the_heads_of_two_pid_namespaces_stay_apart_in_a_released_trace() {
+    let file = File::new();
+    for _ in 0..2 {
+        file.stream_with(|it, _| it.pid = 1).write(1, "*@10").end(100);
+    }
+    assert_eq!(file.read().counts(), (2, 2));
+}
+
+#[test]
 fn files_that_are_joined_stay_apart() {
     let file = File::new();
     file.stream().write(TID, "*@10").end(100);
