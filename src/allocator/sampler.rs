@@ -56,8 +56,18 @@ impl ByteSampler {
         }
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let uniform = ((mix(self.random) >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        self.distance = ((-uniform.ln() * mean as f64) as u64).saturating_add(1);
+        self.distance = ((-logarithm(uniform) * mean as f64) as u64).saturating_add(1);
     }
+}
+
+/// The natural logarithm, to nine digits. `f64::ln` would have every traced program load the maths library.
+fn logarithm(number: f64) -> f64 {
+    let bits = number.to_bits();
+    let (exponent, mantissa) =
+        ((bits >> 52) as f64 - 1023.0, f64::from_bits(bits & ((1 << 52) - 1) | 1023 << 52));
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let series = (0..10).rev().fold(0.0, |sum, term| sum * ratio * ratio + 1.0 / f64::from(2 * term + 1));
+    exponent * std::f64::consts::LN_2 + 2.0 * ratio * series
 }
 
 /// The output function of SplitMix64.
@@ -107,6 +117,13 @@ mod tests {
             for (taken, size) in taken.into_iter().zip(sizes) {
                 assert_binomial(taken, ROUNDS, chance(size, mean));
             }
+        }
+    }
+
+    #[test]
+    fn the_logarithm_agrees_with_the_systems() {
+        for number in [1.0, 0.999_999, 0.75, 0.5, 0.499, 1e-3, 1e-16f64] {
+            assert!((logarithm(number) - number.ln()).abs() < 1e-9, "{number}");
         }
     }
 

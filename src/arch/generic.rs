@@ -29,6 +29,10 @@ pub(crate) fn dl_find_object() -> usize {
     0
 }
 
+pub(crate) fn annotate_benign_race() -> usize {
+    0
+}
+
 /// Stays on the stack that it is on.
 ///
 /// # Safety

@@ -53,17 +53,27 @@ pub(crate) unsafe fn load(address: usize) -> usize {
     word
 }
 
-/// The address of glibc's `_dl_find_object`, or 0. Only assembly can ask for a weak symbol.
-pub(crate) fn dl_find_object() -> usize {
-    let address;
-    // SAFETY: the slot of a weak symbol holds the function's address, or null.
-    unsafe {
-        asm!(
-            ".weak _dl_find_object", "mov {}, [rip + _dl_find_object@GOTPCREL]", out(reg) address,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    address
+/// Defines functions that give the address of a symbol, or 0 if nothing defines it. Only assembly can ask
+/// for a weak symbol, and `dlsym` might lock or allocate.
+macro_rules! weak_symbols {
+    ($($function:ident = $symbol:literal;)*) => {$(
+        pub(crate) fn $function() -> usize {
+            let address;
+            // SAFETY: the slot of a weak symbol holds its address, or null.
+            unsafe {
+                asm!(
+                    concat!(".weak ", $symbol), concat!("mov {}, [rip + ", $symbol, "@GOTPCREL]"), out(reg) address,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            address
+        }
+    )*};
+}
+
+weak_symbols! {
+    dl_find_object = "_dl_find_object";
+    annotate_benign_race = "AnnotateBenignRaceSized";
 }
 
 /// Calls `work` with the stack pointer at `top`. Debuggers and unwinders see through the switch.

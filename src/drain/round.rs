@@ -82,12 +82,15 @@ pub struct Setup<'a, 'o> {
     pub resolver: Option<Box<dyn Resolver>>,
     /// The process, as this one knows it.
     pub pid: Pid,
+    /// Runs work that opens files. Inside a program, that must not disturb its descriptors.
+    pub with_files: fn(&mut (dyn FnMut() + Send)),
 }
 
 /// Empties one process's rings.
 pub struct Drain<'a> {
     pub(super) arena: &'a Arena,
     pid: Pid,
+    with_files: fn(&mut (dyn FnMut() + Send)),
     pub(super) timebase: Timebase,
     pub(super) names: Names,
     rings: Rings,
@@ -105,10 +108,11 @@ pub struct Drain<'a> {
 impl<'a> Drain<'a> {
     /// Make this before anything is switched on, unless the arena is in `record`'s pool.
     pub(crate) fn new(setup: Setup<'a, '_>, sinks: FanOut, flight: Option<&Flight>) -> Self {
-        let (Setup { arena, options, resolver, pid }, lane) = (setup, flight.map(Flight::lane));
+        let (Setup { arena, options, resolver, pid, with_files }, lane) = (setup, flight.map(Flight::lane));
         Self {
             arena,
             pid,
+            with_files,
             timebase: Timebase::IDENTITY,
             names: Names::new(resolver),
             rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
@@ -155,14 +159,16 @@ impl<'a> Drain<'a> {
         if let Some(lane) = self.outputs.lane.as_mut().filter(|_| !died_earlier.is_empty()) {
             lane.end_threads(&died_earlier);
         }
-        let (now, mut threads) = (self.timebase.now(), Threads::of(self.pid));
         // A thread that has only samples has no ring to carry its name.
-        for thread in std::mem::take(&mut self.names.newly_sampled) {
-            self.name_thread(thread, &mut threads);
-        }
-        for (thread, _) in self.rings.unnamed.extract_if(.., |(_, due)| *due < now).collect::<Vec<_>>() {
-            self.name_thread(thread, &mut threads);
-        }
+        let (now, mut unnamed) = (self.timebase.now(), std::mem::take(&mut self.names.newly_sampled));
+        unnamed.extend(
+            self.rings
+                .unnamed
+                .extract_if(.., |(_, due)| *due < now)
+                .map(|(thread, _)| thread)
+                .filter(|thread| self.rings.threads.contains_key(thread)),
+        );
+        self.name_threads(unnamed);
         let is_dying = |sighting: &Sighting<'_>| sighting.is_ending && sighting.end.is_none();
         self.is_waiting =
             !self.rings.unnamed.is_empty() || !self.rings.dead.is_empty() || sightings.iter().any(is_dying);
@@ -305,22 +311,32 @@ impl<'a> Drain<'a> {
         }
     }
 
-    fn name_thread(&mut self, owner: u32, threads: &mut Threads) {
-        let os_id = self.names.os_id(owner);
-        if let Some(name) = os_id.and_then(|os_id| threads.name(os_id)) {
-            self.names.offer_thread_name(owner, &name);
+    /// Takes the names that the system has for these threads.
+    fn name_threads(&mut self, owners: Vec<u32>) {
+        let mut threads = Threads::of(self.pid);
+        let mut name_all = || {
+            for &owner in &owners {
+                if let Some(name) = self.names.os_id(owner).and_then(|os_id| threads.name(os_id)) {
+                    self.names.offer_thread_name(owner, &name);
+                }
+            }
+        };
+        if !owners.is_empty() {
+            (self.with_files)(&mut name_all);
         }
     }
 
     pub(super) fn name_live_threads(&mut self) {
+        let mut live = Vec::new();
         for sighting in self.scan() {
             let owner = sighting.slot.thread.load(Relaxed);
             if sighting.is_ending {
                 self.names.offer_thread_name(owner, &text::load_string(&sighting.slot.name));
             } else if !self.arena.is_shared() {
                 // Under `record` the process is gone by now, or is another program.
-                self.name_thread(owner, &mut Threads::of(self.pid));
+                live.push(owner);
             }
         }
+        self.name_threads(live);
     }
 }

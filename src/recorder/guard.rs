@@ -1,9 +1,8 @@
 //! Keeping hooks from re-entering, and recording events other than calls.
 
 use std::cell::Cell;
+use std::slice;
 use std::sync::atomic::AtomicU64;
-use std::thread::{Builder, JoinHandle};
-use std::{io, slice};
 
 use ringtrace_trace::model::WordSink;
 use ringtrace_trace::{Event, ThreadId};
@@ -57,20 +56,6 @@ pub fn untraced<T>(work: impl FnOnce() -> T) -> T {
     let _restore = Restore(recorder, recorder.activity.get());
     recorder.set_activity(Activity::Untraced);
     work()
-}
-
-/// Starts a thread of the tracer's own, which takes none of the program's signals.
-pub fn spawn_untraced<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    let run = || {
-        // Never taken back, so that the thread's destructors are covered too.
-        Recorder::current().set_activity(Activity::Untraced);
-        std::mem::forget(HiddenFromLibrary::new());
-        work()
-    };
-    untraced(|| sys::signals::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))
 }
 
 /// Where an event's stack comes from.

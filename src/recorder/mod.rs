@@ -5,15 +5,17 @@ mod gap;
 mod guard;
 mod hooks;
 mod own_stack;
+mod own_threads;
 mod room;
 mod sample;
 mod thread;
 
 pub use endings::abandon_hook;
 pub(crate) use endings::{leave_parents_ring, on_thread_exit, prepare_for_threads};
-pub use guard::{Extras, Guard, StackSource, guard, spawn_untraced, untraced};
+pub use guard::{Extras, Guard, StackSource, guard, untraced};
 pub use hooks::{hook_enter, hook_leave};
 pub use own_stack::on_own_stack;
+pub use own_threads::{spawn_untraced, with_own_descriptors};
 pub(crate) use room::is_world_stopped;
 pub use room::set_world_stopped;
 pub(crate) use sample::forget_spare_rings;

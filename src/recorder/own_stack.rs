@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use super::thread::Recorder;
 use crate::arch;
 use crate::shared::handoff::Lendable;
-use crate::sys::{Bytes, KeepErrno, Mapping, MappingCell, signals};
+use crate::sys::{Bytes, KeepErrno, Mapping, MappingCell, loader, signals};
 
 /// Its pages are touched only as they are needed.
 const STACK_BYTES: usize = 128 << 10;
@@ -34,7 +34,9 @@ fn switch(work: &mut dyn FnMut()) {
         return work();
     }
     let (_errno, _blocked) = (KeepErrno::new(), signals::Blocked::all());
-    let kept = STACKS.iter().find(|(turn, _)| turn.borrow().is_some());
+    // ThreadSanitizer would take two threads' turns on one stack for a race.
+    let kept =
+        STACKS.iter().find(|(turn, _)| loader::thread_sanitizer().is_none() && turn.borrow().is_some());
     let passing = MappingCell::new();
     let stack: Option<Bytes> =
         kept.map_or(&passing, |(_, cell)| cell).get_or_map(|| Mapping::stack(STACK_BYTES)).ok();

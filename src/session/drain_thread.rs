@@ -11,7 +11,7 @@ use ringtrace_trace::options::Options;
 use ringtrace_trace::{Ending, Error, Reader, Resolver, Sink, Summary};
 
 use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Setup, unmatched_error, unmatched_patterns};
-use crate::recorder::spawn_untraced;
+use crate::recorder::{spawn_untraced, with_own_descriptors};
 use crate::shared::arena::Arena;
 use crate::shared::request::Request;
 use crate::sys::clock::Timebase;
@@ -66,7 +66,11 @@ impl DrainThread {
         let ((sinks, handle), (sender, ending)) = (FanOut::new(sinks, true), mpsc::channel());
         let (pid, filter) = (Pid::Same(std::process::id()), options.filter.clone());
         let resolver = RESOLVER.get().map(|make| make());
-        let mut drain = Drain::new(Setup { arena, options, resolver, pid }, sinks, flight.as_ref());
+        let mut drain = Drain::new(
+            Setup { arena, options, resolver, pid, with_files: with_own_descriptors },
+            sinks,
+            flight.as_ref(),
+        );
         let stop_accepting = StopAccepting(arena);
         arena.header().fatal_signal.store(0, Relaxed);
         arena.accept();

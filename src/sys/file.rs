@@ -106,3 +106,9 @@ impl ChildCopy {
         drop(GuardedFile { file, identity: self.identity });
     }
 }
+
+/// Gives this thread a table with only the standard streams. Before Linux 5.9 it fails, and does nothing.
+pub(crate) fn leave_the_programs_descriptors() {
+    // SAFETY: the table is copied before anything is closed, and this thread uses none of its descriptors.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+}

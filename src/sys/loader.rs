@@ -1,6 +1,6 @@
 //! What the dynamic loader knows: its images, and which of them an address is in.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 
 use super::thread::KeepErrno;
@@ -55,6 +55,16 @@ type FindObject = unsafe extern "C" fn(usize, *mut FoundObject) -> c_int;
 fn find_object() -> Option<FindObject> {
     // SAFETY: it is the function's address, or null.
     unsafe { std::mem::transmute::<usize, Option<FindObject>>(arch::dl_find_object()) }
+}
+
+/// Takes a file, a line, a range of memory and a description.
+pub type IgnoreRaces = unsafe extern "C" fn(*const c_char, c_int, *mut c_void, usize, *const c_char);
+
+/// ThreadSanitizer's function for ignoring races, if the program has that sanitizer. It sees the tracer's
+/// `memcpy` and `clock_gettime`, but not its atomics.
+pub fn thread_sanitizer() -> Option<IgnoreRaces> {
+    // SAFETY: it is the function's address, or null.
+    unsafe { std::mem::transmute::<usize, Option<IgnoreRaces>>(arch::annotate_benign_race()) }
 }
 
 pub(crate) fn find_image(address: usize, context: Context) -> Option<LoadedImage> {

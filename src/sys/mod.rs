@@ -19,7 +19,7 @@ pub(crate) mod socket;
 pub(crate) mod tasks;
 mod thread;
 
-pub(crate) use file::{ChildCopy, write_error};
+pub(crate) use file::{ChildCopy, leave_the_programs_descriptors, write_error};
 pub use file::{GuardedFile, warn};
 pub use mapped_vec::MappedVec;
 pub(crate) use memory::{ANY_PAGE, Bytes, Mapping, MappingCell, discard, is_readable};

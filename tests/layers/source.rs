@@ -169,6 +169,8 @@ impl<'ast> Visit<'ast> for Reader<'_> {
                 name: Some(name),
                 is_reexport: true,
             });
+            // Its body is expanded in the user's crate, and imports nothing here.
+            return;
         }
         visit::visit_item_macro(self, item);
     }

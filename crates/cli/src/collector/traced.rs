@@ -109,7 +109,13 @@ impl Traced {
             Destination::Flight(flight) => (Vec::new(), Some(flight)),
         };
         self.draining.lock().unwrap_or_else(PoisonError::into_inner).with_dependent_mut(|arena, place| {
-            let setup = Setup { arena, options, resolver: Some(resolver), pid: self.seen_as };
+            let setup = Setup {
+                arena,
+                options,
+                resolver: Some(resolver),
+                pid: self.seen_as,
+                with_files: |work| work(),
+            };
             place.insert(Drain::from_outside(setup, sinks, flight)).set_timebase(timebase);
         });
         self.with_drain(|drain| drain.introduce());

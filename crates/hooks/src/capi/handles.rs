@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use ringtrace::unstable::hook::guard;
 
 use super::status::Status;
-use crate::native::shielded;
+use crate::native::{around_every_fork, shielded};
 
 const CHUNK_LENGTH: usize = 1 << 14;
 const CHUNK_COUNT: usize = 1 << 12;
@@ -76,11 +76,10 @@ thread_local! {
 
 /// Holds the lock across each fork, so that the child does not inherit it from another thread.
 pub(crate) fn watch_forks() {
-    // SAFETY: the handlers are never unloaded.
-    unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(after_fork)) };
+    around_every_fork(before_fork, after_fork);
 }
 
-pub(crate) extern "C" fn before_fork() {
+extern "C" fn before_fork() {
     // A signal handler that forks may have interrupted this very thread while it held the lock.
     if guard().is_some() {
         HELD.set(ManuallyDrop::new(shielded(Owners::lock)));
@@ -88,7 +87,7 @@ pub(crate) extern "C" fn before_fork() {
 }
 
 /// For the parent and the child alike.
-pub(crate) extern "C" fn after_fork() {
+extern "C" fn after_fork() {
     shielded(|| drop(ManuallyDrop::into_inner(HELD.take())));
 }
 

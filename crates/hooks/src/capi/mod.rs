@@ -6,4 +6,4 @@ mod events;
 mod handles;
 mod status;
 
-pub(crate) use handles::{after_fork, before_fork, watch_forks};
+pub(crate) use handles::watch_forks;

@@ -5,6 +5,7 @@
 //! locks have not been put in order for one, and a sandbox's `unshare` fails if there is one.
 
 use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::pid_t;
@@ -13,10 +14,19 @@ use ringtrace::unstable::hook::guard;
 
 use super::next::Next;
 use super::shielded;
-use crate::capi;
 
 static FORK: Next = Next::in_libc(c"_Fork");
 static CLONE: Next = Next::in_libc(c"clone");
+
+static HANDLERS: OnceLock<[extern "C" fn(); 2]> = OnceLock::new();
+
+/// Has `before` and `after` run around every kind of fork; `after` in the parent and the child alike.
+pub(crate) fn around_every_fork(before: extern "C" fn(), after: extern "C" fn()) {
+    if HANDLERS.set([before, after]).is_ok() {
+        // SAFETY: the handlers are never unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    }
+}
 
 /// The look-ups cannot wait for the first use, which may be in a signal handler.
 pub(super) fn start() {
@@ -33,7 +43,7 @@ pub(super) fn with_handlers<T: Default + PartialEq>(fork: impl FnOnce() -> T) ->
 }
 
 fn before() {
-    capi::before_fork();
+    HANDLERS.get().inspect(|[before, _]| before());
     shielded(|| control::before_fork());
 }
 
@@ -50,7 +60,7 @@ fn after(is_child: bool) {
             note_unrecorded_child();
         }
     });
-    capi::after_fork();
+    HANDLERS.get().inspect(|[_, after]| after());
 }
 
 fn note_unrecorded_child() {

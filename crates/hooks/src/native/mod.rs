@@ -20,6 +20,8 @@ mod next;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+pub(crate) use forks::around_every_fork;
+
 /// Called once, from the library's constructor.
 pub(crate) fn start() {
     error_text::start();

@@ -4,31 +4,12 @@
 //! atomics, and would report races on this memory. So it is told to leave the memory alone. That cannot
 //! be undone, so the addresses are then never given back, or races of the program's could hide there.
 
-use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
+
+use ringtrace::unstable::os::thread_sanitizer;
 
 /// The alignment that every mapping has.
 pub(super) const PAGE: usize = 4096;
-
-type IgnoreRaces = unsafe extern "C" fn(*const c_char, c_int, *mut c_void, usize, *const c_char);
-
-/// ThreadSanitizer's `AnnotateBenignRaceSized`, if the program has it. `dlsym` might call `malloc`.
-fn thread_sanitizer() -> Option<IgnoreRaces> {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the slot of a weak symbol holds the function's address, or null.
-    unsafe {
-        let address: usize;
-        std::arch::asm!(
-            ".weak AnnotateBenignRaceSized",
-            "mov {}, [rip + AnnotateBenignRaceSized@GOTPCREL]",
-            out(reg) address,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-        std::mem::transmute::<usize, Option<IgnoreRaces>>(address)
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    None
-}
 
 pub(crate) fn has_thread_sanitizer() -> bool {
     thread_sanitizer().is_some()

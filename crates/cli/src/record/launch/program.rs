@@ -159,6 +159,9 @@ impl Program {
         for child in if self.status.is_none() { vec![self.pid] } else { children() } {
             // SAFETY: neither call has preconditions.
             let has_got_it = went_to_group && unsafe { libc::getpgid(child) == libc::getpgrp() };
+            // A stop discards a pending SIGCONT, but not the witness's copy of it, which is then stale.
+            let is_stopped = || matches!(changed_child(Some(child), libc::WSTOPPED), Ok(Some(_)));
+            let has_got_it = has_got_it && !(signal.number == libc::SIGCONT && is_stopped());
             // A signal that a child sends to its parent does not go back to it.
             if !has_got_it && signal.sender != child {
                 signal.send_to(child);

@@ -40,6 +40,7 @@ UNTRACED static long status_kib(const char *name) {
 
 /* The child makes 100,000 calls, which is more than its first ring holds. */
 UNTRACED static int in_child(const char *how) {
+    block = malloc(1); /* the first one needs system calls of its own */
     if (!fork()) {
         if (!strcmp(how, "no-files"))
             close(2), setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
