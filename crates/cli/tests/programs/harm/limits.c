@@ -48,7 +48,7 @@ UNTRACED static int in_child(const char *how) {
             rlim_t limit = (status_kib("VmSize") << 10) + (*how == 'l' ? 4 << 20 : -(4 << 20));
             setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
         }
-        if (!strcmp(how, "other-user") && setuid(65534))
+        if (!strcmp(how, "other-user") && (chroot(".") || setuid(65534)))
             _exit(4);
         if (!strcmp(how, "sandbox")) /* all that the manual says a forked child needs */
             FILTER(SECCOMP_RET_KILL_PROCESS, ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(mprotect),

@@ -89,11 +89,12 @@ fn record_stops_and_continues_with_the_program() {
     let (scratch, program) = build();
     let running = Running::start(&mut recorded(&scratch, &[], &[&program, "sleep"]));
     let pids = [meet(&running, "ready"), running.pid()];
-    let is_stopped = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
+    let is_in = |state, pid| fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(state);
     for target in [-running.pid(), running.pid()] {
-        for (number, state) in [(SIGTSTP, true), (SIGCONT, false)] {
+        // Asleep, and not merely continued: until `record` has run again, a SIGTSTP stops it alone.
+        for (number, state) in [(SIGTSTP, ") T "), (SIGCONT, ") S ")] {
             signal(target, number);
-            wait_for("both to obey", || (pids.map(is_stopped) == [state; 2]).then_some(()));
+            wait_for("both to obey", || pids.iter().all(|&pid| is_in(state, pid)).then_some(()));
         }
     }
     signal(running.pid(), SIGTERM);
