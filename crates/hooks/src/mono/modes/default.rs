@@ -111,3 +111,15 @@ impl Sink for Printer {
         output.flush()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn naming_a_section_takes_the_place_of_the_usual_ones() {
+        let sections = |text| DefaultOptions::parse(text).unwrap().sections;
+        assert_eq!(sections("file=x"), [Section::Methods, Section::Allocations, Section::Jit]);
+        assert_eq!(sections("stat,jit"), [Section::Samples, Section::Jit]);
+    }
+}

@@ -88,3 +88,17 @@ fn measure_nursery(address: usize) -> bool {
     });
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_lists_are_interleaved_in_pieces_that_fit_an_event() {
+        let (even, odd): (Vec<u64>, Vec<u64>) = (0..LIST_WORDS as u64 + 6).partition(|word| word % 2 == 0);
+        let mut pieces = Vec::new();
+        in_pairs(&even, &odd, |piece| pieces.push(piece.to_vec()));
+        assert_eq!(pieces.iter().map(Vec::len).collect::<Vec<_>>(), [LIST_WORDS, 6]);
+        assert!(pieces.concat().into_iter().eq(0..LIST_WORDS as u64 + 6));
+    }
+}

@@ -62,3 +62,35 @@ fn parse_seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.map_or_else(|| parse_duration(text), Ok)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_in_seconds_unless_it_has_a_unit() {
+        for text in ["duration=1.5", "duration=1500ms"] {
+            assert_eq!(AotOptions::parse(text).unwrap().duration, Some(Duration::from_millis(1500)));
+        }
+    }
+
+    #[test]
+    fn a_method_keeps_its_quoted_commas() {
+        let options = AotOptions::parse("send-to-method='A:B (byte&,int,string)',send-to-arg=").unwrap();
+        assert_eq!(options.send_to.as_deref(), Some("A:B (byte&,int,string)"));
+        assert_eq!(options.send_argument.as_deref(), Some(""));
+    }
+
+    #[test]
+    fn mistakes_name_their_option() {
+        for (text, complaint) in [
+            ("duration=-1", "option `duration`: `-1`"),
+            ("send-to-arg=x", "needs `send-to-method`"),
+            ("port=65536", "option `port`: `65536`"),
+            ("verbos", "the nearest is `verbose`"),
+        ] {
+            let error = AotOptions::parse(text).err().unwrap();
+            assert!(error.contains(complaint), "{text}: {error}");
+        }
+    }
+}

@@ -82,3 +82,39 @@ fn decode(bytes: &[u8]) -> Option<String> {
     };
     text.filter(|text| !text.contains('\0'))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn filter(bytes: &[u8]) -> Result<ClassFilter, String> {
+        let mut filter = ClassFilter::default();
+        filter.add("rules", bytes).map(|()| filter)
+    }
+
+    #[test]
+    fn a_class_needs_one_plus_line_and_no_minus_line() {
+        let filter = filter(b"# ours\r\n+[App]\r+ Lib.\n\n-Test\n+Nowhere").unwrap();
+        let classes = [("App", "Main"), ("Other", "Lib.Box"), ("App", "MainTest"), ("Other", "Main")];
+        assert_eq!(
+            classes.map(|(assembly, class)| filter.allows(assembly, class)),
+            [true, true, false, false]
+        );
+        assert_eq!(["App", "Ap"].map(|assembly| filter.names(assembly)), [true, false]);
+        assert_eq!(filter.unmatched(&["[App]Lib.Box".into()]).collect::<Vec<_>>(), ["Nowhere"]);
+    }
+
+    #[test]
+    fn utf16_is_read_in_either_order() {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = "\u{feff}-Größe".encode_utf16().flat_map(unit).collect();
+            assert_eq!(filter(&bytes).unwrap().unwanted, ["Größe"]);
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_by_its_number() {
+        assert!(filter(b"+A\r\nB").err().unwrap().starts_with("rules:2: `B` is none of"));
+        assert!(filter(b"+\0A\0").err().unwrap().contains("not UTF-8 text"));
+    }
+}

@@ -6,6 +6,8 @@ mod filter;
 mod lcov;
 mod metadata;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 use std::io::{self, BufWriter, Write};

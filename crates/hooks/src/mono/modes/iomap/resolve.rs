@@ -110,3 +110,32 @@ fn list(folder: &Path) -> Listing {
     }
     listing
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_found_as_windows_would_find_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().to_str().unwrap();
+        for file in ["data/other", "Data/Größe.txt"] {
+            fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
+            fs::write(folder.path().join(file), "").unwrap();
+        }
+        let actual = |path: String| mismatch(Path::new(&path)).map(|found| found.actual);
+        let wrong = [
+            // `data` exists, but only its other spelling holds the file.
+            format!("{root}/data/GRÖßE.TXT"),
+            format!(r"{root}/Data\Größe.txt"),
+            format!(r"{root}/nowhere\..\DATA\.\größe.txt"),
+            format!("/current/folder/C:{root}/Data/Größe.txt"),
+        ];
+        for path in wrong {
+            assert_eq!(actual(path.clone()), Some(format!("{root}/Data/Größe.txt")), "{path}");
+        }
+        for right_or_absent in ["Data/Größe.txt", "Data/GRÖSSE.TXT", "Data/absent"] {
+            assert_eq!(actual(format!("{root}/{right_or_absent}")), None, "{right_or_absent}");
+        }
+    }
+}

@@ -175,3 +175,14 @@ fn joined(folder: &Path, text: &str) -> PathBuf {
     }
     path
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_made_absolute_by_its_spelling() {
+        let absolute = |text| joined(Path::new("/game/bin"), text);
+        assert_eq!(["../Data/./a", "/etc/a"].map(absolute), ["/game/Data/a", "/etc/a"].map(PathBuf::from));
+    }
+}

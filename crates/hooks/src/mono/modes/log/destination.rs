@@ -98,3 +98,25 @@ impl Sink for Log {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_process_and_the_time_are_filled_in() {
+        assert_eq!(expand("a.%p.%%p.%x"), format!("a.{}.%p.%x", std::process::id()));
+        let time = expand("%t");
+        assert!(time.len() == "YYYYMMDDhhmmss".len() && time.parse::<u64>().is_ok(), "{time}");
+    }
+
+    #[test]
+    fn only_a_file_can_be_an_rtrace() {
+        let spelled = |text| spelling(&LogOptions::parse(text).unwrap()).unwrap();
+        assert_eq!([spelled(""), spelled("output=-old.mlpd")], ["output.mlpd", "old.mlpd"]);
+        assert_eq!(
+            ["a.rtrace", "+a.rtrace", "|cat >a.rtrace", "a.mlpd"].map(is_rtrace),
+            [true, true, false, false]
+        );
+    }
+}

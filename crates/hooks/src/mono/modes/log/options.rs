@@ -216,3 +216,78 @@ Events, each also with `no` in front:
   on-full=block|drop     what a thread does when its ring is full
   debug                  say what is recorded, and where
 ";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> LogOptions {
+        LogOptions::parse(text).unwrap()
+    }
+
+    #[test]
+    fn any_list_that_does_not_begin_with_nodefaults_implies_more_events() {
+        let implied = EXCEPTIONS | Events::COUNTERS | Events::ROOTS_ALWAYS;
+        let (alloc, heapshot) = (Events::GC | Events::MOVES, Events::GC | Events::ROOTS);
+        for (text, expected) in [
+            ("", Events::NONE),
+            ("nodefaults,alloc", alloc),
+            ("alloc", implied | alloc | Events::ROOTS),
+            ("nodefaults,heapshot", heapshot),
+            ("heapshot", implied | heapshot | Events::MOVES),
+            ("heapshot-on-shutdown", implied | heapshot),
+        ] {
+            assert_eq!(parse(text).events, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_wins_wherever_it_stands() {
+        for text in ["nodefaults,nogcmove,nogcalloc,alloc", "nodefaults,alloc,nogcmove,nogcalloc"] {
+            assert_eq!((parse(text).events, parse(text).recording.alloc), (Events::GC, false), "{text}");
+        }
+    }
+
+    #[test]
+    fn samples_have_two_clocks_and_old_spellings() {
+        use sampling::mode::{PROCESS_TIME, WALL_TIME};
+        for (text, mode, rate) in [
+            ("sample", PROCESS_TIME, 100),
+            ("sample=cycles", PROCESS_TIME, 100),
+            ("sample=cycles/250", PROCESS_TIME, 250),
+            ("sample-real=7", WALL_TIME, 7),
+            ("sampling-real", WALL_TIME, 100),
+        ] {
+            assert_eq!(
+                (parse(text).sample_mode, parse(text).recording.sample_hz),
+                (mode, Some(rate)),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn limits_and_schedules_are_read() {
+        let options = parse(
+            "maxframes=99,calldepth=7,maxsamples=5,maxsamples=0,heapshot=3gc,heapshot=20ms,ring-size=4K",
+        );
+        assert_eq!((options.max_frames, options.call_depth, options.max_samples), (32, 7, 5));
+        assert_eq!(options.heapshots, [Heapshot::Collections(3), Heapshot::Every(Duration::from_millis(20))]);
+        assert_eq!(options.recording.ring_size, Some(4096));
+    }
+
+    #[test]
+    fn mistakes_name_their_option() {
+        for (text, complaint) in [
+            ("nogcmov", "the nearest is `nogcmove`"),
+            ("gc=1", "option `gc`: takes no value"),
+            ("zip,nodefaults", "option `nodefaults`: must come first"),
+            ("sample=0", "option `sample`: `0` is not a rate"),
+            ("maxframes", "option `maxframes`: needs a value"),
+            ("ring-size=1", "from 4K to 1G"),
+        ] {
+            let error = LogOptions::parse(text).err().unwrap();
+            assert!(error.contains(complaint), "{text}: {error}");
+        }
+    }
+}

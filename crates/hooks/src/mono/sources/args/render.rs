@@ -112,3 +112,64 @@ fn decimal(out: &mut String, bytes: &[u8]) -> fmt::Result {
     let (whole, fraction) = digits.split_at(digits.len() - scale);
     write!(out, "{sign}{whole}{}{fraction}", if scale == 0 { "" } else { "." })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mono::sources::args::shape::Field;
+
+    const SHORT: Shape = Shape::Integer { size: 2, is_signed: true };
+
+    fn shown(shape: &Shape, bytes: &[u8]) -> String {
+        let mut text = String::new();
+        value(&mut text, shape, bytes).unwrap();
+        text
+    }
+
+    #[test]
+    fn numbers_have_their_width_and_sign() {
+        assert_eq!(shown(&SHORT, &[0xfe, 0xff, 0x7f]), "-2");
+        assert_eq!(shown(&Shape::Integer { size: 8, is_signed: false }, &[0xff; 8]), "18446744073709551615");
+        assert_eq!(shown(&Shape::Single, &0.1f32.to_le_bytes()), "0.1");
+        assert_eq!(shown(&Shape::Object, &[0; 8]), "null");
+    }
+
+    #[test]
+    fn a_decimal_has_96_bits_and_a_scale() {
+        let decimal = |flags: u32, high: u32, low: u64| {
+            shown(
+                &Shape::Decimal,
+                &[&flags.to_le_bytes()[..], &high.to_le_bytes(), &low.to_le_bytes()].concat(),
+            )
+        };
+        assert_eq!(decimal(0x8003_0000, 0, 50), "-0.050");
+        // `decimal.MaxValue`.
+        assert_eq!(decimal(0, u32::MAX, u64::MAX), "79228162514264337593543950335");
+    }
+
+    #[test]
+    fn enums_and_structs_are_spelled_as_in_c_sharp() {
+        let color =
+            Shape::Enum { name: "Color".into(), number: SHORT.into(), members: vec![(1, "Red".into())] };
+        assert_eq!(shown(&color, &[0xff, 0xff]), "(Color)-1");
+        let field = |name: &str, offset, shape| Field { name: name.into(), offset, shape };
+        let fields = vec![field("ink", 2, color), field("isWet", 0, Shape::Bool)];
+        let pen = Shape::Struct { name: "Pen".into(), size: 4, fields };
+        assert_eq!(shown(&pen, &[1, 0, 1, 0]), "Pen { ink = Color.Red, isWet = true }");
+    }
+
+    #[test]
+    fn control_characters_and_lone_surrogates_are_escaped() {
+        let units: Vec<_> = "'\"\n\u{1b}é\u{1f600}".encode_utf16().chain([0xd800]).collect();
+        let mut text = String::new();
+        quoted(&mut text, &units, '"').unwrap();
+        assert_eq!(text, "\"'\\\"\\n\\u001bé\u{1f600}\\ud800\"");
+    }
+
+    #[test]
+    fn a_reference_to_nowhere_is_not_followed() {
+        let (reference, target) = (Shape::Reference(SHORT.into()), 7i16);
+        assert_eq!(shown(&reference, &(&raw const target).expose_provenance().to_le_bytes()), "7");
+        assert_eq!(shown(&reference, &8usize.to_le_bytes()), UNAVAILABLE);
+    }
+}
