@@ -1,7 +1,9 @@
 //! Precompiled code, which raises no enter or leave.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::{LazyLock, OnceLock};
+
+use ringtrace::unstable::os::find_map_images;
 
 use super::imports::{mono_api, symbol};
 
@@ -52,6 +54,7 @@ pub fn turn_off() -> bool {
     static IS_OFF: OnceLock<bool> = OnceLock::new();
     *IS_OFF.get_or_init(|| {
         let is_mode = |option: &String| EXECUTION_MODES.iter().any(|mode| option.contains(mode));
+        // A host that embeds Mono may have chosen a mode in ways that cannot be seen from here.
         let is_safe = is_launcher()
             && !is_interpreting()
             && !COMMAND_LINE.options.iter().any(is_mode)
@@ -63,8 +66,8 @@ pub fn turn_off() -> bool {
     })
 }
 
-/// A host that embeds Mono may have chosen a mode in ways that cannot be seen from here.
-fn is_launcher() -> bool {
+/// Whether the program is Mono's own, rather than a host that embeds it.
+pub fn is_launcher() -> bool {
     let names = ["mono", "mono-sgen", "mono-boehm", "mono-sgen64", "mono64"];
     std::env::current_exe().is_ok_and(|path| names.iter().any(|name| path.ends_with(name)))
 }
@@ -72,15 +75,5 @@ fn is_launcher() -> bool {
 /// Whether `address` lies in a loaded file, as precompiled and native code does, and JIT output
 /// does not.
 pub fn is_in_file(address: usize) -> bool {
-    unsafe extern "C" fn holds(file: *mut libc::dl_phdr_info, _: usize, address: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a description that is valid during the call.
-        let file = unsafe { &*file };
-        // SAFETY: it has that many program headers.
-        let headers = unsafe { std::slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into()) };
-        let offset = (address as u64).wrapping_sub(file.dlpi_addr);
-        let mut segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        segments.any(|segment| offset.wrapping_sub(segment.p_vaddr) < segment.p_memsz).into()
-    }
-    // SAFETY: the callback only compares its last argument.
-    unsafe { libc::dl_iterate_phdr(Some(holds), address as *mut c_void) != 0 }
+    find_map_images(|image| image.holds(address).then_some(())).is_some()
 }

@@ -1,12 +1,11 @@
 //! The ways in which Mono's own profilers let an output be spelled.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use ringtrace::unstable::os::{GuardedFile, warn};
+use ringtrace::unstable::os::{GuardedFile, claim_output, warn};
 
 /// The spelling of descriptor 1.
 pub const STANDARD_OUTPUT: &str = "#1";
@@ -29,7 +28,7 @@ impl Output {
         } else if let Some(number) = spelling.strip_prefix('#') {
             duplicate(number).map(|file| Self::of(file, spelling.into()))
         } else {
-            Self::claim(file_name(spelling))
+            Self::claim(&file_name(spelling))
         };
         opened.map_err(|error| format!("cannot write to `{spelling}`: {error}"))
     }
@@ -45,24 +44,10 @@ impl Output {
         Self { file: GuardedFile::from_file(file), _command: None, is_claimed: false, name }
     }
 
-    /// Empties the file, unless it is in use: a child process that inherits `MONO_ENV_OPTIONS` is
-    /// given its parent's outputs.
-    fn claim(name: String) -> io::Result<Self> {
-        let file = File::options().write(true).create(true).truncate(false).open(&name)?;
-        if file.metadata()?.is_file() {
-            // A file system without locks gets no protection, rather than no output.
-            if let Err(TryLockError::WouldBlock) = file.try_lock() {
-                let (path, pid) = (Path::new(&name), std::process::id());
-                let extension =
-                    path.extension().map_or(pid.to_string(), |old| format!("{pid}.{}", old.display()));
-                let own = path.with_extension(extension).display().to_string();
-                warn(format_args!("{name} is another process's, so this one writes {own}"));
-                return Ok(Self::of(File::create(&own)?, own));
-            }
-            file.set_len(0)?;
-            return Ok(Self { is_claimed: true, ..Self::of(file, name) });
-        }
-        Ok(Self::of(file, name))
+    /// A child process that inherits `MONO_ENV_OPTIONS` is given its parent's outputs, and must leave them alone.
+    fn claim(name: &str) -> io::Result<Self> {
+        let (path, file) = claim_output(name.as_ref())?;
+        Ok(Self { is_claimed: file.metadata()?.is_file(), ..Self::of(file, path.display().to_string()) })
     }
 
     fn pipe(command: &str) -> io::Result<Self> {

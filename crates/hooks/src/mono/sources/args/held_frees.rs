@@ -5,10 +5,12 @@
 //! the getter frees is held back until it has returned. Every other call passes straight through.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ringtrace::unstable::os::{LoaderEntry, find_map_images};
 
 use crate::mono::api::symbol;
 
@@ -60,27 +62,16 @@ pub(super) fn install() {
         };
         // SAFETY: it is the `free` that the process uses.
         REAL_FREE.get_or_init(|| unsafe { std::mem::transmute::<*mut c_void, Free>(free.as_ptr()) });
-        // SAFETY: the callback only compares its last argument.
-        cfg!(target_pointer_width = "64")
-            && unsafe { libc::dl_iterate_phdr(Some(visit), getter.as_ptr()) } == 1
+        let redirect_in_mono =
+            |file: LoaderEntry<'_>| file.holds(getter.addr().get()).then(|| redirect_imports(&file));
+        cfg!(target_pointer_width = "64") && find_map_images(redirect_in_mono) == Some(true)
     });
 }
 
-/// Gives 0 for a file other than the one that holds `code`, and 1 if its `free` was redirected.
-unsafe extern "C" fn visit(file: *mut libc::dl_phdr_info, _: usize, code: *mut c_void) -> c_int {
-    // SAFETY: the loader passes a description with that many program headers.
-    let (bias, headers) = unsafe {
-        ((*file).dlpi_addr as usize, std::slice::from_raw_parts((*file).dlpi_phdr, (*file).dlpi_phnum.into()))
-    };
-    let segments = |kind| {
-        let of_kind = headers.iter().filter(move |header| header.p_type == kind);
-        of_kind
-            .map(|header| bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize)
-    };
-    if !segments(libc::PT_LOAD).any(|segment| segment.contains(&code.addr())) {
-        return 0;
-    }
-    let Some(dynamic) = segments(libc::PT_DYNAMIC).next() else { return -1 };
+/// Gives whether the file's `free` was redirected.
+fn redirect_imports(file: &LoaderEntry<'_>) -> bool {
+    let (bias, segments) = (file.bias(), |kind| file.segments(kind).map(|(addresses, _)| addresses));
+    let Some(dynamic) = segments(libc::PT_DYNAMIC).next() else { return false };
     // SAFETY: that segment is mapped, and is pairs of a tag and a value.
     let entries = unsafe { words::<2>(dynamic.start, dynamic.len()) };
     let value = |tag| {
@@ -103,9 +94,7 @@ unsafe extern "C" fn visit(file: *mut libc::dl_phdr_info, _: usize, code: *mut c
     let read_only_end =
         |slot: usize| segments(libc::PT_GNU_RELRO).find(|part| part.contains(&slot)).map(|part| part.end);
     // SAFETY: each slot holds `free`, and its stand-in does the same.
-    let is_done =
-        !slots.is_empty() && slots.iter().all(|&slot| unsafe { redirect(slot, read_only_end(slot)) });
-    if is_done { 1 } else { -1 }
+    !slots.is_empty() && slots.iter().all(|&slot| unsafe { redirect(slot, read_only_end(slot)) })
 }
 
 /// # Safety
