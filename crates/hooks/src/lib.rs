@@ -6,6 +6,7 @@
 #![cfg_attr(test, allow(dead_code, non_snake_case))]
 
 mod capi;
+mod cpu_timer;
 mod host;
 mod malloc;
 mod mono;

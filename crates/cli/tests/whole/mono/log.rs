@@ -147,3 +147,11 @@ fn nothing_listens_unless_asked() {
     fs::write(scratch.path("stop"), "").unwrap();
     running.wait().ok();
 }
+
+#[test]
+fn a_callspec_that_picks_nothing_is_pointed_out() {
+    let complaints = |options| profile(&Scratch::new(), options, &[&EVENTS, "names"]).ok().stderr;
+    assert!(complaints("log,calls,callspec=T:Evnets").contains("`callspec=T:Evnets` matches no method"));
+    assert!(complaints("log,callspec=T:Events").contains("does nothing without `calls`"));
+    assert_eq!(complaints("log,calls,callspec=T:Events"), "");
+}

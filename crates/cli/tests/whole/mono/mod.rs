@@ -4,9 +4,11 @@ mod allocations;
 mod calls;
 mod differential;
 mod harm;
+mod lacking;
 mod log;
 mod mprof;
 mod runtimes;
+mod samples;
 
 use std::path::Path;
 use std::sync::LazyLock;

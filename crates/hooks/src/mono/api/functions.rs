@@ -18,11 +18,13 @@ mono_api! {
     safe fn mono_class_get_parent(class: MonoClass) -> Option<MonoClass>;
     safe fn mono_class_get_type(class: MonoClass) -> MonoType;
     safe fn mono_domain_get() -> Option<MonoDomain>;
+    safe fn mono_domain_get_id(domain: MonoDomain) -> c_int;
     safe fn mono_field_get_flags(field: MonoField) -> u32;
     safe fn mono_field_get_name(field: MonoField) -> *const c_char;
     safe fn mono_field_get_offset(field: MonoField) -> u32;
     safe fn mono_field_get_type(field: MonoField) -> Option<MonoType>;
     safe fn mono_get_root_domain() -> Option<MonoDomain>;
+    safe fn mono_get_runtime_build_info() -> *mut c_char;
     safe fn mono_image_get_filename(image: MonoImage) -> *const c_char;
     safe fn mono_image_get_guid(image: MonoImage) -> *const c_char;
     safe fn mono_image_get_name(image: MonoImage) -> *const c_char;

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// The runtime as a library, for a host that loaded it without making its symbols global.
-const EMBEDDED_RUNTIMES: [&CStr; 4] =
+pub const EMBEDDED_RUNTIMES: [&CStr; 4] =
     [c"libmonosgen-2.0.so.1", c"libmonosgen-2.0.so", c"libmonoboehm-2.0.so.1", c"libmonobdwgc-2.0.so"];
 
 /// The address of a function or variable of the runtime.
@@ -34,8 +34,7 @@ impl Import {
     }
 
     pub fn load(&self) -> Result<*mut c_void, String> {
-        let missing =
-            || format!("this Mono lacks `{}`, which the profiler needs", self.name.to_string_lossy());
+        let missing = || format!("this Mono lacks `{}`", self.name.to_string_lossy());
         let address = symbol(self.name).ok_or_else(missing)?.as_ptr();
         // Relaxed: every thread would store the same address, and it publishes no data.
         self.address.store(address, Ordering::Relaxed);
@@ -86,3 +85,12 @@ macro_rules! mono_api {
     };
 }
 pub(crate) use mono_api;
+
+/// What the loader knows of the file that holds `code`.
+pub fn file_holding(code: *const c_void) -> Option<libc::Dl_info> {
+    // SAFETY: `Dl_info` is only pointers, and `dladdr` takes any address.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(code, &raw mut info) != 0 && !info.dli_fname.is_null()).then_some(info)
+    }
+}

@@ -11,4 +11,4 @@ pub mod profiler;
 
 pub use functions::*;
 pub(crate) use handles::*;
-pub(crate) use imports::{mono_api, symbol};
+pub(crate) use imports::{file_holding, mono_api, symbol};

@@ -3,6 +3,9 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::os::warn;
+
 use super::handles::*;
 use super::imports::{Import, mono_api};
 
@@ -38,7 +41,11 @@ impl Profiler {
         match setter.load() {
             // SAFETY: every setter has this signature, and `callbacks!` gives each event's own.
             Ok(address) => unsafe { std::mem::transmute::<*mut c_void, Setter>(address)(self.0, callback) },
-            Err(why) => ringtrace::unstable::os::warn(why),
+            Err(why) => {
+                let text = format!("One kind of event is not recorded: {why}.");
+                warn(&text);
+                note(true, text);
+            }
         }
     }
 }

@@ -5,14 +5,17 @@ use std::ffi::{c_int, c_void};
 use ringtrace_trace::{Field, ManagedEvent};
 
 use super::events;
+use super::feature::Feature;
 use crate::mono::api::*;
 
 mono_api! {
-    pub fn load;
+    fn load;
     safe fn mono_type_is_reference(of: MonoType) -> c_int;
     safe fn mono_type_is_struct(of: MonoType) -> c_int;
     safe fn mono_vtable_get_static_field_data(vtable: MonoVTable) -> *mut c_void;
 }
+
+pub static NAMES: Feature = Feature::new("The names of fields", &[load]);
 
 const STATIC: u32 = 0x10;
 /// Constants, and fields whose data lies in the image.
@@ -60,6 +63,9 @@ fn references(fields: impl Iterator<Item = MonoField>) -> Vec<Field> {
 
 /// The references in an object of `class`, inherited ones included.
 pub fn of_instances(class: MonoClass) -> Vec<Field> {
+    if !NAMES.require() {
+        return Vec::new();
+    }
     references(
         std::iter::successors(Some(class), |&class| mono_class_get_parent(class)).flat_map(of_each_instance),
     )
@@ -67,7 +73,7 @@ pub fn of_instances(class: MonoClass) -> Vec<Field> {
 
 /// Records where the static references of a class lie in one domain.
 pub fn name_statics(vtable: MonoVTable) {
-    let data = mono_vtable_get_static_field_data(vtable) as u64;
+    let data = if NAMES.require() { mono_vtable_get_static_field_data(vtable) as u64 } else { 0 };
     if data == 0 {
         return;
     }

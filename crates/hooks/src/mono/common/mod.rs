@@ -1,6 +1,7 @@
 //! What the event sources share: which events are on, the ids of names, and the runtime's start and end.
 
 pub mod events;
+pub mod feature;
 pub mod fields;
 pub mod names;
 pub mod runtime;

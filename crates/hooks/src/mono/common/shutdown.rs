@@ -1,7 +1,7 @@
 //! Ends the recording once, however the runtime goes down.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, Once, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use ringtrace::unstable::control::ambient;
@@ -34,6 +34,8 @@ const EXIT_HANDLERS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 static TASKS: Mutex<Vec<fn(Ending)>> = Mutex::new(Vec::new());
+/// Notified once `ENDER` is set and the lock of `TASKS` has been taken since.
+static ENDED: Condvar = Condvar::new();
 static ENDER: OnceLock<Ender> = OnceLock::new();
 /// The outputs are written, or nobody waits for that any longer.
 static IS_OVER: AtomicBool = AtomicBool::new(false);
@@ -49,7 +51,15 @@ pub fn has_ended() -> bool {
     ENDER.get().is_some()
 }
 
-pub fn install() {
+/// Sleeps until the runtime ends or `time` is up, and gives whether it has ended. A thread of ours
+/// that slept on would keep alive a host whose main thread leaves by `pthread_exit`.
+pub fn wait_for_end(time: Duration) -> bool {
+    let tasks = TASKS.lock().unwrap_or_else(PoisonError::into_inner);
+    drop(ENDED.wait_timeout_while(tasks, time, |_| !has_ended()));
+    has_ended()
+}
+
+fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         let profiler = Profiler::new();
@@ -97,8 +107,7 @@ fn wait() {
 }
 
 fn this_thread() -> (u32, libc::pid_t) {
-    // SAFETY: `gettid` has no preconditions.
-    (std::process::id(), unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t)
+    (std::process::id(), crate::cpu_timer::this_thread())
 }
 
 fn end(ending: Ending) {
@@ -107,6 +116,7 @@ fn end(ending: Ending) {
         return;
     }
     let tasks = std::mem::take(&mut *TASKS.lock().unwrap_or_else(PoisonError::into_inner));
+    ENDED.notify_all();
     for task in tasks {
         shield(|| task(ending));
     }

@@ -1,6 +1,5 @@
 //! Starts the recording, or widens the one that runs, and sets the callbacks that feed it.
 
-use std::ffi::c_char;
 use std::sync::{LazyLock, Once};
 
 use ringtrace::unstable::control::{ambient, listen, set_runtime_name};
@@ -16,11 +15,6 @@ use crate::mono::sources::{
     allocations, args, background, calls, counters, exceptions, gc, heap, heapshot, jit, metadata, samples,
     sampling, stacks, threads,
 };
-
-mono_api! {
-    fn load;
-    safe fn mono_get_runtime_build_info() -> *mut c_char;
-}
 
 /// Records `events` and whatever `options` names, beside what is recorded already. Only during init.
 pub fn start(events: Events, options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
@@ -39,22 +33,18 @@ pub static INHERITED: LazyLock<Option<Options>> = LazyLock::new(|| ambient::opti
 /// Opens the outputs, and sets only the callbacks that every recording needs.
 pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
     LazyLock::force(&INHERITED);
-    let loaders = [
-        load,
-        allocations::load,
-        blocking::load,
-        heap::load,
-        counters::load,
-        fields::load,
-        heapshot::load,
-        background::load,
-        jit::load,
-        metadata::load,
-        samples::load,
-        sampling::load,
-        stacks::load,
-    ];
-    loaders.iter().try_for_each(|load| load())?;
+    blocking::load().and(heap::load())?;
+    // These are first required inside callbacks, which should not wait for the loader's lock.
+    for feature in [
+        &counters::OF_PROGRAM,
+        &fields::NAMES,
+        &heapshot::WALKS,
+        &metadata::AOT_ID,
+        &metadata::VTABLES,
+        &stacks::WALKS,
+    ] {
+        feature.is_possible();
+    }
     ambient::start(options, sinks).map_err(|error| error.to_string())?;
 
     static ONCE: Once = Once::new();
@@ -73,7 +63,19 @@ pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
 }
 
 /// Turns events on, at any time.
-pub fn enable(events: Events) {
+pub fn enable(mut events: Events) {
+    let needs = [
+        (Events::JIT, &jit::COMPILATIONS),
+        (Events::THROWS | Events::MONITORS, &exceptions::THROWS_AND_LOCKS),
+        (Events::COUNTERS, &counters::OF_RUNTIME),
+        (Events::COUNTERS, &background::THREAD),
+        (Events::CENSUS, &heapshot::WALKS),
+    ];
+    for (needy, feature) in needs {
+        if events.has_any(needy) && !feature.require() {
+            events = events.without(needy);
+        }
+    }
     events.switch(true);
     jit::install(events);
     metadata::install(events);
@@ -117,7 +119,7 @@ fn follow(options: &Options) -> Result<(), String> {
     }
     if let Some(rate) = options.sample_hz {
         sampling::allow(sampling::DEFAULT_BACKLOG);
-        sampling::sample_busy_threads(rate)?;
+        sampling::start(sampling::Clock::ThreadTime, rate)?;
     }
     Ok(())
 }
@@ -125,6 +127,7 @@ fn follow(options: &Options) -> Result<(), String> {
 fn on_ready() {
     runtime::set_ready();
     metadata::announce_classes();
+    sampling::on_ready();
     background::start();
     heapshot::wake_finalizer();
 }
@@ -137,6 +140,7 @@ fn on_domain_unloading(domain: MonoDomain) {
 }
 
 fn on_shutdown_begin() {
+    sampling::timers::stop();
     background::stop();
     samples::resolve();
     heapshot::on_shutdown();
@@ -149,6 +153,7 @@ fn on_end(ending: Ending) {
             metadata::on_end();
         }
         Ending::Abrupt => {
+            sampling::timers::stop();
             background::stop_without_mono();
             heapshot::on_abrupt_end();
         }

@@ -1,51 +1,45 @@
 //! Managed objects, each with its exact class, size and stack.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ringtrace::unstable::heap::ByteSampler;
-use ringtrace::unstable::hook::{alloc_sample, allocations_on};
+use ringtrace::unstable::hook::allocations_on;
 use ringtrace_trace::{ClassId, Event, StackId};
 
-use super::heap::{self, ALIGNMENT};
+use super::heap::{self, ALIGNMENT, class_of};
 use super::stacks;
+use crate::malloc::is_sampled;
 use crate::mono::api::*;
+use crate::mono::common::feature::Feature;
 use crate::mono::common::names;
 use crate::mono::common::runtime::PROFILER;
 
 mono_api! {
-    pub fn load;
+    fn load;
     safe fn mono_array_element_size(class: MonoClass) -> c_int;
     safe fn mono_array_length(array: MonoObject) -> usize;
     safe fn mono_class_get_rank(class: MonoClass) -> c_int;
     safe fn mono_profiler_enable_allocations() -> c_int;
     safe fn mono_object_get_size_internal(object: MonoObject) -> u32;
-    safe fn mono_object_get_vtable_internal(object: MonoObject) -> MonoVTable;
-    safe fn mono_vtable_class_internal(vtable: MonoVTable) -> MonoClass;
 }
+
+static ALLOCATIONS: Feature = Feature::new("Allocations", &[load, heap::load_class_of]);
 
 // Relaxed: only init writes it, before there are other threads.
 static HAS_NURSERY: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    static SAMPLER: Cell<ByteSampler> = const { Cell::new(ByteSampler::NEW) };
-}
-
 /// Has Mono make allocators that can report. Only during init.
 pub fn allow() {
     HAS_NURSERY.store(heap::is_generational(), Ordering::Relaxed);
-    mono_profiler_enable_allocations();
+    if ALLOCATIONS.is_possible() {
+        mono_profiler_enable_allocations();
+    }
 }
 
 pub fn install() {
-    PROFILER.gc_allocation(record);
-}
-
-/// The class of `object`, without the change of thread state that the public getter makes.
-#[inline]
-pub fn class_of(object: MonoObject) -> MonoClass {
-    mono_vtable_class_internal(mono_object_get_vtable_internal(object))
+    if ALLOCATIONS.require() {
+        PROFILER.gc_allocation(record);
+    }
 }
 
 #[inline]
@@ -77,15 +71,4 @@ fn whole_size(object: MonoObject) -> u64 {
     }
     let elements = mono_array_length(object) as u64 * mono_array_element_size(class) as u64;
     elements + u64::from(low.wrapping_sub(elements as u32))
-}
-
-#[inline]
-fn is_sampled(size: u64) -> bool {
-    let mean = alloc_sample();
-    mean == 0 || {
-        let mut sampler = SAMPLER.get();
-        let is_taken = sampler.take(size, mean);
-        SAMPLER.set(sampler);
-        is_taken
-    }
 }

@@ -35,7 +35,7 @@ pub struct Observer {
     pub leaving: fn(MonoMethod, MonoCallContext),
 }
 
-type Selector = Box<dyn Fn(MonoMethod) -> bool + Send + Sync>;
+pub type Selector = Box<dyn Fn(MonoMethod) -> bool + Send + Sync>;
 
 // Relaxed: only init writes it, before there are other threads.
 static SCOPE: AtomicU8 = AtomicU8::new(0);

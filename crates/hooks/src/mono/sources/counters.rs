@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::mono::api::*;
 use crate::mono::common::events::Events;
+use crate::mono::common::feature::Feature;
 
 handles!(MonoCounter);
 
@@ -18,7 +19,7 @@ type PerformanceLister =
     unsafe extern "C" fn(*const c_char, *const c_char, u8, i64, &mut Vec<Reading>) -> c_int;
 
 mono_api! {
-    pub fn load;
+    fn load;
     safe fn mono_counter_get_name(counter: MonoCounter) -> *const c_char;
     safe fn mono_counter_get_section(counter: MonoCounter) -> u32;
     safe fn mono_counter_get_type(counter: MonoCounter) -> u32;
@@ -26,8 +27,16 @@ mono_api! {
     safe fn mono_counter_get_variance(counter: MonoCounter) -> u32;
     safe fn mono_counters_foreach(visit: Lister, counters: &mut Vec<MonoCounter>);
     unsafe fn mono_counters_sample(counter: MonoCounter, value: *mut u64, size: c_int) -> c_int;
+}
+
+mono_api! {
+    fn load_performance;
     safe fn mono_perfcounter_foreach(visit: PerformanceLister, readings: &mut Vec<Reading>);
 }
+
+pub static OF_RUNTIME: Feature = Feature::new("Counters", &[load]);
+/// Mono in .NET 7 and later has none.
+pub static OF_PROGRAM: Feature = Feature::new("Performance counters", &[load_performance]);
 
 const INT: u32 = 0;
 const LONG: u32 = 3;
@@ -103,7 +112,9 @@ fn read_all() -> Vec<Reading> {
     let mut counters = Vec::new();
     mono_counters_foreach(list, &mut counters);
     let mut readings = counters.into_iter().filter_map(read).collect();
-    mono_perfcounter_foreach(list_performance, &mut readings);
+    if OF_PROGRAM.require() {
+        mono_perfcounter_foreach(list_performance, &mut readings);
+    }
     readings
 }
 

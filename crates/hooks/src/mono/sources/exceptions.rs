@@ -2,12 +2,15 @@
 
 use ringtrace_trace::{Event, ManagedEvent, StackId};
 
-use super::allocations::class_of;
+use super::heap::{self, class_of};
 use super::stacks;
 use crate::mono::api::*;
 use crate::mono::common::events::{self, Events};
+use crate::mono::common::feature::Feature;
 use crate::mono::common::names;
 use crate::mono::common::runtime::PROFILER;
+
+pub static THROWS_AND_LOCKS: Feature = Feature::new("Throws and contended locks", &[heap::load_class_of]);
 
 const CONTENDED: u8 = 1;
 const ACQUIRED: u8 = 2;

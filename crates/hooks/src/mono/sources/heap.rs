@@ -16,6 +16,12 @@ mono_api! {
     safe fn mono_gc_max_generation() -> c_int;
 }
 
+mono_api! {
+    pub fn load_class_of;
+    safe fn mono_object_get_vtable_internal(object: MonoObject) -> MonoVTable;
+    safe fn mono_vtable_class_internal(vtable: MonoVTable) -> MonoClass;
+}
+
 /// The heap's alignment, which every size is rounded up to.
 pub const ALIGNMENT: u64 = 8;
 
@@ -24,6 +30,12 @@ pub const LIST_WORDS: usize = 512;
 
 thread_local! {
     static IS_COLLECTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The class of `object`, without the change of thread state that the public getter makes.
+#[inline]
+pub fn class_of(object: MonoObject) -> MonoClass {
+    mono_vtable_class_internal(mono_object_get_vtable_internal(object))
 }
 
 /// Whether this thread has stopped the world.

@@ -8,25 +8,28 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use ringtrace::unstable::control::{AfterCommand, add_command, note};
+use ringtrace::unstable::control::{AfterCommand, add_command};
 use ringtrace::unstable::hook::{Extras, guard};
-use ringtrace::unstable::os::{now_ns, warn};
+use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::options::Heapshot;
 use ringtrace_trace::{ClassId, Event, ManagedEvent};
 
 use super::heap::{self, ALIGNMENT, LIST_WORDS, mono_gc_get_generation, mono_gc_max_generation};
 use crate::mono::api::*;
 use crate::mono::common::events::{self, Events};
+use crate::mono::common::feature::{Feature, report_missing};
 use crate::mono::common::{names, runtime, shutdown};
 
 type Visitor = extern "C" fn(MonoObject, MonoClass, u64, u64, *const u64, *const u64, &mut Census) -> c_int;
 
 mono_api! {
-    pub fn load;
+    fn load;
     safe fn mono_gc_collect(generation: c_int);
     safe fn mono_gc_finalize_notify();
     safe fn mono_gc_walk_heap(flags: c_int, visit: Visitor, census: &mut Census) -> c_int;
 }
+
+pub static WALKS: Feature = Feature::new("Heap snapshots and the survivors of collections", &[load]);
 
 /// When snapshots are taken unasked. The numbers are those of the managed `LogHeapshotMode`.
 pub mod mode {
@@ -40,7 +43,7 @@ pub mod mode {
 const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
 
 // Relaxed throughout: settings and requests publish no data, and the GC's lock orders the rest.
-pub static MODE: AtomicU8 = AtomicU8::new(0);
+static MODE: AtomicU8 = AtomicU8::new(0);
 pub static EVERY_MILLISECONDS: AtomicU32 = AtomicU32::new(0);
 pub static EVERY_COLLECTIONS: AtomicU32 = AtomicU32::new(0);
 static AT_SHUTDOWN: AtomicBool = AtomicBool::new(false);
@@ -52,7 +55,9 @@ static LAST_NS: AtomicU64 = AtomicU64::new(0);
 /// Adds a time at which snapshots are taken. Only during init.
 pub fn schedule(when: Heapshot) {
     accept_requests();
-    say_if_impossible();
+    if !require() {
+        return;
+    }
     match when {
         Heapshot::Collections(1) => MODE.store(mode::EVERY_MAJOR, Relaxed),
         Heapshot::Collections(count) => {
@@ -69,14 +74,25 @@ pub fn schedule(when: Heapshot) {
     }
 }
 
-fn say_if_impossible() {
+/// Whether heap snapshots can be taken. If not, it says why.
+fn require() -> bool {
     static ONCE: Once = Once::new();
     if !heap::is_generational() {
-        ONCE.call_once(|| {
-            let text = "Heap snapshots were asked for, but only the SGen collector can take them, not Boehm.";
-            warn(text);
-            note(true, text);
-        });
+        let text = "Heap snapshots were asked for, but only the SGen collector can take them, not Boehm.";
+        ONCE.call_once(|| report_missing(text));
+        return false;
+    }
+    WALKS.require()
+}
+
+pub fn mode() -> u8 {
+    MODE.load(Relaxed)
+}
+
+/// Changes when snapshots are taken, while the program runs.
+pub fn set_mode(mode: u8) {
+    if mode == 0 || require() {
+        MODE.store(mode, Relaxed);
     }
 }
 
@@ -97,8 +113,7 @@ pub fn accept_requests() {
 
 /// Has a snapshot taken soon. For any thread.
 pub fn request() {
-    say_if_impossible();
-    IS_REQUESTED.store(heap::is_generational(), Relaxed);
+    IS_REQUESTED.store(require(), Relaxed);
     wake_finalizer();
 }
 
@@ -116,7 +131,7 @@ pub fn serve_request() {
 }
 
 pub fn on_shutdown() {
-    if AT_SHUTDOWN.load(Relaxed) && heap::is_generational() {
+    if AT_SHUTDOWN.load(Relaxed) {
         IS_REQUESTED.store(true, Relaxed);
     }
     serve_request();
@@ -124,11 +139,11 @@ pub fn on_shutdown() {
 
 /// Only a runtime that shuts down can still walk its heap.
 pub fn on_abrupt_end() {
-    if (AT_SHUTDOWN.load(Relaxed) || IS_REQUESTED.load(Relaxed)) && heap::is_generational() {
-        let text = "The last heap snapshot is missing: the program ended without shutting the runtime down, \
-                    as after an unhandled exception.";
-        warn(text);
-        note(true, text);
+    if AT_SHUTDOWN.load(Relaxed) || IS_REQUESTED.load(Relaxed) {
+        report_missing(
+            "The last heap snapshot is missing: the program ended without shutting the runtime down, \
+             as after an unhandled exception.",
+        );
     }
 }
 
@@ -153,7 +168,7 @@ pub fn begin_pause(is_major: bool, is_serial: bool) {
         }
         _ => false,
     };
-    if !(is_due || IS_REQUESTED.load(Relaxed)) || !heap::is_generational() {
+    if !is_due && !IS_REQUESTED.load(Relaxed) {
         return;
     }
     if is_major && is_serial {

@@ -11,6 +11,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::mono::api::*;
 use crate::mono::common::events::{self, Events};
+use crate::mono::common::feature::Feature;
 use crate::mono::common::runtime::PROFILER;
 use crate::mono::common::{names, shutdown};
 
@@ -21,6 +22,8 @@ mono_api! {
     safe fn mono_jit_info_get_method(info: MonoJitInfo) -> Option<MonoMethod>;
     safe fn mono_jit_info_table_find(domain: MonoDomain, address: usize) -> Option<MonoJitInfo>;
 }
+
+pub static COMPILATIONS: Feature = Feature::new("Compilations", &[load]);
 
 /// The one kind of code buffer whose data is a name.
 const SPECIFIC_TRAMPOLINE: u32 = 5;

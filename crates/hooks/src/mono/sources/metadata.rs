@@ -7,31 +7,52 @@ use ringtrace_trace::ManagedEvent;
 
 use crate::mono::api::*;
 use crate::mono::common::events::{self, Events};
+use crate::mono::common::feature::Feature;
 use crate::mono::common::runtime::{self, PROFILER};
 use crate::mono::common::{fields, names, shutdown};
 
 handles!(MonoAssemblyName);
 
 mono_api! {
-    pub fn load;
+    fn load_assemblies;
     safe fn mono_assembly_get_image_internal(assembly: MonoAssembly) -> MonoImage;
     safe fn mono_assembly_get_name_internal(assembly: MonoAssembly) -> MonoAssemblyName;
+    safe fn mono_stringify_assembly_name(name: MonoAssemblyName) -> *mut c_char;
+}
+
+mono_api! {
+    fn load_contexts;
     safe fn mono_context_get_domain_id(context: MonoAppContext) -> c_int;
     safe fn mono_context_get_id(context: MonoAppContext) -> c_int;
-    safe fn mono_domain_get_id(domain: MonoDomain) -> c_int;
-    safe fn mono_runtime_get_aotid() -> *mut c_char;
-    safe fn mono_stringify_assembly_name(name: MonoAssemblyName) -> *mut c_char;
+}
+
+mono_api! {
+    fn load_vtables;
     safe fn mono_vtable_domain_internal(vtable: MonoVTable) -> MonoDomain;
 }
+
+mono_api! {
+    fn load_aot_id;
+    safe fn mono_runtime_get_aotid() -> *mut c_char;
+}
+
+static ASSEMBLIES: Feature = Feature::new("Loads of assemblies", &[load_assemblies]);
+static CONTEXTS: Feature = Feature::new("Remoting contexts", &[load_contexts]);
+pub static VTABLES: Feature = Feature::new("Loads of vtables", &[load_vtables]);
+pub static AOT_ID: Feature = Feature::new("AOT ids", &[load_aot_id]);
 
 pub fn install(events: Events) {
     if events.has_any(Events::METADATA) {
         PROFILER.image_loaded(|loaded| image(loaded, false));
         PROFILER.image_unloading(|unloading| image(unloading, true));
-        PROFILER.assembly_loaded(|loaded| assembly(loaded, false));
-        PROFILER.assembly_unloading(|unloading| assembly(unloading, true));
-        PROFILER.context_loaded(|loaded| context(loaded, false));
-        PROFILER.context_unloaded(|unloaded| context(unloaded, true));
+        if ASSEMBLIES.require() {
+            PROFILER.assembly_loaded(|loaded| assembly(loaded, false));
+            PROFILER.assembly_unloading(|unloading| assembly(unloading, true));
+        }
+        if CONTEXTS.require() {
+            PROFILER.context_loaded(|loaded| context(loaded, false));
+            PROFILER.context_unloaded(|unloaded| context(unloaded, true));
+        }
         PROFILER.domain_loaded(|domain| {
             events::emit(ManagedEvent::Domain { is_unload: false, domain: id(domain) })
         });
@@ -123,15 +144,17 @@ pub fn announce_classes() {
 fn vtable_loaded(vtable: MonoVTable) {
     // A heap snapshot cannot name classes while the world is stopped, so it relies on this.
     let class = names::object_class_id(mono_vtable_class(vtable));
-    let domain = id(mono_vtable_domain_internal(vtable));
-    Events::CLASSES.emit(ManagedEvent::VtableLoaded { class, domain, address: vtable.address() as u64 });
+    if Events::CLASSES.is_on() && VTABLES.require() {
+        let domain = id(mono_vtable_domain_internal(vtable));
+        events::emit(ManagedEvent::VtableLoaded { class, domain, address: vtable.address() as u64 });
+    }
     if Events::FIELDS.is_on() {
         fields::name_statics(vtable);
     }
 }
 
 pub fn on_end() {
-    if Events::CLASSES.is_on() {
+    if Events::CLASSES.is_on() && AOT_ID.require() {
         // SAFETY: Mono hands the string over.
         let id = unsafe { take_text(mono_runtime_get_aotid()) };
         if !id.is_empty() {

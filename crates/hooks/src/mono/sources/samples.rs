@@ -13,7 +13,8 @@ use ringtrace::unstable::define::sync_images;
 use ringtrace::unstable::hook::{Extras, Key, StackSource, guard};
 use ringtrace_trace::{Event, StackId, ThreadId};
 
-use super::{calls, jit, signal_local};
+use super::signal_local::SignalLocal;
+use super::{calls, jit};
 use crate::mono::api::blocking::while_collectable;
 use crate::mono::api::*;
 use crate::mono::common::names;
@@ -26,8 +27,8 @@ mono_api! {
 }
 
 const USUAL_WORDS: usize = 64;
-/// The thread, the instruction's address, and how many words follow.
-const HEADER_WORDS: usize = 3;
+/// The thread, the instruction's address, the weight, and how many words follow.
+const HEADER_WORDS: usize = 4;
 /// A sample keeps the innermost 1024 frames. Each is its method, or 0 if only the start of its code
 /// is known, and that start.
 const MAX_STACK_WORDS: usize = 2 * 1024;
@@ -48,15 +49,12 @@ pub fn plan_for(backlog: usize) {
     BUFFER_WORDS.fetch_max(words, Relaxed);
 }
 
-/// Gets ready for samples. Gives false if that was done before.
-pub fn turn_on() -> bool {
-    if IS_ON.swap(true, Relaxed) {
-        return false;
-    }
+/// Makes the room, before the first sample.
+pub fn turn_on() {
     for buffer in &BUFFERS {
         buffer.lock().unwrap_or_else(PoisonError::into_inner).reserve_exact(BUFFER_WORDS.load(Relaxed));
     }
-    true
+    IS_ON.store(true, Relaxed);
 }
 
 /// Whether sampling has ever been on, so that samples may be waiting.
@@ -69,8 +67,8 @@ pub struct Walk<'a> {
     end: usize,
 }
 
-/// Runs in a signal handler.
-pub fn take(address: usize, context: *mut c_void) {
+/// Keeps this thread's stack, to stand for `weight` samples. Runs in a signal handler.
+pub fn take(address: usize, context: *mut c_void, weight: usize) {
     extern "C" fn visit(
         method: Option<MonoMethod>,
         _: Option<MonoDomain>,
@@ -87,10 +85,10 @@ pub fn take(address: usize, context: *mut c_void) {
     let mut free = BUFFERS.iter().filter_map(|buffer| buffer.try_lock().ok());
     let Some(mut words) = free.find(|words| words.capacity() - words.len() >= HEADER_WORDS + MAX_STACK_WORDS)
     else {
-        LOST.fetch_add(1, Relaxed);
+        LOST.fetch_add(weight as u64, Relaxed);
         return;
     };
-    words.extend([signal_local::with(|local| local.thread.get()), address, 0]);
+    words.extend([SignalLocal::current().thread.get(), address, weight, 0]);
     let first = words.len();
     // SAFETY: the context is the one that Mono gave to this handler.
     unsafe {
@@ -132,10 +130,10 @@ pub fn resolve() {
         sync_images();
     }
     let mut rest = waiting.as_slice();
-    while let Some((&[thread, address, count], after)) = rest.split_first_chunk() {
+    while let Some((&[thread, address, weight, count], after)) = rest.split_first_chunk() {
         let frames;
         (frames, rest) = after.split_at(count);
-        record(ThreadId::from_index(thread), address, frames);
+        record(ThreadId::from_index(thread), address, weight, frames);
     }
     let count = LOST.swap(0, Relaxed);
     if let Some(guard) = guard().filter(|_| count > 0) {
@@ -143,7 +141,7 @@ pub fn resolve() {
     }
 }
 
-fn record(thread: ThreadId, address: usize, raw_frames: &[usize]) {
+fn record(thread: ThreadId, address: usize, weight: usize, raw_frames: &[usize]) {
     let named = raw_frames.as_chunks().0.iter().rev().filter_map(|&[method, code]| {
         // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
         match unsafe { MonoMethod::from_address(method) } {
@@ -158,9 +156,11 @@ fn record(thread: ThreadId, address: usize, raw_frames: &[usize]) {
     }
     if let Some(guard) = guard() {
         let event = Event::Sample { thread, stack: StackId::NONE, address: address as u64 };
-        guard.emit_with(
-            &event,
-            Extras { stack: StackSource::Frames { frames: &frames, unchanged: 0 }, ..Extras::NONE },
-        );
+        for _ in 0..weight {
+            guard.emit_with(
+                &event,
+                Extras { stack: StackSource::Frames { frames: &frames, unchanged: 0 }, ..Extras::NONE },
+            );
+        }
     }
 }

@@ -8,14 +8,17 @@ use ringtrace_trace::Event;
 
 use super::{calls, heap};
 use crate::mono::api::*;
+use crate::mono::common::feature::Feature;
 use crate::mono::common::{names, runtime};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, i32, i32, c_int, &mut Walk) -> c_int;
 
 mono_api! {
-    pub fn load;
+    fn load;
     safe fn mono_stack_walk_no_il(visit: Visitor, walk: &mut Walk);
 }
+
+pub static WALKS: Feature = Feature::new("The stacks of events", &[load]);
 
 /// A walk keeps at most this many of the innermost frames.
 const MAX_WALKED_FRAMES: usize = 16 << 10;
@@ -86,7 +89,12 @@ fn walk() -> Vec<Key> {
 
     let is_whole = IS_WANTED_WHOLE.load(Ordering::Relaxed);
     let limit = if is_whole { MAX_WALKED_FRAMES } else { FRAMES_WANTED.load(Ordering::Relaxed) };
-    if limit == 0 || !runtime::is_ready() || heap::is_collecting() || mono_domain_get().is_none() {
+    if limit == 0
+        || !runtime::is_ready()
+        || heap::is_collecting()
+        || mono_domain_get().is_none()
+        || !WALKS.require()
+    {
         return Vec::new();
     }
     let mut walk = Walk { methods: Vec::with_capacity(32), limit };

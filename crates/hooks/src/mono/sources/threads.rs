@@ -8,7 +8,7 @@ use ringtrace::unstable::hook::guard;
 use ringtrace_trace::{ManagedEvent, ThreadId};
 use rustc_hash::FxBuildHasher;
 
-use super::signal_local;
+use super::signal_local::SignalLocal;
 use crate::mono::api::*;
 use crate::mono::common::events::Events;
 use crate::mono::common::runtime::PROFILER;
@@ -19,7 +19,7 @@ static RUNNING: LazyLock<DashMap<usize, ThreadId, FxBuildHasher>> = LazyLock::ne
 pub fn install() {
     PROFILER.thread_started(|thread| {
         if let Some(id) = guard().map(|guard| guard.thread_id()) {
-            signal_local::with(|local| local.thread.set(id.index()));
+            SignalLocal::current().thread.set(id.index());
             RUNNING.insert(thread, id);
         }
         Events::METADATA.emit(ManagedEvent::Thread { is_end: false, runtime_id: thread as u64 });

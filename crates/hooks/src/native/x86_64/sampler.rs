@@ -18,13 +18,12 @@ use ringtrace::unstable::unwind::{Registers, unwind_from};
 use ringtrace_trace::MethodId;
 
 use super::{signal_stacks, timers};
+use crate::cpu_timer;
 use crate::native::shielded;
 use crate::own_heap;
 
 pub(super) const SIGNAL: c_int = 33;
 const MAX_FRAMES: usize = 2048;
-/// The kernel checks CPU timers once a tick, so one signal may stand for several periods.
-const MAX_PERIODS_A_SIGNAL: c_int = 1000;
 const STACK_BYTES: usize = 128 << 10;
 const STACK_COUNT: usize = 256;
 
@@ -154,14 +153,6 @@ fn install() -> io::Result<()> {
         .map(drop)
 }
 
-/// The start of a `siginfo_t` from a timer.
-#[repr(C)]
-struct TimerSignal {
-    header: [c_int; 4],
-    timer: c_int,
-    overruns: c_int,
-}
-
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a description of the signal.
     if unsafe { (*info).si_code } != libc::SI_TIMER {
@@ -183,7 +174,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     let Some((slot, stack)) = mapped else {
         // The time still counts, though not under its callers.
         // SAFETY: the kernel passes both, and the signal is a timer's.
-        let (signal, context) = unsafe { (&*info.cast(), &*context.cast::<ucontext_t>()) };
+        let (signal, context) = unsafe { (&*info, &*context.cast::<ucontext_t>()) };
         let ip = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
         return emit(signal, &[Key::method(MethodId::NONE), Key::address(ip)], ip);
     };
@@ -206,7 +197,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     slot.store(stack, Release);
 }
 
-extern "C" fn take_sample(signal: &TimerSignal, context: &ucontext_t) {
+extern "C" fn take_sample(signal: &siginfo_t, context: &ucontext_t) {
     let register = |name: c_int| context.uc_mcontext.gregs[name as usize] as usize;
     let (ip, sp, bp) = (register(libc::REG_RIP), register(libc::REG_RSP), register(libc::REG_RBP));
     shielded(|| {
@@ -222,8 +213,8 @@ extern "C" fn take_sample(signal: &TimerSignal, context: &ucontext_t) {
     });
 }
 
-fn emit(signal: &TimerSignal, frames: &[Key], ip: usize) {
-    for _ in 0..=signal.overruns.clamp(0, MAX_PERIODS_A_SIGNAL) {
+fn emit(signal: &siginfo_t, frames: &[Key], ip: usize) {
+    for _ in 0..cpu_timer::periods(signal).unwrap_or(1) {
         emit_sample(frames, ip as u64);
     }
 }

@@ -1,4 +1,4 @@
-//! A CPU-time timer for each thread. Unlike `setitimer`'s, these pass through neither `fork` nor `exec`.
+//! A CPU-time timer for each thread.
 
 use std::arch::naked_asm;
 use std::collections::BTreeMap;
@@ -14,62 +14,21 @@ use ringtrace::unstable::hook::{guard, untraced};
 
 use super::sampler::SIGNAL;
 use super::signal_stacks;
+use crate::cpu_timer::{CpuTimer, Pace, this_thread};
 use crate::native::next::Next;
 use crate::native::shielded;
 
-const NANOSECONDS_A_SECOND: u64 = 1_000_000_000;
-
-struct Timer(c_int);
-
-impl Timer {
-    fn start(thread: pid_t, period_ns: u64, first_ns: u64) -> io::Result<Self> {
-        // The kernel's encoding of another thread's CPU clock, as `pthread_getcpuclockid` gives it.
-        let clock = !thread << 3 | 6;
-        // SAFETY: zeros are a valid `sigevent`.
-        let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SIGNAL);
-        event.sigev_notify_thread_id = thread;
-        let mut id: c_int = 0;
-        // SAFETY: both pointers are valid.
-        if unsafe { libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut id) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let timer = Self(id);
-        let time = |ns: u64| libc::timespec {
-            tv_sec: (ns / NANOSECONDS_A_SECOND) as _,
-            tv_nsec: (ns % NANOSECONDS_A_SECOND) as _,
-        };
-        let setting = libc::itimerspec { it_interval: time(period_ns), it_value: time(first_ns) };
-        // SAFETY: the setting is valid, and the old one is not asked for.
-        match unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) } {
-            0 => Ok(timer),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-}
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        // SAFETY: the timer is ours.
-        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
-    }
-}
-
 #[derive(Default)]
 struct Timers {
-    /// 0 while no samples are wanted.
-    period_ns: u64,
-    by_thread: BTreeMap<pid_t, Timer>,
-    started: u64,
+    /// `None` while no samples are wanted.
+    pace: Option<Pace>,
+    by_thread: BTreeMap<pid_t, CpuTimer>,
 }
 
 impl Timers {
     fn add(&mut self, thread: pid_t) -> io::Result<()> {
-        if self.period_ns != 0 {
-            // Spread over the period, so that threads shorter than it get their share.
-            self.started += 1;
-            let first_ns = 1 + (self.started.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % self.period_ns;
-            self.by_thread.insert(thread, Timer::start(thread, self.period_ns, first_ns)?);
+        if let Some(pace) = &mut self.pace {
+            self.by_thread.insert(thread, pace.start(thread)?);
         }
         Ok(())
     }
@@ -112,8 +71,8 @@ pub(super) fn start(rate: u32) -> io::Result<()> {
     }
     let Some(mut timers) = timers() else { return Ok(()) };
     timers.by_thread.clear();
-    timers.period_ns = NANOSECONDS_A_SECOND / u64::from(rate);
-    let own = thread_id();
+    timers.pace = Some(Pace::new(SIGNAL, rate));
+    let own = this_thread();
     if !is_new_child {
         // A thread may have ended since it was listed.
         list_threads().into_iter().filter(|&thread| thread != own).for_each(|thread| _ = timers.add(thread));
@@ -149,11 +108,6 @@ pub(super) fn stop() {
     if let Some(mut timers) = timers() {
         *timers = Timers::default();
     }
-}
-
-fn thread_id() -> pid_t {
-    // SAFETY: `gettid` has no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) as pid_t }
 }
 
 static PTHREAD_CREATE: Next = Next::in_libc(c"pthread_create");
@@ -230,7 +184,7 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
     shielded(|| {
         untraced(|| {
             static WARNED: Once = Once::new();
-            let added = timers().map_or(Ok(()), |mut timers| timers.add(thread_id()));
+            let added = timers().map_or(Ok(()), |mut timers| timers.add(this_thread()));
             if let Err(error) = added.and_then(|()| call_at_thread_exit()) {
                 WARNED.call_once(|| note(true, format!("Some threads could not be sampled: {error}.")));
             }
@@ -241,7 +195,7 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
 
 fn call_at_thread_exit() -> io::Result<()> {
     extern "C" fn end_thread(_: *mut c_void) {
-        shielded(|| timers().map(|mut timers| timers.by_thread.remove(&thread_id())));
+        shielded(|| timers().map(|mut timers| timers.by_thread.remove(&this_thread())));
         shielded(signal_stacks::release);
     }
     static KEY: OnceLock<Result<libc::pthread_key_t, c_int>> = OnceLock::new();
@@ -270,7 +224,7 @@ mod tests {
         let (barrier, (sender, receiver)) = (Barrier::new(COUNT + 1), mpsc::channel());
         let (ids, listed) = std::thread::scope(|scope| {
             for _ in 0..COUNT {
-                scope.spawn(|| sender.send(thread_id()).map(|()| barrier.wait()));
+                scope.spawn(|| sender.send(this_thread()).map(|()| barrier.wait()));
             }
             let found = (receiver.iter().take(COUNT).collect::<Vec<_>>(), list_threads());
             barrier.wait();

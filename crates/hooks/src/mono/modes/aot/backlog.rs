@@ -28,8 +28,7 @@ static NAMING: Mutex<()> = Mutex::new(());
 static OWNER: OnceLock<u32> = OnceLock::new();
 
 /// Only during init, and only if nothing but the end of the program can ask for the profile.
-pub(super) fn install() -> Result<(), String> {
-    attached::load()?;
+pub(super) fn install() {
     OWNER.get_or_init(std::process::id);
     let profiler = Profiler::new();
     profiler.jit_done(|method, _| add(method));
@@ -42,7 +41,6 @@ pub(super) fn install() -> Result<(), String> {
         }
     });
     shutdown::before_finish(finish);
-    Ok(())
 }
 
 fn waiting() -> MutexGuard<'static, Vec<MonoMethod>> {

@@ -22,7 +22,7 @@ use ringtrace_trace::options::Options;
 use super::{output, port, recording};
 use crate::mono::api::blocking::while_collectable;
 use crate::mono::api::profiler::{Profiler, shield};
-use crate::mono::api::{MonoMethod, mono_method_get_token};
+use crate::mono::api::{MonoMethod, attached, mono_method_get_token};
 use crate::mono::common::events::Events;
 use crate::mono::common::{names, shutdown};
 use options::AotOptions;
@@ -67,11 +67,11 @@ pub fn init(text: &str) -> Result<(), String> {
         names::spell_out();
     }
     let ends_at_exit = options.port.is_none() && settings.duration.is_none() && settings.write_at.is_none();
-    let can_wait = ends_at_exit && !needs_names && settings.receiver.is_none();
+    let can_wait = ends_at_exit && !needs_names && settings.receiver.is_none() && attached::load().is_ok();
     let events = if can_wait { Events::NONE } else { Events::JIT };
     recording::start(events, recorded, vec![Box::new(gathering::Feed(settings))])?;
     if can_wait {
-        backlog::install()?;
+        backlog::install();
     }
 
     // Mono calls the newest profiler first, so the method that ends the profile is not in it.
@@ -114,8 +114,9 @@ fn on_method(method: MonoMethod) {
 fn start_timer() {
     let Some(duration) = SETTINGS.get().and_then(|settings| settings.duration) else { return };
     let timer = spawn_untraced("ringtrace-aot", move || {
-        thread::sleep(duration);
-        shield(|| stop(Caller::Foreign, &format!("after {duration:?}")));
+        if !shutdown::wait_for_end(duration) {
+            shield(|| stop(Caller::Foreign, &format!("after {duration:?}")));
+        }
     });
     if let Err(error) = timer {
         warn(format_args!("aot: `duration` has no effect, since its thread did not start: {error}"));

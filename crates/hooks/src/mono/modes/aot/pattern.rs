@@ -7,7 +7,7 @@ use crate::mono::api::*;
 handles!(MonoMethodDesc);
 
 mono_api! {
-    pub(super) fn load;
+    fn load;
     unsafe fn mono_assembly_foreach(visit: extern "C" fn(MonoAssembly, *mut c_void), state: *mut c_void);
     safe fn mono_assembly_get_image(assembly: MonoAssembly) -> Option<MonoImage>;
     safe fn mono_method_desc_full_match(pattern: MonoMethodDesc, method: MonoMethod) -> c_int;
@@ -23,6 +23,7 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub(super) fn parse(option: &str, text: &str) -> Result<Self, String> {
+        load().map_err(|why| format!("option `{option}`: {why}"))?;
         // SAFETY: the text ends in NUL, and Mono copies it.
         let parsed =
             CString::new(text).ok().and_then(|text| unsafe { mono_method_desc_new(text.as_ptr(), 1) });

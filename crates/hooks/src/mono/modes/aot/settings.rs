@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::time::Duration;
 
 use super::options::AotOptions;
-use super::pattern::{self, Pattern};
+use super::pattern::Pattern;
 use super::receiver::{self, Receiver};
 
 pub(super) const DEFAULT_OUTPUT: &str = "output.aotprofile";
@@ -18,9 +18,8 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(options: &AotOptions) -> Result<Self, String> {
-        if options.write_at.is_some() || options.send_to.is_some() {
-            pattern::load()?;
-            receiver::load()?;
+        if options.send_to.is_some() {
+            receiver::load().map_err(|why| format!("option `send-to-method`: {why}"))?;
         }
         let parse = |option, text: &Option<String>| {
             text.as_ref().map(|text| Pattern::parse(option, text)).transpose()

@@ -133,7 +133,7 @@ pub(super) fn start(profiler: Profiler) -> Result<(), String> {
 }
 
 fn redirect() -> Option<()> {
-    let own_file = file_of(redirect as *const c_void)?;
+    let own_file = file_holding(redirect as *const c_void)?.dli_fname;
     // Having Mono bind a function that stays as it is finds the library wherever it is configured to be.
     // SAFETY: all names end in NUL, and the two results of an error have a place to go.
     let bystander = unsafe {
@@ -141,7 +141,7 @@ fn redirect() -> Option<()> {
         let method = mono_class_get_method_from_name(class, c"GetEUid".as_ptr(), 0)?;
         mono_lookup_pinvoke_call(method, &mut null(), &mut null())
     };
-    let real_file = file_of(bystander)?;
+    let real_file = file_holding(bystander)?.dli_fname;
     // SAFETY: the names end in NUL, and `RTLD_NOLOAD` runs no code.
     let real = unsafe { libc::dlopen(real_file, libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()? };
     let mut is_whole = true;
@@ -167,15 +167,6 @@ fn redirect() -> Option<()> {
     // SAFETY: as above.
     unsafe { mono_dllmap_insert(None, LIBRARY.as_ptr(), null(), real_file, null()) };
     is_whole.then_some(())
-}
-
-/// The loader's name for the file that holds `code`.
-fn file_of(code: *const c_void) -> Option<*const c_char> {
-    // SAFETY: `Dl_info` is only pointers, and `dladdr` takes any address.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(code, &raw mut info) != 0 && !info.dli_fname.is_null()).then_some(info.dli_fname)
-    }
 }
 
 /// The file of a `FileNotFoundException`. That is the only sign of a path that the runtime itself

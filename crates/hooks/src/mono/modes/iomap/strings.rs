@@ -54,7 +54,7 @@ fn lock(list: &'static Mutex<VecDeque<Made>>) -> MutexGuard<'static, VecDeque<Ma
 }
 
 pub(super) fn start(profiler: Profiler) -> Result<(), String> {
-    load()?;
+    load().map_err(|why| format!("option `strings`: {why}"))?;
     if mono_profiler_enable_allocations() == 0 {
         return Err("option `strings`: allocations cannot be watched once the runtime has started".into());
     }

@@ -85,8 +85,8 @@ pub(super) fn register() {
             catch_up();
             CALL_DEPTH.store(depth, Relaxed);
         }
-        "GetHeapshotMode" => fn() -> u32 { heapshot::MODE.load(Relaxed).into() }
-        "SetHeapshotMode" => fn(mode: u32) { heapshot::MODE.store(mode as u8, Relaxed) }
+        "GetHeapshotMode" => fn() -> u32 { heapshot::mode().into() }
+        "SetHeapshotMode" => fn(mode: u32) { heapshot::set_mode(mode as u8) }
         "GetHeapshotMillisecondsFrequency" => fn() -> u32 { heapshot::EVERY_MILLISECONDS.load(Relaxed) }
         "SetHeapshotMillisecondsFrequency" => fn(time: u32) { heapshot::EVERY_MILLISECONDS.store(time, Relaxed) }
         "GetHeapshotCollectionsFrequency" => fn() -> u32 { heapshot::EVERY_COLLECTIONS.load(Relaxed) }

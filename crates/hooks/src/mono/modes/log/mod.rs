@@ -1,10 +1,11 @@
 //! `--profile=ringtrace:log`: the options, events and file format of Mono's log profiler.
 
+mod callspec;
 mod destination;
 mod internal_calls;
 mod options;
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringtrace::unstable::os::warn;
@@ -16,21 +17,18 @@ use super::{output, port, recording};
 use crate::mono::api::profiler::Profiler;
 use crate::mono::api::*;
 use crate::mono::common::events::Events;
+use crate::mono::common::feature::Feature;
 use crate::mono::sources::{allocations, calls, heapshot, sampling, stacks};
+use callspec::CallSpec;
 use destination::Log;
 use options::LogOptions;
 
-/// Room for Mono's `MonoCallSpec`, which has no installed header: a count, a pointer and two more words.
-#[repr(C)]
-#[derive(Default)]
-pub struct CallSpec([usize; 16]);
-
 mono_api! {
     fn load;
-    safe fn mono_callspec_eval(method: MonoMethod, spec: &CallSpec) -> c_int;
-    unsafe fn mono_callspec_parse(text: *const c_char, spec: &mut CallSpec, error: &mut *mut c_char) -> c_int;
     safe fn mono_profiler_enable_clauses() -> c_int;
 }
+
+static FINALLY_BLOCKS: Feature = Feature::new("Finally blocks that run without an exception", &[load]);
 
 /// What a log has whatever its options.
 const ALWAYS: Events = Events::union(&[Events::JIT, Events::METADATA, Events::CLASSES, Events::ROOT_RANGES]);
@@ -46,9 +44,8 @@ pub fn init(text: &str) -> Result<(), String> {
     if IS_LOADED.swap(true, Relaxed) {
         return Err("`--profile=ringtrace:log` is given twice; see MONO_ENV_OPTIONS too".into());
     }
-    load()?;
     internal_calls::load()?;
-    let callspec = options.callspec.as_deref().map(parse_callspec).transpose()?;
+    let callspec = options.callspec.as_deref().map(CallSpec::parse).transpose()?;
     let spelling = destination::spelling(&options)?;
     let port = options.port.or(options.heapshots.contains(&Heapshot::OnDemand).then_some(0));
     let port = port.map_or(Ok(None), port::open)?.unwrap_or(0);
@@ -89,14 +86,17 @@ fn extras_for_rtrace(options: &LogOptions) -> Events {
 fn install(options: &LogOptions, callspec: Option<CallSpec>) -> Result<(), String> {
     // The program can turn these on later, but Mono allows for that only if it is told now.
     allocations::allow();
-    mono_profiler_enable_clauses();
+    if FINALLY_BLOCKS.require() {
+        mono_profiler_enable_clauses();
+    }
     sampling::allow(options.max_samples);
 
     recording::enable(ALWAYS | options.events);
-    if options.recording.calls {
-        calls::trace_selected(Box::new(move |method| {
-            callspec.as_ref().is_none_or(|spec| mono_callspec_eval(method, spec) != 0)
-        }));
+    match (options.recording.calls, callspec) {
+        (true, Some(callspec)) => calls::trace_selected(callspec.into_selector()),
+        (true, None) => calls::trace_selected(Box::new(|_| true)),
+        (false, Some(_)) => warn("option `callspec` does nothing without `calls`"),
+        (false, None) => {}
     }
     if options.recording.alloc {
         allocations::install();
@@ -106,21 +106,9 @@ fn install(options: &LogOptions, callspec: Option<CallSpec>) -> Result<(), Strin
         }
     }
     if let Some(rate) = options.recording.sample_hz {
-        sampling::start(options.sample_mode, rate)?;
+        sampling::start(sampling::Clock::Mono(options.sample_mode), rate)?;
     }
     heapshot::accept_requests();
     options.heapshots.iter().for_each(|&when| heapshot::schedule(when));
     Ok(())
-}
-
-fn parse_callspec(spec: &str) -> Result<CallSpec, String> {
-    let (mut parsed, mut error) = (CallSpec::default(), std::ptr::null_mut());
-    let c_spec = CString::new(spec).map_err(|error| error.to_string())?;
-    // SAFETY: the text ends in NUL, and Mono hands over any error that it sets.
-    unsafe {
-        match mono_callspec_parse(c_spec.as_ptr(), &mut parsed, &mut error) {
-            0 => Err(format!("option `callspec`: `{spec}`: {}", take_text(error))),
-            _ => Ok(parsed),
-        }
-    }
 }

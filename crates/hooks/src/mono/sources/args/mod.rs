@@ -6,15 +6,14 @@ mod plan;
 mod render;
 mod shape;
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use arc_swap::ArcSwap;
 use dashmap::DashMap;
-use ringtrace::unstable::control::{ambient, filter_allows, note};
+use ringtrace::unstable::control::filter_allows;
 use ringtrace::unstable::hook::{calls_on, guard};
-use ringtrace::unstable::os::warn;
 use ringtrace_trace::options::{Filter, Options};
 use ringtrace_trace::{ArgumentRole, Event};
 
@@ -22,13 +21,16 @@ use self::plan::{Plan, Variable};
 use super::calls::{self, Observer};
 use crate::mono::api::profiler::Profiler;
 use crate::mono::api::*;
+use crate::mono::common::feature::{Feature, report_missing};
 use crate::mono::common::shutdown;
 
 mono_api! {
     fn load;
     safe fn mono_profiler_enable_call_context_introspection() -> c_int;
-    safe fn mono_get_runtime_build_info() -> *mut c_char;
 }
+
+static ARGUMENTS: Feature =
+    Feature::new("Arguments", &[load, frame::load, plan::load, render::load, shape::load, framework::load]);
 
 /// From this version on the JIT gives no context.
 const NO_JIT_CONTEXT_SINCE: (u32, u32) = (6, 12);
@@ -53,6 +55,9 @@ static PLANS: LazyLock<DashMap<MonoMethod, Option<Arc<Plan>>>> = LazyLock::new(D
 // Every flag here is `Relaxed`: each stands alone, and publishes no other data.
 
 pub fn init(options: &Options) -> Result<(), String> {
+    if !ARGUMENTS.require() {
+        return Ok(());
+    }
     let pattern = |glob: &String| Pattern { glob: glob.clone(), has_matched: false.into() };
     PATTERNS.store(Arc::new(options.args.iter().map(pattern).collect()));
     WANTS_LOCALS.store(options.locals, Ordering::Relaxed);
@@ -64,7 +69,6 @@ pub fn init(options: &Options) -> Result<(), String> {
 }
 
 fn start() -> Result<(), String> {
-    load().and(frame::load()).and(plan::load()).and(render::load()).and(shape::load())?;
     if mono_profiler_enable_call_context_introspection() == 0 {
         return Err("option `args`: arguments cannot be recorded once the runtime has started".into());
     }
@@ -75,12 +79,12 @@ fn start() -> Result<(), String> {
     profiler.runtime_initialized(|| {
         if lacks_context() {
             IS_CONTEXT_SETTLED.store(true, Ordering::Relaxed);
-            tell(NO_CONTEXT);
+            report_missing(NO_CONTEXT);
         } else if WANTS_LOCALS.load(Ordering::Relaxed) && !held_frees::is_installed() {
-            tell(if keeps_locals() { NO_SAFE_LOCALS } else { NO_LOCALS });
+            report_missing(if keeps_locals() { NO_SAFE_LOCALS } else { NO_LOCALS });
         }
     });
-    shutdown::before_finish(|_| tell_what_is_missing());
+    shutdown::before_finish(|_| report_unmatched());
     Ok(())
 }
 
@@ -100,26 +104,18 @@ fn keeps_locals() -> bool {
         && settings.is_some_and(|list| list.split(',').any(|item| item == "-cprop"))
 }
 
-/// Says what is missing, both now and in every report of the trace.
-fn tell(text: &str) {
-    note(true, text);
-    if !ambient::is_under_record() {
-        warn(text);
-    }
-}
-
-fn tell_what_is_missing() {
+fn report_unmatched() {
     let patterns = PATTERNS.load();
     let (matched, unmatched): (Vec<_>, Vec<_>) =
         patterns.iter().partition(|pattern| pattern.has_matched.load(Ordering::Relaxed));
     for Pattern { glob, .. } in unmatched {
-        tell(&format!(
+        report_missing(&format!(
             "`args={glob}` matches no method that was compiled and recorded. \
              Names look like `Namespace.Type:Method (int)`; precompiled code needs `mono -O=-aot`."
         ));
     }
     if !matched.is_empty() && !IS_CONTEXT_SETTLED.load(Ordering::Relaxed) {
-        tell(
+        report_missing(
             "No arguments are recorded: Mono gave no call context for the matching methods. Try `mono --interp`.",
         );
     }
