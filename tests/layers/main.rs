@@ -29,7 +29,7 @@ const LAYERS: &[Layers] = &[
     Layers {
         root: "crates/hooks/src/lib.rs",
         module: "mono",
-        order: "api < common < sources < modes < self",
+        order: "api < common < sources < embedded modes < self",
         only: &[],
         deeper: Deeper::NoCycleOfFiles,
     },

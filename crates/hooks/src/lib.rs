@@ -33,4 +33,5 @@ extern "C" fn at_load() {
         capi::watch_forks();
     };
     native::shielded(|| untraced(start));
+    native::shielded(mono::load_into_host);
 }

@@ -4,6 +4,7 @@
 
 mod api;
 mod common;
+mod embedded;
 mod modes;
 mod sources;
 
@@ -49,7 +50,13 @@ pub unsafe extern "C" fn mono_profiler_init_ringtrace(description: *const c_char
     }
 }
 
+/// Starts the module in a host that will not. For the library's constructor, once the recording is armed.
+pub(crate) fn load_into_host() {
+    embedded::load(|| init(""));
+}
+
 fn init(options: &str) -> Result<(), String> {
+    embedded::note_init();
     load()?;
     let (first, rest) = options.split_once([',', ':']).unwrap_or((options, ""));
     let mode = MODES.iter().find(|(name, _)| *name == first.trim());

@@ -4,6 +4,7 @@ mod allocations;
 mod calls;
 mod differential;
 mod harm;
+mod hosts;
 mod lacking;
 mod log;
 mod mprof;
