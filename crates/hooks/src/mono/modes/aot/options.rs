@@ -41,7 +41,7 @@ const VOCABULARY: Vocabulary<'_, AotOptions> = Vocabulary::new(&[
         to.send_argument = Some(given.value.unwrap_or_default().into());
         Ok(())
     }),
-    ("port", |to, given| given.port().map(|port| to.port = Some(port))),
+    ("port", |to, given| parse_port(given.needed("9999")?).map(|port| to.port = Some(port))),
     ("verbose", |to, given| given.flag().map(|is_on| to.verbose = is_on)),
     ("help", |to, given| given.flag().map(|is_on| to.help = is_on)),
 ]);
@@ -55,6 +55,10 @@ impl AotOptions {
         }
         Ok(options)
     }
+}
+
+fn parse_port(text: &str) -> Result<u16, String> {
+    text.parse().map_err(|_| format!("`{text}` is no port from 0 to 65535"))
 }
 
 /// A bare number is seconds.
