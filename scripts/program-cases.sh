@@ -30,7 +30,10 @@ when_ready() {
 }
 
 use_servers() {
-    PATH=$SERVERS/usr/sbin:$SERVERS/usr/bin:$(echo "$SERVERS"/usr/lib/postgresql/*/bin):$PATH:/usr/sbin
+    # What was installed already has not been unpacked.
+    for folder in /usr/sbin /usr/lib/postgresql/*/bin "$SERVERS"/usr/*bin "$SERVERS"/usr/lib/postgresql/*/bin; do
+        PATH=$folder:$PATH
+    done
     LD_LIBRARY_PATH=$SERVERS/usr/lib/$(uname -m)-linux-gnu
     export LD_LIBRARY_PATH
 }
