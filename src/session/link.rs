@@ -150,7 +150,7 @@ pub fn variable_for_children() -> Option<(&'static str, &'static [u8])> {
 pub fn announce_launch(launch: Launch, path: &[u8], since_ns: u64, hindrance: Option<Hindrance>) {
     let Some(link) = get() else { return };
     let is_hidden =
-        || link.pool_path.as_ref().is_some_and(|path| !process::is_nameless_file(path, link.address.inode));
+        || link.pool_path.as_ref().is_some_and(|path| !process::is_pool_file(path, link.address.inode));
     let hindrance = hindrance.or_else(|| is_hidden().then_some(Hindrance::OutOfSight));
     link.post(News::Launching(launch, hindrance), since_ns, path);
 }

@@ -12,8 +12,8 @@ use std::ptr;
 use super::memory::{ANY_PAGE, Mapping, READ_WRITE, checked};
 
 const FILE_BYTES: u64 = 1 << 42;
-/// A System V segment is attached whole for a moment, so it is small.
-const SEGMENT_BYTES: u64 = 128 << 20;
+/// The least size of a pool. A System V segment has this size, since it is attached whole for a moment.
+pub(super) const LEAST_BYTES: u64 = 128 << 20;
 /// The most address space that is borrowed on the way to a far part.
 const MAX_STEP: usize = 32 << 20;
 
@@ -52,9 +52,9 @@ impl Pool {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is a valid place for the result.
         status(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
-        if limit.rlim_cur < SEGMENT_BYTES {
+        if limit.rlim_cur < LEAST_BYTES {
             let (mapping, id) = create_segment()?;
-            return Ok((Self::from_mapping(mapping, SEGMENT_BYTES)?.kept_from_forks(), Backing::Segment(id)));
+            return Ok((Self::from_mapping(mapping, LEAST_BYTES)?.kept_from_forks(), Backing::Segment(id)));
         }
         let (size, flags) = (FILE_BYTES.min(limit.rlim_cur), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
         // SAFETY: the name is terminated, and the new descriptor has no other owner.
@@ -89,10 +89,10 @@ impl Pool {
 
     /// Joins through a segment, which is not written to here.
     pub(crate) fn attach(id: i32) -> io::Result<Self> {
-        if segment_status(id)?.shm_segsz as u64 != SEGMENT_BYTES {
+        if segment_status(id)?.shm_segsz as u64 != LEAST_BYTES {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Self::from_mapping(attach_segment(id)?, SEGMENT_BYTES)
+        Self::from_mapping(attach_segment(id)?, LEAST_BYTES)
     }
 
     fn from_mapping(mapping: Mapping, size: u64) -> io::Result<Self> {
@@ -171,7 +171,7 @@ impl Backing {
 fn create_segment() -> io::Result<(Mapping, i32)> {
     let flags = libc::IPC_CREAT | libc::SHM_NORESERVE | 0o600;
     // SAFETY: creating a segment disturbs nothing.
-    let id = status(unsafe { libc::shmget(libc::IPC_PRIVATE, SEGMENT_BYTES as usize, flags) })?;
+    let id = status(unsafe { libc::shmget(libc::IPC_PRIVATE, LEAST_BYTES as usize, flags) })?;
     let mapping = attach_segment(id);
     // SAFETY: the segment is ours. Linux lets others attach it while we still do.
     unsafe { libc::shmctl(id, libc::IPC_RMID, ptr::null_mut()) };

@@ -146,16 +146,16 @@ pub(crate) fn pid_in_proc() -> Option<u32> {
 /// the path may lead to anything, and even opening that could disturb it.
 pub fn open_file_of(pid: u32, descriptor: i32, inode: u64) -> Option<File> {
     let path = path_of_file(pid, descriptor);
-    is_nameless_file(&path, inode).then(|| File::options().read(true).write(true).open(path).ok())?
+    is_pool_file(&path, inode).then(|| File::options().read(true).write(true).open(path).ok())?
 }
 
 pub(crate) fn path_of_file(pid: u32, descriptor: i32) -> PathBuf {
     format!("/proc/{pid}/fd/{descriptor}").into()
 }
 
-/// For a short path it allocates nothing.
-pub(crate) fn is_nameless_file(path: &Path, inode: u64) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.ino() == inode && file.nlink() == 0)
+/// For a short path it allocates nothing. It does not go by the count of links, which gVisor gives as 1.
+pub(crate) fn is_pool_file(path: &Path, inode: u64) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.ino() == inode && file.len() >= super::pool::LEAST_BYTES)
 }
 
 /// How many seccomp filters this process has; at least one if it has any.
