@@ -51,9 +51,17 @@ opt-level = 1
 [profile.dev.package.zstd-sys]
 opt-level = 2
 
+# Every traced process maps and relocates the library, and `mlockall` counts all of it. So it is kept small.
 [profile.release]
-lto = "thin"
+codegen-units = 1
+lto = "fat"
 strip = "debuginfo"
+
+[profile.release.package]
+addr2line.opt-level = "s"
+cpp_demangle.opt-level = "s"
+ringtrace-analysis.opt-level = "s"
+ringtrace-symbols.opt-level = "s"
 "#;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

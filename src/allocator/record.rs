@@ -7,18 +7,18 @@ use std::alloc::{self, Layout};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::AtomicU8;
 
 use ringtrace_trace::{ClassId, Event, StackId};
 
-use super::sampled::SampledBlocks;
+use super::sampled::{Bucket, Buckets, SampledBlocks};
 use crate::arch::Registers;
 use crate::current::switches::alloc_sample;
 use crate::interner::sync_changed_images;
 use crate::recorder::{Extras, Guard, StackSource, guard, on_own_stack, on_thread_exit};
 use crate::shared::word::Key;
-use crate::sys::KeepErrno;
 use crate::sys::loader::image_range;
+use crate::sys::{KeepErrno, Mapping, MappingCell};
 use crate::unwind::Unwinder;
 
 const FENCED: Extras<'_> = Extras { fenced: true, ..Extras::NONE };
@@ -26,11 +26,24 @@ const FENCED: Extras<'_> = Extras { fenced: true, ..Extras::NONE };
 /// The scratch word that points to a thread's [`Stacks`].
 const STACKS_WORD: usize = 0;
 
-/// 2 MiB of address space. Past some 100,000 live samples, a few other frees are recorded too.
-static SAMPLED: SampledBlocks<{ 1 << 15 }> = SampledBlocks {
-    counts: [const { AtomicU8::new(0) }; _],
-    buckets: [const { [const { AtomicUsize::new(0) }; _] }; _],
-};
+/// Past some 100,000 live samples, a few other frees are recorded too.
+const BUCKETS: usize = 1 << 15;
+
+static SAMPLED: SampledBlocks<BUCKETS, MappingCell> =
+    SampledBlocks { counts: [const { AtomicU8::new(0) }; _], buckets: MappingCell::new() };
+
+/// They take 2 MiB, so only a process that samples maps them.
+impl Buckets for MappingCell {
+    #[inline]
+    fn get(&self, index: usize) -> Option<&Bucket> {
+        let map = || {
+            let _errno = KeepErrno::new();
+            Mapping::private(size_of::<[Bucket; BUCKETS]>())
+        };
+        // SAFETY: the mapping has that size and lives as long as the cell, and zeros are valid atomics.
+        unsafe { &*self.get_or_map(map).ok()?.cast::<[Bucket; BUCKETS]>() }.get(index)
+    }
+}
 
 struct Stacks {
     unwinder: Unwinder,

@@ -11,13 +11,21 @@ pub(crate) const SLOTS: usize = 8;
 /// Marks a bucket that once had no room. Any address there may be a sampled one.
 const OVERFLOWED: u8 = 0x80;
 
-pub(crate) struct SampledBlocks<const BUCKETS: usize> {
-    /// How many addresses each bucket holds. Most frees read only this.
-    pub(crate) counts: [AtomicU8; BUCKETS],
-    pub(crate) buckets: [[AtomicUsize; SLOTS]; BUCKETS],
+pub(crate) type Bucket = [AtomicUsize; SLOTS];
+
+/// Memory for the buckets, which starts as zeros.
+pub(crate) trait Buckets {
+    /// `None` if there is no memory, which counts as an overflow.
+    fn get(&self, index: usize) -> Option<&Bucket>;
 }
 
-impl<const BUCKETS: usize> SampledBlocks<BUCKETS> {
+pub(crate) struct SampledBlocks<const BUCKETS: usize, B> {
+    /// How many addresses each bucket holds. Most frees read only this.
+    pub(crate) counts: [AtomicU8; BUCKETS],
+    pub(crate) buckets: B,
+}
+
+impl<const BUCKETS: usize, B: Buckets> SampledBlocks<BUCKETS, B> {
     #[inline(always)]
     fn index(address: usize) -> usize {
         (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % BUCKETS
@@ -27,7 +35,7 @@ impl<const BUCKETS: usize> SampledBlocks<BUCKETS> {
         let swap = |slot: &AtomicUsize| {
             slot.load(Relaxed) == old && slot.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
         };
-        self.buckets[index].iter().any(swap)
+        self.buckets.get(index).is_some_and(|bucket| bucket.iter().any(swap))
     }
 
     pub fn insert(&self, address: usize) {

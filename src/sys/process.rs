@@ -155,7 +155,8 @@ pub(crate) fn path_of_file(pid: u32, descriptor: i32) -> PathBuf {
 
 /// For a short path it allocates nothing. It does not go by the count of links, which gVisor gives as 1.
 pub(crate) fn is_pool_file(path: &Path, inode: u64) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.ino() == inode && file.len() >= super::pool::LEAST_BYTES)
+    fs::metadata(path)
+        .is_ok_and(|file| file.is_file() && file.ino() == inode && file.len() >= super::pool::LEAST_BYTES)
 }
 
 /// How many seccomp filters this process has; at least one if it has any.

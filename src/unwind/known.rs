@@ -1,14 +1,16 @@
 //! The process's rules: learned at first sight, and forgotten when code is unloaded.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::cache::Cache;
 use super::rule::Rule;
 use super::tables::find_rule;
 use crate::sys::loader::{self, Context};
 
-pub(super) static RULES: Cache<{ 1 << 15 }> = Cache {
-    sets: [const { [const { AtomicU64::new(0) }; _] }; _],
+pub(super) static RULES: Cache<{ 1 << 12 }> = Cache {
+    places: [const { AtomicU32::new(0) }; _],
+    groups: [const { [const { [const { AtomicU64::new(0) }; _] }; _] }; _],
+    used_groups: AtomicU32::new(0),
     evictions: AtomicU64::new(0),
     epoch: AtomicU64::new(0),
     unloads: AtomicU64::new(0),

@@ -1,12 +1,13 @@
 //! Models of the tables that threads look addresses up in.
 
+use std::array::from_fn;
 use std::sync::Arc;
 
 use loom::thread;
 
 use crate::cache::Cache;
 use crate::ranges::Ranges;
-use crate::sampled::{SLOTS, SampledBlocks};
+use crate::sampled::{Bucket, Buckets, SLOTS, SampledBlocks};
 
 /// Runs `first` and `second` at once, between `set_up` and `check`.
 fn race<T: 'static>(set_up: fn() -> T, first: fn(&T), second: fn(&T), check: fn(&T)) {
@@ -25,13 +26,19 @@ fn race<T: 'static>(set_up: fn() -> T, first: fn(&T), second: fn(&T), check: fn(
 }
 
 /// One bucket, that holds the addresses from 1 to `count`.
-fn blocks(count: usize) -> SampledBlocks<1> {
+impl Buckets for Bucket {
+    fn get(&self, _: usize) -> Option<&Bucket> {
+        Some(self)
+    }
+}
+
+fn blocks(count: usize) -> SampledBlocks<1, Bucket> {
     let blocks = SampledBlocks { counts: Default::default(), buckets: Default::default() };
     (1..=count).for_each(|address| blocks.insert(address));
     blocks
 }
 
-fn free(blocks: &SampledBlocks<1>, address: usize) -> bool {
+fn free(blocks: &SampledBlocks<1, Bucket>, address: usize) -> bool {
     blocks.may_contain(address) && blocks.remove(address)
 }
 
@@ -62,15 +69,34 @@ fn a_full_bucket_loses_no_free() {
     );
 }
 
-const UNLOADED: usize = 1;
-const PERMANENT: usize = 2;
+const UNLOADED: usize = 9;
+const PERMANENT: usize = 18;
 const STALE_RULE: u64 = 7;
 const LASTING_RULE: u64 = 8;
 
-/// One set, that holds a rule of a library that has just been unloaded.
+fn empty_cache<const GROUPS: usize>() -> Cache<GROUPS> {
+    let (used_groups, [evictions, epoch, unloads]) = Default::default();
+    let (places, groups) = (from_fn(|_| Default::default()), from_fn(|_| Default::default()));
+    Cache { places, groups, used_groups, evictions, epoch, unloads }
+}
+
+/// 16 and 24 have one tag and one position in their groups, so a shared place would confuse them.
+#[test]
+fn groups_that_are_first_used_at_once_get_places_of_their_own() {
+    race(
+        empty_cache::<2>,
+        |cache| cache.insert(16, 5),
+        |cache| [24, 17].into_iter().for_each(|address| cache.insert(address, 6)),
+        |cache| {
+            cache.insert(16, 5);
+            assert_eq!([16, 24].map(|it| cache.get(it)), [Some(5), Some(6)]);
+        },
+    );
+}
+
+/// Its first set, which both addresses map to, holds a rule of a library that has just been unloaded.
 fn cache() -> Cache<1> {
-    let [evictions, epoch, unloads] = Default::default();
-    let cache = Cache { sets: Default::default(), evictions, epoch, unloads };
+    let cache = empty_cache();
     cache.insert(UNLOADED, STALE_RULE);
     cache
 }

@@ -58,7 +58,7 @@ uint32_t ringtrace_events(void);
 /* Replaces the filters: "include=app.*,exclude=*.tick". "" lets every method through. */
 ringtrace_status ringtrace_set_filter(const char *filter);
 
-/* Writes what a recording with flight=SIZE holds to `path`, or beside its output if that is NULL. */
+/* Writes what a recording with flight=SIZE holds to `path`. With NULL, the file goes beside its output. */
 ringtrace_status ringtrace_snapshot(const char *path);
 
 /* ---- Definitions ----

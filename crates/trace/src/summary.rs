@@ -20,7 +20,7 @@ impl Summary {
         self.events
     }
 
-    /// How many more found no room. With `on-full=block` that is 0, but for events from signal
+    /// How many events were dropped. With `on-full=block` that is 0, but for events from signal
     /// handlers that interrupted a hook.
     pub fn dropped_events(&self) -> u64 {
         self.dropped_events

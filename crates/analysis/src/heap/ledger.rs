@@ -20,7 +20,8 @@ pub(super) struct Amount {
 pub fn sample_weight(size: u64, mean_interval: u64) -> f64 {
     match mean_interval {
         0 => 1.0,
-        mean => -1.0 / (-(size.max(1) as f64) / mean as f64).exp_m1(),
+        // `f64::exp_m1` would have every traced program load the system's maths library.
+        mean => -1.0 / libm::expm1(-(size.max(1) as f64) / mean as f64),
     }
 }
 

@@ -26,7 +26,7 @@ const LOOK_AHEAD: usize = 8 << 20;
 /// Problems past this many are only counted.
 const MAX_PROBLEMS: usize = 20;
 
-/// Streams an `.rtrace` into a [`Sink`], in memory that follows its names and not its events.
+/// Streams an `.rtrace` into a [`Sink`]. Its memory grows with the number of definitions, not of events.
 ///
 /// A trace that is cut short or damaged is read as far as it is sound. That is no error:
 /// [`Summary::is_complete`] is then false, and the catalog's [notes](Catalog::notes) say what is missing.

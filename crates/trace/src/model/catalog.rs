@@ -110,7 +110,7 @@ impl Catalog {
         std::iter::successors(Some(place), outer)
     }
 
-    /// What the recorder and the reader have to say: lost data, damage, advice.
+    /// Messages about the trace: lost data, damage and advice.
     pub fn notes(&self) -> &[Note] {
         &self.notes
     }

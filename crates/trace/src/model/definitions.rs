@@ -9,7 +9,7 @@ wire_structs! {
     Process {
         /// The system's process id.
         pid: u32,
-        /// Its parent's.
+        /// The process id of its parent.
         parent_pid: u32,
         /// The program and its arguments.
         command: Vec<String>,
@@ -184,7 +184,7 @@ pub enum Ending {
     /// The trace does not say: it is still being written, or was cut short.
     #[default]
     Unknown,
-    /// The session was finished, or a snapshot taken, while the process ran.
+    /// The session was finished, or a flight snapshot was written, while the process ran.
     Finished,
     /// The process exited with this status.
     Exited(u8),
@@ -229,7 +229,7 @@ pub enum MethodKind {
     Span = 0,
     /// A native function.
     Function = 1,
-    /// A place in native code, from a stack. Several may bear one function's name.
+    /// An address in a native function, found in a stack. One function may have several.
     Place = 2,
     /// A managed method.
     Managed = 3,

@@ -24,12 +24,12 @@ records! {
 
     /// Events of this thread were lost here.
     1 Dropped {
-        /// How many.
+        /// The number of events lost.
         count: u64,
     }
     /// A block or object was allocated.
     2 Alloc {
-        /// Where.
+        /// The block's address.
         address: u64,
         /// In bytes.
         size: u64,
@@ -40,7 +40,7 @@ records! {
     }
     /// A block is about to be freed or reallocated.
     3 Free {
-        /// Where it is.
+        /// The block's address.
         address: u64,
     }
     /// This thread's latest `Free` did not happen after all, since a reallocation failed.
@@ -69,14 +69,14 @@ records! {
     }
     /// A counter's new value.
     8 Counter {
-        /// Which.
+        /// The counter that was set.
         counter: CounterId,
         /// The whole value, not the change.
         value: i64,
     }
     /// A counter's new value, where that is a fraction.
     9 CounterFloat {
-        /// Which.
+        /// The counter that was set.
         counter: CounterId,
         /// The whole value, not the change.
         value: f64,
