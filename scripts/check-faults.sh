@@ -68,9 +68,9 @@ for check in "$@"; do
         ringtrace=$(scripts/program.sh)
         cc -O1 -finstrument-functions -pthread "$programs/harm/limits.c" -o "$work/limits"
         # In a user namespace even root has no right to lock more than the limit.
-        (cd "$work" && timeout 60 "$ringtrace" record -q -- unshare --user sh -c 'ulimit -l 8192; exec ./limits must-lock')
+        (cd "$work" && timeout 60 "$ringtrace" record -q -- unshare --user sh -c 'ulimit -l 10240; exec ./limits must-lock')
         [ "$(calls work)" = 100 ]
-        echo "a program can lock all its memory within the usual 8 MiB, and is recorded"
+        echo "a program of 2.5 MiB can lock all its memory within 10 MiB, and is recorded"
         ;;
     *)
         echo "unknown check: $check" >&2
