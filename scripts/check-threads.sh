@@ -16,9 +16,10 @@ if [ ! -d "$(rustc --print sysroot)/lib/rustlib/src" ] && ! rustup component add
 fi
 
 # The loom models are left out: their threads are coroutines, and loom checks their orderings itself.
+# So are the tests of the format, which use one thread and would take very long.
 # shellcheck disable=SC2046
 [ $# -gt 0 ] || set -- --lib $(cargo metadata --locked --no-deps --format-version 1 | jq -r '
-    .packages[] | select(.name == "ringtrace").targets[] | select(.kind == ["test"] and .name != "loom") |
+    .packages[] | select(.name == "ringtrace").targets[] | select(.kind == ["test"] and .name != "loom" and .name != "format") |
     "--test=" + .name')
 
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread CARGO_PROFILE_DEV_DEBUG=line-tables-only

@@ -13,7 +13,8 @@ sanitizer=${SANITIZER:-none}
 # Binary seeds are made from the trace that the tests keep.
 ringtrace=$(scripts/program.sh)
 sample=tests/data/version-1.rtrace
-mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile
+mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile fuzz/corpus/program
+echo 'int main() {}' | cc -x c -finstrument-functions - -o fuzz/corpus/program/sample
 cp $sample fuzz/corpus/rtrace/
 "$ringtrace" export $sample --format mlpd -o fuzz/corpus/mlpd/sample
 "$ringtrace" export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample

@@ -1,6 +1,7 @@
 //! Memory straight from the kernel, which is safe to ask for inside `malloc` or a signal handler.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use super::thread::KeepErrno;
@@ -111,8 +112,8 @@ pub(crate) unsafe fn discard(bytes: Bytes, is_shared: bool) -> bool {
 }
 
 /// A place for a mapping that is made at first use, by any thread or signal handler. All zeros is an
-/// empty one. Its word is relaxed: it publishes only an address, which the kernel has made valid for
-/// every thread.
+/// empty one. The word's release pairs with each acquire of it. The kernel has made the address valid for
+/// every thread anyway, but ThreadSanitizer takes mapping for a write.
 #[derive(Debug, Default)]
 #[repr(transparent)]
 pub(crate) struct MappingCell(AtomicUsize);
@@ -123,7 +124,7 @@ impl MappingCell {
     }
 
     pub(crate) fn get(&self) -> Option<Bytes> {
-        Some(self.0.load(Relaxed)).filter(|&word| word != 0).map(bytes_of_word)
+        Some(self.0.load(Acquire)).filter(|&word| word != 0).map(bytes_of_word)
     }
 
     /// If two threads both map, the mapping of one is undone.
@@ -132,7 +133,7 @@ impl MappingCell {
             return Ok(bytes);
         }
         let new = map()?.into_word();
-        let kept = self.0.compare_exchange(0, new, Relaxed, Relaxed).err().inspect(|_| {
+        let kept = self.0.compare_exchange(0, new, Release, Acquire).err().inspect(|_| {
             // SAFETY: the word was not stored.
             drop(unsafe { Mapping::from_word(new) });
         });

@@ -169,12 +169,15 @@ impl RollCall {
                 self.awaited.insert(sender, list);
             }
         }
+        self.shells.sort_by_key(|(_, shell)| shell.since_ns);
         for (parent, shell) in std::mem::take(&mut self.shells) {
             let is_its =
                 |report: &Unclaimed| report.parent_pid == parent.pid && report.time_ns >= shell.since_ns;
-            let mut lists = self.unclaimed.values_mut();
-            if lists.any(|list| list.iter().position(is_its).map(|index| list.remove(index)).is_some()) {
-                continue;
+            // The earliest, or it would take the only report that a later shell can have.
+            let found =
+                self.unclaimed.values_mut().filter_map(|list| Some((list.iter().position(is_its)?, list)));
+            if let Some((index, list)) = found.min_by_key(|(index, list)| list[*index].time_ns) {
+                list.remove(index);
             } else if shell.since_ns < time_ns {
                 self.miss(None, &shell);
             } else {

@@ -51,6 +51,7 @@ pub struct Collected {
 impl Collected {
     fn add_problem(&mut self, text: &str) {
         match self.problems.len() {
+            _ if self.problems.iter().any(|known| known == text) => {}
             ..MAX_PRINTED_PROBLEMS => self.problems.push(text.into()),
             MAX_PRINTED_PROBLEMS => {
                 self.problems.push("There are more problems, which the report lists.".into())

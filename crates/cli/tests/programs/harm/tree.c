@@ -60,6 +60,9 @@ int main(int argc, char **argv) {
         repeat(work, count);
     if (!strcmp(mode, "launch"))
         return launch(argv[2], argv[3], argc > 4);
+    if (!strcmp(mode, "shells"))
+        while (count--)
+            pclose(popen("true", "r")), work();
     if (!strcmp(mode, "crowd")) { /* that many children, all alive between their early and their late call */
         int go[2], ready[2];
         char byte;

@@ -32,6 +32,13 @@ fn a_program_is_recorded_or_named_however_it_is_started() {
 }
 
 #[test]
+fn each_of_many_shells_answers_for_itself() {
+    let scratch = Scratch::new();
+    run(&mut recorded(&scratch, &["--calls", "--alloc"], &[&tree(&scratch), "shells", "20"])).ok();
+    assert_eq!(calls(&complete_report(&scratch), "work"), 20);
+}
+
+#[test]
 fn a_static_program_is_a_problem_only_if_it_could_have_had_events() {
     let scratch = Scratch::new();
     fs::rename(scratch.native("gcc", "cases/flood.c", &["-static"]), scratch.path("plain")).unwrap();
