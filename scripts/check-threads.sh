@@ -23,6 +23,6 @@ fi
     "--test=" + .name')
 
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread CARGO_PROFILE_DEV_DEBUG=line-tables-only
-# Forked children start threads, which the sanitizer refuses by default.
-export TSAN_OPTIONS="die_after_fork=0 ${TSAN_OPTIONS:-}"
+# Forked children start threads, and one test asks for too much memory. The sanitizer refuses both by default.
+export TSAN_OPTIONS="die_after_fork=0 allocator_may_return_null=1 ${TSAN_OPTIONS:-}"
 timeout 3600 cargo test --locked -Zbuild-std --target "$host" -p ringtrace --features tracing --no-fail-fast "$@"
