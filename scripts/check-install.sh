@@ -41,7 +41,7 @@ for way in "$@"; do
         traces "$scratch/git/bin/ringtrace"
         ;;
     crates)
-        cargo package --locked --workspace --no-verify
+        cargo package --locked --workspace --exclude ringtrace-fuzz --no-verify
         mkdir "$scratch/crates"
         set --
         for crate in "$CARGO_TARGET_DIR"/package/ringtrace*.crate; do

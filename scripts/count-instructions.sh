@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
-cargo build --locked --release --manifest-path benches/peers/Cargo.toml --no-default-features --bin instructions
+cargo build --locked --profile instructions --manifest-path benches/peers/Cargo.toml --no-default-features --bin instructions
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 spans=100000
@@ -12,7 +12,7 @@ spans=100000
 # check OPTIONS BUDGET
 check() {
     timeout 120 valgrind --quiet --tool=callgrind --toggle-collect=counted_spans --callgrind-out-file="$scratch/counts" \
-        "$CARGO_TARGET_DIR/release/instructions" "$1" $spans "$scratch/trace.rtrace"
+        "$CARGO_TARGET_DIR/instructions/instructions" "$1" $spans "$scratch/trace.rtrace"
     each=$(($(sed -n 's/^totals: //p' "$scratch/counts") / spans))
     echo "$1: $each instructions, of $2 allowed"
     [ "$each" -gt 0 ] && [ "$each" -le "$2" ]

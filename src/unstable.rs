@@ -30,9 +30,9 @@ pub mod unwind {
 /// Giving ids to images, classes and methods.
 pub mod define {
     pub use crate::interner::{
-        define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
-        intern_image, intern_instance, intern_method, interned_image, is_in_defined_image,
-        sync_changed_images, sync_images,
+        define_class, define_counter, define_image, define_method, find_defined_image, forget_image,
+        forget_method, intern_class, intern_image, intern_instance, intern_method, interned_image,
+        is_in_defined_image, sync_changed_images, sync_images,
     };
 }
 

@@ -42,14 +42,11 @@ debug = false
 [profile.dev.package.ringtrace]
 opt-level = 1
 
-[profile.dev.package.ringtrace-analysis]
-opt-level = 1
-
 [profile.dev.package.ringtrace-trace]
 opt-level = 1
 
 [profile.dev.package.zstd-sys]
-opt-level = 2
+opt-level = 1
 
 # Every traced process maps and relocates the library, and `mlockall` counts all of it. So it is kept small.
 [profile.release]

@@ -13,4 +13,4 @@ pub use managed::{
     intern_image, intern_instance, intern_method, interned_image,
 };
 pub(crate) use native::{define_images, inherit_images};
-pub use native::{is_in_defined_image, sync_changed_images, sync_images};
+pub use native::{find_defined_image, is_in_defined_image, sync_changed_images, sync_images};

@@ -47,6 +47,13 @@ pub fn is_in_defined_image(address: usize) -> bool {
     RANGES.contains(address as u64)
 }
 
+/// The path of the first defined image that `is_wanted`. It does not wait for the loader, whose lock
+/// another thread may hold for ever.
+pub fn find_defined_image(is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    let known = KNOWN.try_lock().ok()?;
+    known.iter().map(|(image, _)| image.path()).find(|path| is_wanted(path)).map(str::to_owned)
+}
+
 /// The list is made before any lock of ours is taken: a thread that holds the loader's may be on its
 /// way here.
 pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {

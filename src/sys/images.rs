@@ -34,6 +34,10 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
+    pub(crate) fn path(&self) -> &str {
+        &self.path
+    }
+
     pub(crate) fn range(&self) -> Range<u64> {
         self.start..self.end
     }

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use ringtrace::unstable::control::ambient;
-use ringtrace::unstable::os::find_map_images;
+use ringtrace::unstable::define::find_defined_image;
 
 use crate::mono::api::imports::EMBEDDED_RUNTIMES;
 use crate::mono::api::precompiled::{COMMAND_LINE, is_launcher};
@@ -78,11 +78,10 @@ fn explain_what_is_missing() {
     }
 }
 
-/// The path of Mono's library, if it is loaded. Unlike `dlopen`, this does not search the disk.
+/// The path of Mono's library, if it is loaded.
 fn loaded_runtime() -> Option<String> {
-    find_map_images(|image| {
-        let name = image.path().to_bytes().rsplit(|&byte| byte == b'/').next()?;
-        let is_mono = EMBEDDED_RUNTIMES.iter().any(|known| name.starts_with(known.to_bytes()));
-        is_mono.then(|| image.path().to_string_lossy().into_owned())
+    find_defined_image(|path| {
+        let name = path.rsplit_once('/').map_or(path, |(_, name)| name);
+        EMBEDDED_RUNTIMES.iter().any(|known| name.as_bytes().starts_with(known.to_bytes()))
     })
 }
