@@ -1,6 +1,6 @@
 #!/bin/sh
 # The long forms of the fault tests, and those that need a quiet machine or user namespaces.
-# Usage: scripts/check-faults.sh [stress] [lag] [shm] [crowd] [lock]
+# Usage: scripts/check-faults.sh [stress] [lag] [shm] [crowd]
 # Needs gcc and jq. `stress` takes a quarter of an hour, and 10 GB in TMPDIR.
 set -eu
 cd "$(dirname "$0")/.."
@@ -13,7 +13,7 @@ calls() {
         jq -s --arg name "$1" '[.[].methods[] | select(.name == $name) | .calls] | add // 0'
 }
 
-[ $# -gt 0 ] || set -- stress lag shm crowd lock
+[ $# -gt 0 ] || set -- stress lag shm crowd
 for check in "$@"; do
     case $check in
     stress)
@@ -63,14 +63,6 @@ for check in "$@"; do
         crowd "-v 4000000" 40
         crowd "-n 1024" 200
         [ "$idle" -lt 10 ]
-        ;;
-    lock)
-        ringtrace=$(scripts/program.sh)
-        cc -O1 -finstrument-functions -pthread "$programs/harm/limits.c" -o "$work/limits"
-        # In a user namespace even root has no right to lock more than the limit.
-        (cd "$work" && timeout 60 "$ringtrace" record -q -- unshare --user sh -c 'ulimit -l 10240; exec ./limits must-lock')
-        [ "$(calls work)" = 100 ]
-        echo "a program of 2.5 MiB can lock all its memory within 10 MiB, and is recorded"
         ;;
     *)
         echo "unknown check: $check" >&2

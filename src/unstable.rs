@@ -56,7 +56,7 @@ pub mod os {
     pub use crate::arch::zeroed_thread_local;
     pub use crate::recorder::{on_own_stack, with_own_descriptors};
     pub use crate::sys::clock::now_ns;
-    pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images, thread_sanitizer};
+    pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images, image_range, thread_sanitizer};
     pub use crate::sys::output::{DEFAULT_OUTPUT, claim_output, empty, try_claim, with_pid};
     pub use crate::sys::{GuardedFile, MappedVec, warn};
 }

@@ -48,7 +48,7 @@ opt-level = 1
 [profile.dev.package.zstd-sys]
 opt-level = 1
 
-# Every traced process maps and relocates the library, and `mlockall` counts all of it. So it is kept small.
+# Every traced process maps and relocates the library, so it is kept small.
 [profile.release]
 codegen-units = 1
 lto = "fat"

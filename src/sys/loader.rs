@@ -33,7 +33,7 @@ impl LoadedImage {
 }
 
 /// The addresses of the program or library that `address` lies in.
-pub(crate) fn image_range(address: usize) -> Option<Range<usize>> {
+pub fn image_range(address: usize) -> Option<Range<usize>> {
     find_image(address, Context::Ordinary).map(|image| image.range)
 }
 

@@ -16,6 +16,7 @@ mod error_text;
 mod forks;
 mod launches;
 mod libraries;
+mod locking;
 mod next;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;

@@ -53,7 +53,8 @@ impl Table {
     }
 
     fn bytes_an_event(&self, workload: &str, tracer: &str) -> Option<f64> {
-        Some(self.bytes(workload, tracer)? / self.row(workload, tracer)?.runs.first()?.events? as f64)
+        let events = self.row(workload, tracer)?.runs.first()?.events.filter(|&events| events > 0)?;
+        Some(self.bytes(workload, tracer)? / events as f64)
     }
 
     fn print(&self) {

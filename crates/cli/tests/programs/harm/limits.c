@@ -1,6 +1,7 @@
 /* A program that limits or locks its memory, or sandboxes its child. The first argument picks one. */
 #define _GNU_SOURCE
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -75,9 +76,23 @@ int main(int argc, char **argv) {
         work();
         printf("%ld\n", status_kib("VmPeak"));
     }
-    if (!strcmp(mode, "must-lock") && mlockall(MCL_CURRENT | MCL_FUTURE))
-        return perror("mlockall"), 1;
-    if (strstr(mode, "lock")) { /* 100 calls; prints how much is locked, or would be if that were allowed */
+    if (!strcmp(mode, "lock-within")) { /* 100 calls; prints how much is locked, under a limit in KiB */
+        /* Root may exceed the limit, until it gives up its capabilities. */
+        struct __user_cap_data_struct none[2] = {0};
+        rlim_t limit = atol(argv[2]) << 10;
+        if (syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, none) ||
+            setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}))
+            return perror("setting the limit"), 1;
+        if (mlockall(MCL_CURRENT | MCL_FUTURE) && errno != ENOMEM)
+            return perror("mlockall"), 1;
+        long before = status_kib("VmLck");
+        if (!(block = malloc(256 << 10)) || before && status_kib("VmLck") < before + 256)
+            return fputs("later memory is not locked\n", stderr), 1;
+        for (int i = 0; i < 100; i++)
+            work();
+        printf("%ld\n", before);
+    }
+    if (!strcmp(mode, "lock")) { /* 100 calls; prints how much is locked, or would be if that were allowed */
         int is_locked = !mlockall(MCL_CURRENT | MCL_FUTURE);
         for (int i = 0; i < 100; i++)
             work();

@@ -43,6 +43,23 @@ fn locking_all_memory_locks_only_what_is_in_use() {
 }
 
 #[test]
+fn a_program_can_lock_its_memory_within_the_usual_limit() {
+    let scratch = Scratch::new();
+    let program = limits(&scratch);
+    let mut plain = scratch.command(&program);
+    plain.args(["lock-within", "8192"]);
+    let plain_kib = printed_number(plain);
+    assert!(plain_kib > 1024, "{plain_kib} KiB");
+
+    let locked_kib = |limit| {
+        printed_number(recorded(&scratch, &["--calls", "--alloc"], &[&program, "lock-within", limit]))
+    };
+    assert!(locked_kib("8192") >= plain_kib);
+    assert_eq!(calls(&complete_report(&scratch), "work"), 100);
+    assert_eq!(locked_kib("1024"), 0, "a call that fails untraced must fail, and lock nothing");
+}
+
+#[test]
 fn a_forked_child_is_recorded_whatever_it_gives_up() {
     let scratch = Scratch::new();
     let program = limits(&scratch);
