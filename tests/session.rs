@@ -36,12 +36,13 @@ fn counts<const N: usize>(expected: [(&str, u64); N]) -> (std::collections::BTre
     (expected.into_iter().map(|(stack, count)| (stack.into(), count)).collect(), 0)
 }
 
-/// Holds up the drain in its first batch, until the sender is dropped.
+/// Holds up the drain in its first batch, until the sender is dropped. On a channel with no buffer, a
+/// `send` returns once the drain is held.
 struct Stall(Option<mpsc::Receiver<()>>);
 
 impl Sink for Stall {
     fn events(&mut self, _: &Catalog, _: &Batch) -> io::Result<()> {
-        self.0.take().map(|gate| gate.recv());
+        self.0.take().map(|gate| gate.iter().count());
         Ok(())
     }
 }
@@ -152,10 +153,11 @@ fn mistakes_are_errors_that_name_the_cause() {
 #[test]
 fn drops_are_counted_and_leave_calls_paired_under_the_right_callers() {
     for options in ["calls", "counts"] {
-        let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::channel());
+        let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::sync_channel(0));
         let builder = Session::builder().options(options).options("ring-size=16K").on_full(OnFull::Drop);
         let session = builder.sink(Stall(Some(gate))).sink(keep.clone()).start().unwrap();
         let before = call!("before");
+        open_gate.send(()).unwrap();
         (0..10_000).for_each(|_| work());
         drop(before);
         let during = call!("during");
@@ -177,10 +179,11 @@ fn drops_are_counted_and_leave_calls_paired_under_the_right_callers() {
 #[test]
 fn calls_that_end_in_a_last_gap_do_not_stay_open() {
     for has_later_call in [false, true] {
-        let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::channel());
+        let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::sync_channel(0));
         let builder = Session::builder().options("ring-size=16K,on-full=drop");
         let session = builder.sink(Stall(Some(gate))).sink(keep.clone()).start().unwrap();
         let (_stays, ends) = (call!("stays"), call!("ends"));
+        open_gate.send(()).unwrap();
         (0..10_000).for_each(|_| work());
         drop(ends);
         drop(open_gate);
