@@ -140,6 +140,7 @@ impl Names {
             process.options = text.into();
             process.has_calls |= has_calls;
             process.is_timed |= options.calls;
+            process.is_adaptive |= options.adaptive;
             process.has_allocations |= options.records_allocations();
             process.alloc_sample_bytes = options.alloc_sample.unwrap_or(0);
             process.sample_hz = options.sample_hz.unwrap_or(0);

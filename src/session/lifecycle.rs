@@ -237,7 +237,7 @@ impl State {
         merged.merge(given);
         // The drain cannot change between timed and untimed calls, and `record` has the say.
         if (self.link.is_some() || matches!(self.phase, Phase::Running(_))) && old.records_calls() {
-            (merged.calls, merged.counts) = (old.calls, old.counts);
+            (merged.calls, merged.counts, merged.adaptive) = (old.calls, old.counts, old.adaptive);
         }
         merged
     }

@@ -121,7 +121,7 @@ pub(super) fn with_state<T>(work: impl FnOnce(&mut State) -> T) -> T {
 impl Settings {
     pub(super) fn new(mut options: Options) -> Self {
         // Spelled out, so that the options mean the same once merged or printed.
-        options.calls = options.times_calls();
+        (options.calls, options.sample_hz) = (options.times_calls(), options.sample_rate());
         options.has_other_events = true;
         Self { calls: options.records_calls(), allocations: options.records_allocations(), options }
     }

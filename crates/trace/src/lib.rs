@@ -19,7 +19,8 @@ pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, Ending, Event, Events,
     Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind,
-    Note, Process, ProcessId, Resolver, Sink, Stack, StackId, Step, Symbol, Thread, ThreadId,
+    Note, Patching, PatchingId, Process, ProcessId, Resolver, Sink, Skipped, Stack, StackId, Step, Symbol,
+    Thread, ThreadId,
 };
 pub use path_tree::{PathNode, PathTree};
 pub use summary::Summary;

@@ -3,6 +3,9 @@
 use ringtrace::unstable::control::ambient;
 use ringtrace_trace::options::Options;
 
+/// Stands for a flag with no value. No argument can hold it.
+const BARE: &str = "\0";
+
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Recording")]
 pub struct RecordingArgs {
@@ -12,6 +15,12 @@ pub struct RecordingArgs {
     /// Enters and leaves without times: exact counts and stacks at the least cost
     #[arg(long)]
     counts: bool,
+    /// Count every call, time the long and the rare ones, and take the other times from samples
+    #[arg(long)]
+    adaptive: bool,
+    /// Trace the executable's functions with no rebuild, or those of the images whose file name matches
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, require_equals = true, default_missing_value = BARE)]
+    patch: Vec<String>,
     /// Every allocation and free, with its stack
     #[arg(long)]
     alloc: bool,
@@ -70,13 +79,21 @@ impl RecordingArgs {
         let has_variable = inherited.is_some();
         let mut options = inherited.unwrap_or_default();
         options.apply(self.options.as_deref().unwrap_or_default())?;
-        let flags =
-            [("calls", self.calls), ("counts", self.counts), ("alloc", self.alloc), ("locals", self.locals)];
+        let flags = [
+            ("calls", self.calls),
+            ("counts", self.counts),
+            ("adaptive", self.adaptive),
+            ("alloc", self.alloc),
+            ("locals", self.locals),
+        ];
         for (name, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
             options.set(name, None)?;
         }
         for (name, value) in [("sample", &self.sample), ("heapshot", &self.heapshot)] {
             value.iter().try_for_each(|value| options.set(name, value.as_deref()))?;
+        }
+        for glob in &self.patch {
+            options.set("patch", Some(glob.as_str()).filter(|&glob| glob != BARE))?;
         }
         let valued = [
             ("alloc-sample", self.alloc_sample.as_slice()),

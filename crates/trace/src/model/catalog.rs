@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     Class, ClassId, Counter, CounterId, Definition, Image, ImageId, Instance, InstanceId, Method, MethodId,
-    Note, Process, ProcessId, Stack, StackId, Table, Thread, ThreadId,
+    Note, Patching, PatchingId, Process, ProcessId, Stack, StackId, Table, Thread, ThreadId,
 };
 
 /// The name of whatever has the id `NONE`.
@@ -93,6 +93,7 @@ catalog! {
     Method MethodId method methods add_method;
     #[doc(hidden)] Stack StackId stack stacks add_stack;
     Counter CounterId counter counters add_counter;
+    #[doc(hidden)] Patching PatchingId patching patchings add_patching;
 }
 
 impl Catalog {

@@ -41,6 +41,14 @@ wire_structs! {
         /// and differs between pid namespaces.
         #[doc(hidden)]
         run_id: u64,
+        /// Whether frequent, short calls are only counted, and their times left to samples.
+        is_adaptive: bool,
+        /// What took the samples: `perf_event` or `timer`. Empty if that is not known.
+        #[doc(hidden)]
+        sampler: String,
+        /// What one reading of the clock takes, in picoseconds; 0 if that is not known.
+        #[doc(hidden)]
+        clock_cost_ps: u64,
     }
 
     /// A thread of a traced process.
@@ -175,6 +183,30 @@ wire_structs! {
         /// A whole sentence.
         text: String,
     }
+
+    /// What `patch` made of an image. Functions that the filter leaves out are in none of the numbers.
+    Patching {
+        /// The image.
+        image: ImageId,
+        /// How many functions it has: the timed, the counted and the skipped ones.
+        functions: u32,
+        /// Those whose entry and exits are all seen.
+        timed: u32,
+        /// Those whose entry alone is seen.
+        counted_only: u32,
+        /// Those that are not seen. The list holds at most 65,536.
+        skipped: Vec<Skipped>,
+    }
+
+    /// A function that could not be patched.
+    Skipped {
+        /// Its name, or else the image and an offset.
+        name: String,
+        /// Why, as a phrase.
+        reason: String,
+        /// Its address in the image's file.
+        offset: u64,
+    }
 }
 
 /// How a recording ended.
@@ -235,6 +267,10 @@ pub enum MethodKind {
     Managed = 3,
     /// Code that the managed runtime made for its own purposes.
     Wrapper = 4,
+    /// No code of the program: as a sample's innermost frame, it stands for the tracer's own work.
+    Tracer = 5,
+    /// The same for a managed runtime's compiler.
+    Jit = 6,
 }
 
 impl Wire for MethodKind {
@@ -248,6 +284,8 @@ impl Wire for MethodKind {
             2 => Self::Place,
             3 => Self::Managed,
             4 => Self::Wrapper,
+            5 => Self::Tracer,
+            6 => Self::Jit,
             _ => Self::Span,
         })
     }
@@ -307,4 +345,4 @@ macro_rules! definition {
     };
 }
 
-definition!(Process Thread Image Class Instance Method Stack Counter Note);
+definition!(Process Thread Image Class Instance Method Stack Counter Note Patching);

@@ -99,6 +99,16 @@ records! {
         /// Its value.
         value: &'a str,
     }
+    /// Calls that were only counted, and have no `Enter`. They began since the thread's last such event
+    /// for the method. It comes in a batch of no thread.
+    12 Counted {
+        /// The thread that made the calls.
+        thread: ThreadId,
+        /// What was called.
+        method: MethodId,
+        /// How often.
+        calls: u64,
+    }
 }
 
 /// How a call left the stack.

@@ -13,11 +13,12 @@ pub enum Table {
     Stack = 6,
     Counter = 7,
     Note = 8,
+    Patching = 9,
 }
 
 impl Table {
     /// How many tables there are.
-    pub const COUNT: usize = 9;
+    pub const COUNT: usize = 10;
 }
 
 macro_rules! ids {
@@ -90,4 +91,6 @@ ids! {
     StackId => Stack,
     /// Names a [`Counter`](super::Counter).
     CounterId => Counter,
+    /// Names a [`Patching`](super::Patching).
+    PatchingId => Patching,
 }

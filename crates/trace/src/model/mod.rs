@@ -15,13 +15,13 @@ pub use batch::{Batch, Events, Step};
 pub use batch::{Outline, code};
 pub use catalog::Catalog;
 pub use definitions::{
-    Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Process, Stack,
-    Thread,
+    Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Patching, Process,
+    Skipped, Stack, Thread,
 };
 pub use event::{ArgumentRole, Event, Exit};
 pub use fields::WordSink;
 pub use ids::Table;
-pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, ProcessId, StackId, ThreadId};
+pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, PatchingId, ProcessId, StackId, ThreadId};
 pub use linker::{Linker, add_resolved};
 pub use linker::{Resolver, Symbol};
 pub use managed::{GcPhase, ManagedEvent};

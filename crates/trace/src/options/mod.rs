@@ -20,6 +20,8 @@ use filter::push_new;
 const DEFAULT_RING_SIZE: u64 = 8 << 20;
 const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 const DEFAULT_SAMPLE_HZ: u32 = 1000;
+/// With `adaptive`, the times of most calls rest on the samples.
+const ADAPTIVE_SAMPLE_HZ: u32 = 2000;
 const MAX_SAMPLE_HZ: u32 = 100_000;
 const MIN_FLIGHT_SIZE: u64 = 4 << 10;
 
@@ -53,6 +55,9 @@ pub enum Heapshot {
 pub struct Options {
     pub calls: bool,
     pub counts: bool,
+    pub adaptive: bool,
+    /// Patterns on the file names of images. An empty one stands for the executable.
+    pub patch: Vec<String>,
     pub alloc: bool,
     pub alloc_sample: Option<u64>,
     pub sample_hz: Option<u32>,
@@ -77,6 +82,10 @@ impl Options {
     pub const VOCABULARY: Vocabulary<'static, Self> = Vocabulary::new(&[
         ("calls", |to, given| given.flag().map(|is_on| to.calls = is_on)),
         ("counts", |to, given| given.flag().map(|is_on| to.counts = is_on)),
+        ("adaptive", |to, given| given.flag().map(|is_on| to.adaptive = is_on)),
+        ("patch", |to, given| {
+            given.value.map_or(Ok(""), |_| given.needed("libz*")).map(|glob| push_new(&mut to.patch, glob))
+        }),
         ("alloc", |to, given| given.flag().map(|is_on| to.alloc = is_on)),
         ("alloc-sample", |to, given| {
             parse_size(given.needed("512K")?).map(|size| to.alloc_sample = Some(size))
@@ -140,6 +149,10 @@ impl Options {
                 "options `calls` and `counts` exclude each other: `calls` counts too",
             ),
             (
+                self.adaptive && self.counts,
+                "options `adaptive` and `counts` exclude each other: `adaptive` counts every call too",
+            ),
+            (
                 self.counts && needs_times,
                 "options `min-duration` and `snapshot-over` need times, which `counts` lacks",
             ),
@@ -179,6 +192,8 @@ impl Options {
         *self = Self {
             calls: timed,
             counts: (self.counts || other.counts) && !timed,
+            adaptive: self.adaptive || other.adaptive,
+            patch: joined(&self.patch, &other.patch),
             alloc: self.alloc || other.alloc,
             alloc_sample: other.alloc_sample.or(self.alloc_sample),
             sample_hz: other.sample_hz.or(self.sample_hz),
@@ -214,7 +229,17 @@ impl Options {
             || self.has_other_events;
         let needs_calls =
             !self.args.is_empty() || self.min_duration.is_some() || self.snapshot_over.is_some();
-        self.calls || !self.counts && (needs_calls || !names_an_event)
+        self.calls || self.adaptive || !self.counts && (needs_calls || !names_an_event)
+    }
+
+    /// How many samples to take a second, if any.
+    pub fn sample_rate(&self) -> Option<u32> {
+        self.sample_hz.or(self.adaptive.then_some(ADAPTIVE_SAMPLE_HZ))
+    }
+
+    /// Whether `patch` asks for the image with this file name.
+    pub fn patches(&self, name: &str, is_executable: bool) -> bool {
+        self.patch.iter().any(|glob| if glob.is_empty() { is_executable } else { glob_matches(glob, name) })
     }
 
     /// Whether all or some allocations are recorded.
@@ -232,8 +257,13 @@ impl Options {
 impl fmt::Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nanoseconds = |time: Duration| format!("{}ns", time.as_nanos());
-        let flags =
-            [("calls", self.calls), ("counts", self.counts), ("alloc", self.alloc), ("locals", self.locals)];
+        let flags = [
+            ("calls", self.calls),
+            ("counts", self.counts),
+            ("adaptive", self.adaptive),
+            ("alloc", self.alloc),
+            ("locals", self.locals),
+        ];
         let lists =
             [("args", &self.args), ("include", &self.filter.include), ("exclude", &self.filter.exclude)];
         let values = [
@@ -262,6 +292,8 @@ impl fmt::Display for Options {
         ];
         let pair = |name: &str, value: &str| format!("{name}={}", quote_option(value));
         let mut items: Vec<String> = flags.iter().filter(|flag| flag.1).map(|flag| flag.0.into()).collect();
+        let patch = |glob: &String| if glob.is_empty() { "patch".into() } else { pair("patch", glob) };
+        items.extend(self.patch.iter().map(patch));
         items.extend(lists.iter().flat_map(|(name, list)| list.iter().map(|value| pair(name, value))));
         items.extend(values.iter().filter_map(|(name, value)| Some(pair(name, value.as_ref()?))));
         f.write_str(&items.join(","))
