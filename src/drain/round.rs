@@ -206,7 +206,10 @@ impl<'a> Drain<'a> {
             Entry::Runtime(name) => {
                 self.names.catalog.update_process(self.names.process, |process| process.runtime = name)
             }
-            Entry::Options(_) => {}
+            Entry::Sampler(name) if is_current => {
+                self.names.catalog.update_process(self.names.process, |process| process.sampler = name)
+            }
+            Entry::Options(_) | Entry::Sampler(_) => {}
         }
     }
 

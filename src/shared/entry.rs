@@ -16,6 +16,8 @@ pub(crate) enum Entry {
     ThreadName { thread: u32, name: String },
     /// The managed runtime is this.
     Runtime(String),
+    /// Samples are taken by this.
+    Sampler(String),
 }
 
 /// Lists here are not bounded as those of definitions are.
@@ -61,6 +63,10 @@ impl Entry {
                 out.push(4);
                 name.put(out);
             }
+            Self::Sampler(name) => {
+                out.push(5);
+                name.put(out);
+            }
         }
         bytes
     }
@@ -82,6 +88,7 @@ impl Entry {
             2 => Self::Options(Wire::take(bytes)?),
             3 => Self::ThreadName { thread: Wire::take(bytes)?, name: Wire::take(bytes)? },
             4 => Self::Runtime(Wire::take(bytes)?),
+            5 => Self::Sampler(Wire::take(bytes)?),
             _ => return None,
         })
     }
