@@ -7,10 +7,18 @@
 pub mod hook {
     pub use crate::current::switches::{alloc_sample, allocations_on, calls_on};
     pub use crate::recorder::{
-        Extras, Frame, Guard, StackSource, abandon_hook, emit_sample, guard, hook_enter, hook_leave,
+        Extras, Frame, Guard, StackSource, Unseen, abandon_hook, emit_sample, guard, hook_enter, hook_leave,
         prepare_sampling, set_world_stopped, spawn_untraced, untraced,
     };
     pub use crate::shared::word::Key;
+}
+
+/// Recording calls from the probes of patched code.
+pub mod probe {
+    pub use crate::interner::{define_patching, defined_image_at};
+    pub use crate::recorder::Meter;
+    pub use crate::recorder::probes::{Manner, count_interrupting_call, layout, recorder_address};
+    pub use crate::session::{command_versions, follow_filter};
 }
 
 /// Recording native allocations.

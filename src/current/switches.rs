@@ -25,6 +25,8 @@ pub(crate) enum Timing {
     Monotonic = 2,
     /// With no times.
     Untimed = 3,
+    /// With the chosen clock, while the method's meter says so.
+    Adaptive = 4,
 }
 
 impl Timing {
@@ -36,7 +38,7 @@ impl Timing {
 }
 
 /// Added to a switch while `record` takes commands. It sends hooks off their quickest path, to look for one.
-const STEERED: u8 = 4;
+const STEERED: u8 = 8;
 
 static TIMING: AtomicU8 = AtomicU8::new(0);
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
@@ -51,6 +53,7 @@ pub(crate) fn apply(options: &Options, calls: bool, allocations: bool, is_steere
     let timing = match (calls, options.counts, clock::choose()) {
         (false, ..) => Timing::Off,
         (true, true, _) => Timing::Untimed,
+        (true, false, _) if options.adaptive => Timing::Adaptive,
         (true, false, true) => Timing::Counter,
         (true, false, false) => Timing::Monotonic,
     };
@@ -100,10 +103,28 @@ pub(crate) fn is_steered() -> bool {
 
 #[inline(always)]
 pub(crate) fn timing() -> Timing {
-    match read(&TIMING) {
+    timing_of(read(&TIMING))
+}
+
+/// The same, without looking for commands.
+#[inline(always)]
+pub(crate) fn last_timing() -> Timing {
+    timing_of(TIMING.load(Relaxed) & !STEERED)
+}
+
+/// For a call that is timed under `adaptive`, with no meter watching.
+#[inline(always)]
+pub(crate) fn plain_timing() -> Timing {
+    if clock::uses_counter() { Timing::Counter } else { Timing::Monotonic }
+}
+
+#[inline(always)]
+fn timing_of(switch: u8) -> Timing {
+    match switch {
         1 => Timing::Counter,
         2 => Timing::Monotonic,
         3 => Timing::Untimed,
+        4 => Timing::Adaptive,
         _ => Timing::Off,
     }
 }

@@ -36,6 +36,7 @@ impl CallCache {
 pub(super) struct Names {
     pub(super) catalog: Catalog,
     pub(super) process: ProcessId,
+    pub(super) clock_cost_ps: u64,
     linker: Linker,
     resolver: Option<Box<dyn Resolver>>,
     /// Only while calls flow, since `record` may have thousands of these.
@@ -65,6 +66,7 @@ impl Names {
         Self {
             catalog: Catalog::default(),
             process: ProcessId::NONE,
+            clock_cost_ps: 0,
             linker: Linker::default(),
             resolver,
             cache: None,
@@ -90,6 +92,15 @@ impl Names {
             Definition::Note(mut note) => {
                 note.process = self.process;
                 self.catalog.add_note(note);
+            }
+            Definition::Patching(mut patching) => {
+                patching.image = ImageId(self.linker.local(Table::Image, patching.image.0));
+                let image = self.catalog.image(patching.image);
+                for skipped in &mut patching.skipped {
+                    let name = self.resolver.as_mut().and_then(|it| it.function_name(image, skipped.offset));
+                    skipped.name = name.unwrap_or_else(|| image.name_for(skipped.offset));
+                }
+                self.catalog.add_patching(patching);
             }
             definition => {
                 let local = self.linker.define(&mut self.catalog, &mut self.resolver, id, definition);
@@ -140,6 +151,7 @@ impl Names {
             process.options = text.into();
             process.has_calls |= has_calls;
             process.is_timed |= options.calls;
+            process.clock_cost_ps = self.clock_cost_ps;
             process.is_adaptive |= options.adaptive;
             process.has_allocations |= options.records_allocations();
             process.alloc_sample_bytes = options.alloc_sample.unwrap_or(0);
@@ -180,6 +192,11 @@ impl Names {
         code
     }
 
+    /// The method that a hook calls `key`.
+    pub(super) fn function(&mut self, key: Key) -> MethodId {
+        self.method(key, MethodKind::Function)
+    }
+
     /// The method that `key` stands for. An address that nobody has claimed is native code of `kind`.
     #[inline]
     fn method(&mut self, key: Key, kind: MethodKind) -> MethodId {
@@ -197,8 +214,7 @@ impl Names {
         let id = below.filter(|&id| address < self.catalog.image(id).end).unwrap_or_default();
         let image = self.catalog.image(id);
         let (offset, is_unresolved) = (address.wrapping_sub(image.bias), id != ImageId::NONE);
-        let name =
-            if is_unresolved { format!("{}+{offset:#x}", image.name) } else { format!("{address:#x}") };
+        let name = if is_unresolved { image.name_for(offset) } else { format!("{address:#x}") };
         let method = Method::with(|method| {
             (method.name, method.image, method.kind) = (name, id, kind);
             (method.offset, method.is_unresolved) = (offset, is_unresolved);

@@ -7,7 +7,9 @@ use std::time::Duration;
 use ringtrace_trace::format::{BATCH_EVENTS, BATCH_WORDS};
 use ringtrace_trace::model::Outline;
 use ringtrace_trace::options::{Filter, Options};
-use ringtrace_trace::{Batch, CallStack, Catalog, EndedCall, Event, MethodId, Move, OpenCall, ThreadId};
+use ringtrace_trace::{
+    Batch, CallStack, Catalog, EndedCall, Event, MethodId, Move, OpenCall, ThreadId, slot,
+};
 
 /// A thread that holds back this many events lets them all go, short calls or not.
 const MAX_HELD: usize = 1 << 20;
@@ -49,15 +51,32 @@ struct ThreadCalls {
     others_before: Vec<usize>,
 }
 
+/// A filter, and what it has said of each method.
+#[derive(Debug, Default)]
+struct Verdicts {
+    filter: Filter,
+    by_method: Vec<Option<bool>>,
+}
+
+impl Verdicts {
+    #[inline]
+    fn allows(&mut self, catalog: &Catalog, method: MethodId) -> bool {
+        *slot(&mut self.by_method, method.index()).get_or_insert_with(|| {
+            let entry = catalog.method(method);
+            self.filter.allows(&entry.name, &catalog.image(entry.image).name)
+        })
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Pruner {
-    filter: Filter,
     min_ns: u64,
     slow_ns: u64,
+    /// Under `adaptive`: the calls that `min-duration` took out, which are still to be counted.
+    short_calls: Option<HashMap<(ThreadId, MethodId), u64>>,
     /// Once it has touched a thread, it must see all that follows.
     is_active: bool,
-    /// By method.
-    verdicts: Vec<Option<bool>>,
+    verdicts: Verdicts,
     threads: HashMap<ThreadId, ThreadCalls>,
     ready: Batch,
     pub(super) saw_slow_call: bool,
@@ -72,11 +91,11 @@ fn nanoseconds(time: Option<Duration>, default: u64) -> u64 {
 impl Pruner {
     pub(super) fn new(options: &Options) -> Self {
         let mut pruner = Self {
-            filter: Filter::default(),
             min_ns: 0,
             slow_ns: u64::MAX,
+            short_calls: None,
             is_active: false,
-            verdicts: Vec::new(),
+            verdicts: Verdicts::default(),
             threads: HashMap::new(),
             ready: Batch::default(),
             saw_slow_call: false,
@@ -86,19 +105,42 @@ impl Pruner {
     }
 
     pub(super) fn set_options(&mut self, options: &Options) {
-        self.filter = options.filter.clone();
-        self.verdicts.clear();
+        self.verdicts = Verdicts { filter: options.filter.clone(), by_method: Vec::new() };
         self.min_ns = nanoseconds(options.min_duration, 0);
         self.slow_ns = nanoseconds(options.snapshot_over, u64::MAX);
-        self.is_active |= !self.filter.is_empty() || self.min_ns > 0 || self.slow_ns < u64::MAX;
+        if options.adaptive {
+            self.short_calls.get_or_insert_default();
+        }
+        self.is_active |= !options.filter.is_empty() || self.min_ns > 0 || self.slow_ns < u64::MAX;
     }
 
     /// What a reader should know of the calls that are not there.
     pub(super) fn explanation(&self) -> Option<String> {
         let least = Duration::from_nanos(self.min_ns);
-        (self.min_ns > 0).then(|| {
-            format!("Only calls of {least:?} or more were kept, so counts and self times leave out the rest.")
+        (self.min_ns > 0).then(|| match self.short_calls {
+            Some(_) => {
+                format!("Only calls of {least:?} or more were kept one by one. The rest were counted.")
+            }
+            None => format!(
+                "Only calls of {least:?} or more were kept, so counts and self times leave out the rest."
+            ),
         })
+    }
+
+    /// Whether the filter lets the calls of `method` through.
+    #[inline]
+    pub(super) fn wants(&mut self, catalog: &Catalog, method: MethodId) -> bool {
+        self.verdicts.allows(catalog, method)
+    }
+
+    pub(super) fn has_short_calls(&self) -> bool {
+        self.short_calls.as_ref().is_some_and(|calls| !calls.is_empty())
+    }
+
+    /// The calls that were taken out for being short, since this was last asked.
+    pub(super) fn take_short_calls(&mut self) -> Vec<(ThreadId, MethodId, u64)> {
+        let calls = self.short_calls.iter_mut().flat_map(HashMap::drain);
+        calls.map(|((thread, method), calls)| (thread, method, calls)).collect()
     }
 
     /// Delivers what is wanted of `batch`, after which its thread has `depth` calls open.
@@ -114,18 +156,12 @@ impl Pruner {
             (0..thread.excused).for_each(|_| _ = thread.open.follow(0, &Event::Resume(MethodId::NONE)));
             thread
         });
-        let mut is_wanted = |method: MethodId| {
-            self.verdicts.resize(self.verdicts.len().max(method.index() + 1), None);
-            let entry = catalog.method(method);
-            *self.verdicts[method.index()]
-                .get_or_insert_with(|| self.filter.allows(&entry.name, &catalog.image(entry.image).name))
-        };
         self.ready.reset(batch.thread);
         self.ready.is_urgent = batch.is_urgent;
         for (time, event) in batch {
             let is_value = matches!(event, Event::Value { .. } | Event::Argument { .. });
             let goes_with_call = match thread.open.follow(time, &event) {
-                Move::Began(call) if !is_wanted(call.method) => {
+                Move::Began(call) if !self.verdicts.allows(catalog, call.method) => {
                     call.data = Fate::Excluded;
                     continue;
                 }
@@ -146,6 +182,11 @@ impl Pruner {
                             let is_short = duration_ns < self.min_ns;
                             thread.decide(place, is_short, &mut self.ready, deliver);
                             if is_short {
+                                if let Some(short_calls) =
+                                    self.short_calls.as_mut().filter(|_| !call.is_resumed)
+                                {
+                                    *short_calls.entry((batch.thread, call.method)).or_default() += 1;
+                                }
                                 continue;
                             }
                         }

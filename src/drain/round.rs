@@ -8,6 +8,7 @@ use ringtrace_trace::format::BATCH_EVENTS;
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Batch, Event, Resolver, Sink, Summary, ThreadId};
 
+use super::counts::Counts;
 use super::decode::{Decoder, ThreadState};
 use super::fan_out::FanOut;
 use super::flight::{Flight, Lane};
@@ -94,6 +95,7 @@ pub struct Drain<'a> {
     pub(super) timebase: Timebase,
     pub(super) names: Names,
     rings: Rings,
+    pub(super) counts: Counts,
     pub(super) pruner: Pruner,
     pub(super) outputs: Outputs,
     pub(super) sleep: Duration,
@@ -116,6 +118,7 @@ impl<'a> Drain<'a> {
             timebase: Timebase::IDENTITY,
             names: Names::new(resolver),
             rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
+            counts: Counts::new(arena),
             pruner: Pruner::new(options),
             outputs: Outputs { sinks, lane, follower: None, summary: Summary::default(), latest_ns: 0 },
             sleep: Duration::ZERO,
@@ -135,9 +138,10 @@ impl<'a> Drain<'a> {
         self.names.release_cache();
     }
 
-    /// Delivers all that was published before the call. Gives the share of the fullest ring in use.
-    pub(super) fn round(&mut self) -> f32 {
-        let sightings = self.scan();
+    /// Delivers all that was published before the call, though counts may wait unless it `must_catch_up`.
+    /// Gives the share of the fullest ring in use.
+    pub(super) fn round(&mut self, must_catch_up: bool) -> f32 {
+        let (tables, sightings): (Vec<_>, Vec<_>) = self.scan().into_iter().partition(|it| it.holds_counts);
         let table = self.arena.table();
         let newest = table.newest();
         for position in table.between(self.rings.seen_entry, newest) {
@@ -155,6 +159,13 @@ impl<'a> Drain<'a> {
                 self.retire(sighting, end);
             }
         }
+        for (owner, thread) in self.deliver_counts(&tables, must_catch_up) {
+            // A thread may have no ring, if all its calls were counted.
+            let is_known = [&self.rings.dead, &died_earlier].iter().any(|dead| dead.contains(&thread));
+            if !is_known && !self.rings.threads.contains_key(&owner) {
+                self.rings.dead.push(thread);
+            }
+        }
         self.report_stray_drops();
         if let Some(lane) = self.outputs.lane.as_mut().filter(|_| !died_earlier.is_empty()) {
             lane.end_threads(&died_earlier);
@@ -170,8 +181,10 @@ impl<'a> Drain<'a> {
         );
         self.name_threads(unnamed);
         let is_dying = |sighting: &Sighting<'_>| sighting.is_ending && sighting.end.is_none();
-        self.is_waiting =
-            !self.rings.unnamed.is_empty() || !self.rings.dead.is_empty() || sightings.iter().any(is_dying);
+        self.is_waiting = !self.rings.unnamed.is_empty()
+            || !self.rings.dead.is_empty()
+            || self.counts.are_waiting
+            || sightings.iter().chain(&tables).any(is_dying);
         self.arena.header().progress.fetch_add(1, Relaxed);
         fullness
     }
@@ -202,6 +215,7 @@ impl<'a> Drain<'a> {
                     self.names.set_options(&options, &text);
                 }
             }
+            Entry::Cell { cell, key } => self.counts.define(cell, self.names.function(key)),
             Entry::ThreadName { thread, name } => self.names.name_thread(thread, name),
             Entry::Runtime(name) => {
                 self.names.catalog.update_process(self.names.process, |process| process.runtime = name)
@@ -216,7 +230,7 @@ impl<'a> Drain<'a> {
     /// Delivers a ring's events up to `head`. Gives the share of the ring that they took.
     fn read_ring(&mut self, sighting: &Sighting<'a>, head: u64) -> f32 {
         let Sighting { index, slot, serial, .. } = *sighting;
-        let Some(ring) = self.arena.ring(index, slot) else { return 0.0 };
+        let Some(ring) = self.arena.ring(index, slot).filter(|_| !sighting.holds_counts) else { return 0.0 };
         let batch_events = self.rings.batch_events;
         let Rings { claims, threads, batch, unnamed, .. } = &mut self.rings;
         claims.resize(claims.len().max(index + 1), Claim::default());

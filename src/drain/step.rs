@@ -11,7 +11,7 @@ use super::flight::Part;
 use super::late::Late;
 use super::round::Drain;
 use super::wishes::Wishes;
-use crate::sys::clock::Timebase;
+use crate::sys::clock::{self, Timebase};
 
 /// The longest sleep, and so about the longest that an event waits to be written.
 const IDLE_SLEEP: Duration = Duration::from_millis(20);
@@ -42,7 +42,9 @@ impl Drain<'_> {
     /// Says how to convert readings of the cycle counter, if the process uses that. Call it before the
     /// first step.
     pub fn set_timebase(&mut self, of_counter: impl FnOnce() -> Timebase) {
-        if self.arena.header().uses_counter.load(Relaxed) != 0 {
+        let uses_counter = self.arena.header().uses_counter.load(Relaxed) != 0;
+        self.names.clock_cost_ps = clock::reading_cost_ps(uses_counter);
+        if uses_counter {
             self.timebase = of_counter();
         }
     }
@@ -95,7 +97,7 @@ impl Drain<'_> {
     /// One round, and its watermark. Gives the share of the fullest ring that was in use.
     fn deliver(&mut self, must_catch_up: bool) -> f32 {
         let now = self.timebase.now();
-        let fullness = self.round();
+        let fullness = self.round(must_catch_up);
         let catalog = &self.names.catalog;
         let settled =
             self.pruner.release(now, must_catch_up, &mut |batch| self.outputs.events(catalog, batch));
@@ -171,7 +173,8 @@ impl Drain<'_> {
         last_words: impl FnOnce(&mut Catalog, ProcessId),
     ) -> Drained {
         self.arena.abandon();
-        self.round();
+        self.counts.ended_ns = ended_ns;
+        self.round(true);
         self.name_live_threads();
         let now = self.timebase.now();
         self.pruner.release(now, true, &mut |batch| self.outputs.events(&self.names.catalog, batch));

@@ -7,12 +7,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockWriteGuard};
 
-use ringtrace_trace::{Definition, ImageId};
+use ringtrace_trace::{Definition, ImageId, Patching};
 
 use crate::current::{self, ids};
-use crate::recorder::untraced;
+use crate::recorder::{self, untraced};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
+use crate::shared::word::Key;
 use crate::sys::KeepErrno;
 
 /// Only its table is used.
@@ -58,6 +59,18 @@ pub(crate) fn name_runtime(name: &str) {
     with_definer(|definer| definer.push(&Entry::Runtime(name.into())));
 }
 
+/// Says whose calls a cell counts. It takes no lock and allocates nothing, so there must be an arena already.
+pub(crate) fn define_cell(cell: u32, key: Key) -> bool {
+    let entry = Entry::encode_cell(cell, key);
+    let arenas = current::arena().zip(KEPT.as_ref());
+    arenas.is_some_and(|(arena, kept)| kept.table().push(&entry) && arena.table().push(&entry))
+}
+
+/// Says what was made of an image. The drain names the skipped functions.
+pub fn define_patching(patching: Patching) {
+    with_definer(|definer| definer.define(0, patching.into()));
+}
+
 impl Definer {
     fn push(&self, entry: &Entry) {
         let bytes = entry.encode();
@@ -73,6 +86,7 @@ impl Definer {
 
     /// Tells the drain that keys lose their meaning here, for every thread.
     pub(super) fn forget(&self, methods: Vec<u64>, classes: Vec<u64>, image: ImageId) {
+        recorder::forget_keys(&methods);
         let mut entry = Entry::Forget { heads: Vec::new(), methods, classes, image: image.0 };
         KEPT.iter().for_each(|kept| kept.push(&entry.encode()));
         if let (Some(arena), Entry::Forget { heads, .. }) = (current::arena(), &mut entry) {

@@ -7,10 +7,13 @@ mod kept;
 mod managed;
 mod native;
 
-pub(crate) use kept::{hand_over, keep_out, name_runtime};
+pub use kept::define_patching;
+pub(crate) use kept::{define_cell, hand_over, keep_out, name_runtime};
 pub use managed::{
     define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
     intern_image, intern_instance, intern_method, interned_image,
 };
 pub(crate) use native::{define_images, inherit_images};
-pub use native::{find_defined_image, is_in_defined_image, sync_changed_images, sync_images};
+pub use native::{
+    defined_image_at, find_defined_image, is_in_defined_image, sync_changed_images, sync_images,
+};

@@ -5,10 +5,10 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use ringtrace_trace::ImageId;
+use ringtrace_trace::{Image, ImageId};
 
 use super::kept::with_definer;
-use crate::recorder::{on_own_stack, untraced};
+use crate::recorder::{forget_addresses, on_own_stack, untraced};
 use crate::sys::images::{self, Loaded};
 use crate::sys::ranges::Ranges;
 
@@ -54,6 +54,13 @@ pub fn find_defined_image(is_wanted: impl Fn(&str) -> bool) -> Option<String> {
     known.iter().map(|(image, _)| image.path()).find(|path| is_wanted(path)).map(str::to_owned)
 }
 
+/// The defined native image that holds `address`, with its id.
+pub fn defined_image_at(address: usize) -> Option<(ImageId, Image)> {
+    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let (image, id) = known.iter().find(|(image, _)| image.range().contains(&(address as u64)))?;
+    Some((*id, image.describe()))
+}
+
 /// The list is made before any lock of ours is taken: a thread that holds the loader's may be on its
 /// way here.
 pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {
@@ -62,7 +69,8 @@ pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {
         if generation <= synced() {
             return;
         }
-        for (_, gone) in known.extract_if(.., |(old, _)| !loaded.contains(old)) {
+        for (image, gone) in known.extract_if(.., |(old, _)| !loaded.contains(old)) {
+            forget_addresses(image.range());
             definer.forget(Vec::new(), Vec::new(), gone);
         }
         for image in loaded {

@@ -40,6 +40,7 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
     let recorder = Recorder::current();
     // A thread can be cancelled, or call `pthread_exit` from a signal handler, inside a hook.
     recorder.set_activity(Activity::Program);
+    recorder.counts.follow(Activity::Program);
     let Some(guard) = guard() else { return };
     EXIT_HOOKS.iter().filter_map(OnceLock::get).for_each(|hook| hook(&guard));
     // SAFETY: the guard is ours alone, so nothing borrows the frames.
@@ -48,7 +49,7 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
     recorder.sent_stack.take();
     recorder.has_exit_hook.set(false);
     recorder.is_exiting.set(true);
-    if let Some(slot) = recorder.slot.get() {
+    for slot in recorder.slot.get().into_iter().chain(recorder.counts.slots()) {
         let (name, length) = sys::thread_name();
         if !text::load(&slot.name).take(length).eq(name[..length].iter().copied()) {
             text::store(&slot.name, &name[..length]);
@@ -65,6 +66,8 @@ pub(crate) fn leave_parents_ring() {
     recorder.ring.set(None);
     recorder.arena.set(None);
     recorder.id.set(0);
+    recorder.os_id.set(0);
+    recorder.counts.forget();
     restate_stack();
 }
 
@@ -74,8 +77,9 @@ pub(crate) fn leave_parents_ring() {
 /// The hook's guard is never used again.
 pub unsafe fn abandon_hook() {
     let recorder = Recorder::current();
-    if recorder.activity.get() == Activity::Hook {
+    if recorder.activity.get().is_recording() {
         recorder.drop_events(1);
+        recorder.ceiling.set(0);
         recorder.set_activity(Activity::Program);
         restate_stack();
     }

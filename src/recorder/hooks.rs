@@ -3,12 +3,18 @@
 use ringtrace_trace::Exit;
 
 use super::guard::{Guard, guard};
-use super::thread::{Activity, Frame, Recorder};
+use super::meter::Meter;
+use super::meters;
+use super::own_stack::on_own_stack;
+use super::thread::{Frame, Recorder, UNKNOWN_CEILING};
 use crate::arch;
 use crate::current::switches::{self, Timing};
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
-use crate::sys::MappedVec;
+use crate::sys::{MappedVec, clock};
+
+/// How many callers are searched for the same method, to tell a recursion.
+const RECURSION_REACH: usize = 64;
 
 /// Notes that a call begins, and records it if calls are on.
 #[inline(always)]
@@ -19,24 +25,59 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
     let recorder = guard.recorder;
     // SAFETY: the guard is ours alone, so nothing borrows the frames.
     let frames = unsafe { guard.frames_mut() };
-    let is_done = !frames.is_full()
-        && (timing == Timing::Off
-            || timing == Timing::Counter
-                && recorder.producer.write(2, |words| {
-                    put(&words[0], word::TIMED_ENTER | key.0);
-                    put(&words[1], arch::counter());
-                }));
-    if is_done {
-        frames.push(Frame { key, stack_pointer, timing, is_sent: false });
+    if !frames.is_full() {
+        let producer = &recorder.producer;
+        let written = if timing == Timing::Counter {
+            let fill = |words: &[_]| {
+                put(&words[0], word::TIMED_ENTER | key.0);
+                put(&words[1], arch::counter());
+            };
+            producer.write(2, fill).then_some(timing)
+        } else if timing == Timing::Untimed {
+            producer.write(1, |words| put(&words[0], word::UNTIMED_ENTER | key.0)).then_some(timing)
+        } else {
+            (timing == Timing::Off).then_some(timing)
+        };
+        if let Some(timing) = written {
+            frames.push(Frame::new(key, stack_pointer, timing));
+            return;
+        }
+    }
+    if timing == Timing::Adaptive {
+        enter_adaptively(guard, key, stack_pointer);
     } else {
         enter_slowly(guard, key, stack_pointer, timing);
+    }
+}
+
+/// A counted call is on the shadow stack too, for its leave to find and for the stacks of allocations.
+#[inline(never)]
+fn enter_adaptively(guard: Guard, key: Key, stack_pointer: usize) {
+    // SAFETY: the guard is ours alone, so nothing borrows the frames.
+    let frames = unsafe { guard.frames_mut() };
+    if !frames.is_full() && meters::find(key).is_some_and(|meter| guard.recorder.counts.try_count(meter)) {
+        frames.push(Frame::new(key, stack_pointer, Timing::Off));
+    } else {
+        enter_metered(guard, key, stack_pointer);
+    }
+}
+
+#[inline(never)]
+fn enter_metered(guard: Guard, key: Key, stack_pointer: usize) {
+    match meters::find(key).or_else(|| meters::add(key)) {
+        Some(meter) if meter.is_counting() => {
+            guard.recorder.count_slowly(meter, true);
+            guard.open(Frame::new(key, stack_pointer, Timing::Off), 0);
+        }
+        Some(meter) => guard.open_metered(Frame::new(key, stack_pointer, Timing::Adaptive), meter),
+        None => guard.open(Frame::new(key, stack_pointer, switches::plain_timing()), 0),
     }
 }
 
 /// Takes the frame's parts, since a frame built on the stack for this call stalls the fast path.
 #[inline(never)]
 fn enter_slowly(guard: Guard, key: Key, stack_pointer: usize, timing: Timing) {
-    guard.open(Frame { key, stack_pointer, timing, is_sent: false }, 0);
+    guard.open(Frame::new(key, stack_pointer, timing), 0);
 }
 
 /// Notes that a call ends. It is ignored unless its enter was seen; calls above it end unseen.
@@ -45,12 +86,15 @@ pub fn hook_leave(key: Key, exit: Exit) {
     let Some(guard) = guard() else { return count_interruption() };
     // SAFETY: the guard is ours alone, so nothing borrows the frames.
     let frames = unsafe { guard.frames_mut() };
-    let is_done = frames.last().is_some_and(|top| {
-        top.key == key
-            && (top.timing == Timing::Off
-                || top.timing == Timing::Counter
-                    && exit == Exit::Return
-                    && guard.recorder.producer.write(1, |words| put(&words[0], arch::counter())))
+    let producer = &guard.recorder.producer;
+    let is_done = frames.last().filter(|top| top.key == key).is_some_and(|top| {
+        if top.timing == Timing::Counter {
+            exit == Exit::Return && producer.write(1, |words| put(&words[0], arch::counter()))
+        } else if top.timing == Timing::Untimed {
+            producer.write(1, |words| put(&words[0], word::UNTIMED_LEAVE | exit as u64))
+        } else {
+            top.timing == Timing::Off
+        }
     });
     if is_done {
         frames.pop();
@@ -71,8 +115,33 @@ fn leave_slowly(mut guard: Guard, key: Key, exit: Exit) {
 #[inline(never)]
 fn count_interruption() {
     let recorder = Recorder::current();
-    if recorder.activity.get() == Activity::Hook && switches::calls_on() {
+    if recorder.activity.get().is_recording() && switches::calls_on() {
         recorder.count_dropped(1);
+    }
+}
+
+/// Ends the innermost call that `begin_metered_span` began. The thread's activity is not `Program`.
+pub(crate) fn end_metered_span(exit: Exit) {
+    let recorder = Recorder::current();
+    // SAFETY: a span does not end in the middle of the tracer's own use of the frames.
+    let frames = unsafe { &mut *recorder.frames.get() };
+    if let Some(frame) = frames.pop().filter(|frame| frame.timing == Timing::Adaptive) {
+        recorder.leave(frame.timing, exit);
+        frame.feed_meter(frames);
+    }
+}
+
+impl Frame {
+    /// Tells its meter of a call with `Timing::Adaptive` that has just ended.
+    fn feed_meter(&self, callers: &[Frame]) {
+        // SAFETY: both are written for that timing.
+        let (meter, start) = unsafe { (self.meter.assume_init(), self.start.assume_init()) };
+        let is_recursive = || callers.iter().rev().take(RECURSION_REACH).any(|caller| caller.key == self.key);
+        if meter.add_call(start, clock::ticks(false), is_recursive)
+            && switches::last_timing() == Timing::Adaptive
+        {
+            on_own_stack(|| meter.start_counting());
+        }
     }
 }
 
@@ -105,16 +174,39 @@ impl Guard {
     pub fn close_above(&self, depth: usize, exit: Exit) {
         // SAFETY: recording a leave does not use the frames.
         let frames = unsafe { self.frames_mut() };
+        self.recorder.ceiling.set(0);
         while frames.len() > depth
             && let Some(frame) = frames.pop()
         {
             self.recorder.leave(frame.timing, exit);
+            if frame.timing == Timing::Adaptive {
+                frame.feed_meter(frames);
+            }
         }
     }
 
     /// Puts a suspended call back on the stack.
     pub fn resume(&self, frame: Frame) {
-        self.open(Frame { timing: switches::timing(), is_sent: false, ..frame }, word::RESUMED);
+        let timing = match switches::timing() {
+            Timing::Adaptive if frame.timing == Timing::Off => Timing::Off,
+            Timing::Adaptive => switches::plain_timing(),
+            timing => timing,
+        };
+        // It may now stand on other calls than before.
+        let outer_ceiling = frame.outer_ceiling.min(UNKNOWN_CEILING);
+        self.open(Frame { timing, outer_ceiling, is_sent: false, ..frame }, word::RESUMED);
+    }
+
+    /// Begins a call, which `meter` watches if its timing is `Adaptive`.
+    pub(super) fn open_metered(&self, mut frame: Frame, meter: &'static Meter) {
+        frame.meter.write(meter);
+        frame.start.write(clock::ticks(false));
+        self.open(frame, 0);
+    }
+
+    /// Begins a span's call under `adaptive`, which [`end_metered_span`] must end.
+    pub(crate) fn begin_metered_span(&self, meter: &'static Meter) {
+        self.open_metered(Frame::new(meter.key(), 0, Timing::Adaptive), meter);
     }
 
     #[inline(always)]

@@ -1,19 +1,26 @@
 //! The producing side: what a traced thread does for each event.
 
+mod counting;
 mod endings;
 mod gap;
 mod guard;
 mod hooks;
+mod meter;
+mod meters;
 mod own_stack;
 mod own_threads;
+pub mod probes;
 mod room;
 mod sample;
 mod thread;
 
 pub use endings::abandon_hook;
 pub(crate) use endings::{leave_parents_ring, on_thread_exit, prepare_for_threads};
-pub use guard::{Extras, Guard, StackSource, guard, untraced};
+pub use guard::{Extras, Guard, StackSource, Unseen, guard, untraced};
+pub(crate) use hooks::end_metered_span;
 pub use hooks::{hook_enter, hook_leave};
+pub use meter::Meter;
+pub(crate) use meters::{forget_addresses, forget_keys};
 pub use own_stack::on_own_stack;
 pub use own_threads::{spawn_untraced, with_own_descriptors};
 pub(crate) use room::is_world_stopped;

@@ -3,14 +3,13 @@
 use std::io;
 use std::thread::{Builder, JoinHandle};
 
-use super::guard::untraced;
-use super::thread::{Activity, Recorder};
+use super::guard::{Unseen, untraced};
 use crate::current::library::HiddenFromLibrary;
 use crate::sys::{self, loader, signals};
 
 /// Never taken back, so that the thread's destructors are covered too.
 fn become_own_thread() {
-    Recorder::current().set_activity(Activity::Untraced);
+    std::mem::forget(Unseen::new());
     std::mem::forget(HiddenFromLibrary::new());
 }
 

@@ -248,21 +248,29 @@ impl Recorder {
 
     fn move_into(&self, arena: &'static Arena, (index, slot): (usize, &'static Slot)) {
         let Some(ring) = arena.ring(index, slot) else { return };
+        self.producer.attach(ring);
+        self.open_slot(slot);
+        self.arena.set(Some(arena));
+        self.slot.set(Some(slot));
+        self.ring.set(Some(ring));
+    }
+
+    /// Says whose a claimed slot is, and shows it to the drain.
+    pub(super) fn open_slot(&self, slot: &Slot) {
         if self.name.get()[0] == 0 {
             self.name.set(sys::thread_name().0);
+        }
+        if self.os_id.get() == 0 {
+            self.os_id.set(sys::thread_id());
         }
         // `open` publishes these.
         text::store(&slot.name, &self.name.get());
         slot.thread.store(self.id().0, Relaxed);
-        slot.os_id.store(sys::thread_id(), Relaxed);
-        self.producer.attach(ring);
+        slot.os_id.store(self.os_id.get(), Relaxed);
         slot.open();
         if self.is_exiting.get() {
             slot.announce_end();
         }
-        self.arena.set(Some(arena));
-        self.slot.set(Some(slot));
-        self.ring.set(Some(ring));
         self.watch_exit();
     }
 

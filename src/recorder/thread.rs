@@ -1,12 +1,15 @@
 //! Each thread's recorder: its ring, its shadow stack, and what it is doing.
 
 use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use ringtrace_trace::ThreadId;
 use ringtrace_trace::model::Table;
 
+use super::counting::Counts;
 use super::gap::Gap;
+use super::meter::Meter;
 use crate::current::ids;
 use crate::current::switches::Timing;
 use crate::shared::arena::Arena;
@@ -25,19 +28,47 @@ pub(crate) enum Activity {
     Hook,
     /// The tracer's own work, which is not the program's and so not lost.
     Untraced,
+    /// As `Hook`, in a probe's quick path, which calls nothing.
+    #[allow(dead_code, reason = "only assembly sets it")]
+    Probe,
 }
+
+impl Activity {
+    /// Whether an event is half written.
+    pub(super) fn is_recording(self) -> bool {
+        matches!(self, Self::Hook | Self::Probe)
+    }
+}
+
+/// As a ceiling, it is below every stack, and yet not 0.
+pub(super) const UNKNOWN_CEILING: usize = 1;
 
 /// A call that is open.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Frame {
     /// Its method.
     pub key: Key,
     /// Where its stack was, if the hook knows.
     pub stack_pointer: usize,
+    /// For a probe's call, the thread's ceiling before it; otherwise 0.
+    pub(super) outer_ceiling: usize,
+    /// Only with `Timing::Adaptive`: the meter that watches it, and the clock at its enter.
+    pub(super) meter: MaybeUninit<&'static Meter>,
+    pub(super) start: MaybeUninit<u64>,
     /// How its enter was recorded, and so how its leave must be.
     pub(super) timing: Timing,
     /// Whether it has been part of an event's stack.
     pub(super) is_sent: bool,
+}
+
+impl Frame {
+    /// `timing` is not `Adaptive`, unless the meter and the start are filled in next.
+    #[inline(always)]
+    pub(super) fn new(key: Key, stack_pointer: usize, timing: Timing) -> Self {
+        let (meter, start) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        Self { key, stack_pointer, outer_ceiling: 0, meter, start, timing, is_sent: false }
+    }
 }
 
 /// What the drain has been told of the stack that a thread's events refer to.
@@ -59,10 +90,15 @@ pub(crate) struct Recorder {
     /// Set once a larger ring was not to be had.
     pub(super) keeps_ring: Cell<bool>,
     pub(super) id: Cell<u32>,
+    /// The kernel's id for the thread, as of its first slot. A `vfork` child may be the one to claim the next.
+    pub(super) os_id: Cell<u32>,
     /// The kernel's name for the thread, as of its first ring. A forked child need not ask again.
     pub(super) name: Cell<[u8; 16]>,
     /// Used only while the activity is not `Program`, as is `gap`.
     pub(super) frames: UnsafeCell<MappedVec<Frame>>,
+    /// See [`probes`](super::probes).
+    pub(super) ceiling: Cell<usize>,
+    pub(crate) counts: Counts,
     pub(super) arena: Cell<Option<&'static Arena>>,
     pub(crate) slot: Cell<Option<&'static Slot>>,
     pub(super) ring: Cell<Option<Ring<'static>>>,

@@ -75,7 +75,7 @@ impl<V: ValueSource> Call<V> {
     #[inline]
     fn begin_poll(&mut self) -> Span {
         if std::mem::replace(&mut self.stage, Stage::Polling) == Stage::Unpolled {
-            let span = self.site.enter();
+            let span = self.site.enter_timed();
             self.start_ns = if span.is_recorded() { now_ns() } else { 0 };
             return span;
         }

@@ -10,7 +10,7 @@ use ringtrace_trace::{Event, Exit, Image, ImageId, Method, MethodId};
 
 use crate::current::services;
 use crate::current::switches::{self, Timing};
-use crate::recorder::{Activity, Recorder, guard, untraced};
+use crate::recorder::{Activity, Meter, Recorder, end_metered_span, guard, untraced};
 use crate::shared::handoff::Published;
 use crate::shared::ring::put;
 use crate::shared::text;
@@ -24,6 +24,8 @@ const UNREGISTERED: u64 = 1;
 const STEERED: u64 = 2;
 /// In place of `TIMED_ENTER`, whose sign bit picks the tuned path, when the clock is the slow one.
 const MONOTONIC_ENTER: u64 = 0b001 << word::TAG_SHIFT;
+/// The same under `adaptive`, where the site's meter decides.
+const ADAPTIVE_ENTER: u64 = 0b011 << word::TAG_SHIFT;
 
 #[derive(Debug)]
 enum Name {
@@ -38,6 +40,7 @@ pub struct Site {
     word: Published,
     /// What the word would be if it were not `STEERED`.
     true_word: Published,
+    meter: Meter,
     name: Name,
     module: &'static str,
     file: &'static str,
@@ -65,6 +68,7 @@ impl Site {
         Self {
             word: Published(AtomicU64::new(UNREGISTERED)),
             true_word: Published(AtomicU64::new(OFF)),
+            meter: Meter::new(Key::address(0), 0),
             name,
             module,
             file,
@@ -96,10 +100,21 @@ impl Site {
         Span::new(self.enter_otherwise(enter))
     }
 
+    /// Begins a call that `adaptive` must time, since more than its count depends on it.
+    #[inline(always)]
+    pub(super) fn enter_timed(&'static self) -> Span {
+        let word = self.word();
+        if word == OFF || word.cast_signed() < 0 {
+            self.enter()
+        } else {
+            Span::new(self.enter_slowly(0, false))
+        }
+    }
+
     /// Puts a suspended call back on the stack.
     #[inline]
     pub fn resume(&'static self) -> Span {
-        Span::new(if self.word() == OFF { Timing::Off } else { self.enter_slowly(word::RESUMED) })
+        Span::new(if self.word() == OFF { Timing::Off } else { self.enter_slowly(word::RESUMED, false) })
     }
 
     /// Its method, unless it is switched off or filtered out.
@@ -128,25 +143,37 @@ impl Site {
 
     #[inline(never)]
     fn enter_otherwise(&'static self, enter: u64) -> Timing {
-        let is_untimed = enter & word::TAG == word::UNTIMED_ENTER;
-        if is_untimed && Recorder::current().producer.write(1, |words| put(&words[0], enter)) {
+        let (tag, recorder) = (enter & word::TAG, Recorder::current());
+        if tag == ADAPTIVE_ENTER && recorder.counts.try_count(&self.meter) {
+            return Timing::Off;
+        }
+        if tag == word::UNTIMED_ENTER && recorder.producer.write(1, |words| put(&words[0], enter)) {
             return Timing::Untimed;
         }
-        self.enter_slowly(0)
+        self.enter_slowly(0, true)
     }
 
     #[inline(never)]
-    fn enter_slowly(&'static self, flags: u64) -> Timing {
+    fn enter_slowly(&'static self, flags: u64, is_metered: bool) -> Timing {
         let word = self.registered_word();
         let timing = match word & word::TAG {
             word::TIMED_ENTER => Timing::Counter,
             word::UNTIMED_ENTER => Timing::Untimed,
             MONOTONIC_ENTER => Timing::Monotonic,
+            ADAPTIVE_ENTER if is_metered => Timing::Adaptive,
+            ADAPTIVE_ENTER if !self.meter.is_counting() => switches::plain_timing(),
             _ => return Timing::Off,
         };
         let Some(guard) = guard() else { return Timing::Off };
         let had_ring = guard.recorder.slot.get().is_some();
-        guard.recorder.enter(timing.enter_tag() | flags | Key::of_word(word).0);
+        if timing != Timing::Adaptive {
+            guard.recorder.enter(timing.enter_tag() | flags | Key::of_word(word).0);
+        } else if guard.must_count(&self.meter) {
+            guard.count_call(&self.meter);
+            return Timing::Off;
+        } else {
+            guard.begin_metered_span(&self.meter);
+        }
         if !had_ring {
             complete_thread_name(guard.recorder);
         }
@@ -209,12 +236,18 @@ impl Sites {
         let word = filter.map_or(OFF, |filter| {
             // Defined even if it is filtered out, so that the drain sees what the patterns match.
             let key = Key::method(*site.method.get_or_init(|| self.define(site))).0;
+            if site.meter.key().0 == key {
+                site.meter.restart();
+            } else {
+                site.meter.reassign(Key(key));
+            }
             match switches::timing() {
                 _ if !filter.allows(site.name(), site.crate_name()) => OFF,
                 Timing::Off => OFF,
                 Timing::Counter => word::TIMED_ENTER | key,
                 Timing::Monotonic => MONOTONIC_ENTER | key,
                 Timing::Untimed => word::UNTIMED_ENTER | key,
+                Timing::Adaptive => ADAPTIVE_ENTER | key,
             }
         });
         site.true_word.set(word);
@@ -312,5 +345,8 @@ fn leave_otherwise(timing: Timing) {
 #[inline(never)]
 fn leave_slowly(timing: Timing, exit: Exit) {
     // The enter is in the ring, so the leave must follow even inside a hook, as in a traced allocator.
-    untraced(|| Recorder::current().leave(timing, exit));
+    untraced(|| match timing {
+        Timing::Adaptive => end_metered_span(exit),
+        _ => Recorder::current().leave(timing, exit),
+    });
 }

@@ -46,7 +46,12 @@ impl<'a> Starter<'a> {
 /// Gets the process ready for a recording, so that no hook has to ask the C library or the loader.
 pub(super) fn prepare_process() {
     let (check_on_record, obey_commands) = (link::check_on_record, steering::obey_commands);
-    services::provide(Services { start_if_armed, check_on_record, obey_commands });
+    services::provide(Services {
+        start_if_armed,
+        check_on_record,
+        obey_commands,
+        define_cell: interner::define_cell,
+    });
     fork::watch();
     lifetime::at_exit(at_exit);
     recorder::prepare_for_threads();
@@ -55,7 +60,7 @@ pub(super) fn prepare_process() {
 }
 
 /// Gives `first` the filter now, and `on_change` each later one, all under the recording's lock.
-pub(crate) fn follow_filter(first: impl FnOnce(Option<&Filter>), on_change: fn(Option<&Filter>)) {
+pub fn follow_filter(first: impl FnOnce(Option<&Filter>), on_change: fn(Option<&Filter>)) {
     if switches::is_recording() {
         current::arena_for_events();
     }

@@ -20,6 +20,7 @@ pub use control::{
     filter_allows, name_thread, note, set_allocations, set_calls, set_filter, set_runtime_name, snapshot,
 };
 pub use fork::{after_fork_in_child, after_fork_in_parent, around_fork, before_fork};
-pub(crate) use lifecycle::follow_filter;
+pub use lifecycle::follow_filter;
 pub use link::{announce_failed_exec, announce_launch, variable_for_children};
 pub use server::{add_command, listen, serve_port};
+pub use steering::command_versions;

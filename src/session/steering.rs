@@ -13,6 +13,12 @@ use crate::shared::commands::Commands;
 /// The version that has been obeyed. Relaxed: the switches that it stands for are too.
 static OBEYED: AtomicU64 = AtomicU64::new(0);
 
+/// If `record` takes commands: the version that it has shown, and the one that has been obeyed. While they
+/// differ, a probe must ask whether calls are on.
+pub fn command_versions() -> Option<[&'static AtomicU64; 2]> {
+    link::get().filter(|link| link.hub.port().is_some()).map(|link| [link.hub.commands_word(), &OBEYED])
+}
+
 pub(super) fn obey_commands() {
     let Some(link) = link::get().filter(|link| link.hub.commands_version() != OBEYED.load(Relaxed)) else {
         return;

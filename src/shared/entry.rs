@@ -3,6 +3,11 @@
 use ringtrace_trace::model::wire::{Wire, take_varint};
 use ringtrace_trace::{Definition, Note};
 
+use super::word::Key;
+
+/// The first byte of an `Entry::Cell`.
+const CELL: u8 = 6;
+
 /// One entry.
 #[derive(Debug)]
 pub(crate) enum Entry {
@@ -14,6 +19,8 @@ pub(crate) enum Entry {
     Options(String),
     /// A thread has a name that the system does not know.
     ThreadName { thread: u32, name: String },
+    /// A cell of the tables of counts is for this method.
+    Cell { cell: u32, key: Key },
     /// The managed runtime is this.
     Runtime(String),
     /// Samples are taken by this.
@@ -34,6 +41,14 @@ impl Entry {
     pub(crate) fn note(is_problem: bool, text: String) -> Self {
         let note = Note::with(|note| (note.is_problem, note.text) = (is_problem, text));
         Self::Define { id: 0, key: 0, definition: note.into() }
+    }
+
+    /// The bytes of a `Cell`, for a caller that must not allocate.
+    pub(crate) fn encode_cell(cell: u32, key: Key) -> [u8; 13] {
+        let mut bytes = [CELL; 13];
+        bytes[1..5].copy_from_slice(&cell.to_le_bytes());
+        bytes[5..].copy_from_slice(&key.0.to_le_bytes());
+        bytes
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
@@ -59,6 +74,7 @@ impl Entry {
                 thread.put(out);
                 name.put(out);
             }
+            Self::Cell { cell, key } => out.extend(Self::encode_cell(*cell, *key)),
             Self::Runtime(name) => {
                 out.push(4);
                 name.put(out);
@@ -89,6 +105,13 @@ impl Entry {
             3 => Self::ThreadName { thread: Wire::take(bytes)?, name: Wire::take(bytes)? },
             4 => Self::Runtime(Wire::take(bytes)?),
             5 => Self::Sampler(Wire::take(bytes)?),
+            &CELL => {
+                let (cell, key) = bytes.split_first_chunk()?;
+                Self::Cell {
+                    cell: u32::from_le_bytes(*cell),
+                    key: Key::of_word(u64::from_le_bytes(*key.first_chunk()?)),
+                }
+            }
             _ => return None,
         })
     }

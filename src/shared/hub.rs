@@ -141,6 +141,11 @@ impl Hub {
         self.board().commands.get()
     }
 
+    /// Where that number is.
+    pub(crate) fn commands_word(&self) -> &AtomicU64 {
+        &self.board().commands.0
+    }
+
     pub(crate) fn read_commands(&self, version: u64) -> Option<String> {
         self.with_text(version, text::load_string).ok()
     }

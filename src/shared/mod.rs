@@ -4,10 +4,12 @@
 pub(crate) mod address;
 pub(crate) mod arena;
 pub(crate) mod commands;
+pub(crate) mod counts;
 pub(crate) mod entry;
 pub(crate) mod handoff;
 mod header;
 pub(crate) mod hub;
+pub(crate) mod index;
 mod mailbox;
 pub(crate) mod notice;
 pub(crate) mod request;

@@ -4,6 +4,7 @@
 //! never straddles the end of the buffer; the producer pads instead.
 
 use std::cell::Cell;
+use std::mem::offset_of;
 
 use crossbeam_utils::CachePadded;
 
@@ -73,6 +74,14 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
+    /// Where these fields are, for assembly that does what `write` does.
+    pub(crate) const POSITION_LIMIT_ORIGIN_HEAD: [usize; 4] = [
+        offset_of!(Self, position),
+        offset_of!(Self, limit),
+        offset_of!(Self, origin),
+        offset_of!(Self, head),
+    ];
+
     pub(crate) const fn new() -> Self {
         let null = std::ptr::null();
         Self { position: Cell::new(0), limit: Cell::new(0), origin: Cell::new(null), head: Cell::new(null) }

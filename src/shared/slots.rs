@@ -62,6 +62,8 @@ pub(crate) struct Slot {
     gap: AtomicU64,
     /// The owner's name, padded with zeros.
     pub(crate) name: [AtomicU64; 8],
+    /// Whether its words are a table of counts, and no ring.
+    pub(crate) holds_counts: AtomicU32,
 }
 
 impl Slot {
@@ -145,6 +147,7 @@ pub(crate) struct Sighting<'a> {
     pub(crate) slot: &'a Slot,
     pub(crate) serial: u64,
     pub(crate) head: u64,
+    pub(crate) holds_counts: bool,
     /// Its thread has begun to exit, and has left its last name.
     pub(crate) is_ending: bool,
     /// If it is set, the slot can be retired once it is read up to `head`.
@@ -188,6 +191,7 @@ impl<'a> Directory<'a> {
         self.used().find(take).inspect(|(_, slot)| {
             slot.serial.store(self.number_claim(), Ordering::Relaxed);
             slot.dropped.store(0, Ordering::Relaxed);
+            slot.holds_counts.store(0, Ordering::Relaxed);
         })
     }
 
@@ -234,6 +238,7 @@ impl<'a> Directory<'a> {
                 serial,
                 end,
                 head: 0,
+                holds_counts: slot.holds_counts.load(Ordering::Relaxed) != 0,
                 is_ending: phase == Phase::Ending,
             })
         };

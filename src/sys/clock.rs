@@ -39,10 +39,10 @@ pub fn choose() -> bool {
         let trusted = std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
             && source.is_ok_and(|source| Some(source.trim_end()) == COUNTER_SOURCE)
             && counter() < MAX_TICKS;
-        USES_COUNTER.store(trusted, Ordering::Relaxed);
         if trusted {
             first_anchor();
         }
+        USES_COUNTER.store(trusted, Ordering::Relaxed);
         trusted
     })
 }
@@ -55,6 +55,34 @@ pub(crate) fn ticks(fenced: bool) -> u64 {
         (true, true) => fenced_counter(),
         (false, _) => now_ns(),
     }
+}
+
+/// Whether the chosen clock is the cycle counter.
+#[inline(always)]
+pub(crate) fn uses_counter() -> bool {
+    USES_COUNTER.load(Ordering::Relaxed)
+}
+
+/// About how far the chosen clock moves in `ns`. Safe in a signal handler.
+pub(crate) fn ticks_in(ns: u64) -> u64 {
+    if !uses_counter() {
+        return ns;
+    }
+    let (first_ticks, first_ns) = first_anchor();
+    let (ticks, elapsed) = (counter().wrapping_sub(first_ticks), now_ns().saturating_sub(first_ns).max(1));
+    (u128::from(ns) * u128::from(ticks) / u128::from(elapsed)) as u64
+}
+
+/// What one reading of the cycle counter, or else of the monotonic clock, takes in picoseconds.
+pub(crate) fn reading_cost_ps(of_counter: bool) -> u64 {
+    const READINGS: u64 = 100;
+    static COSTS: [OnceLock<u64>; 2] = [const { OnceLock::new() }; 2];
+    let measure = |_| {
+        let start = now_ns();
+        (0..READINGS).for_each(|_| _ = std::hint::black_box(if of_counter { counter() } else { now_ns() }));
+        (now_ns() - start) * 1000 / READINGS
+    };
+    *COSTS[usize::from(of_counter)].get_or_init(|| (0..5).map(measure).min().unwrap_or(0))
 }
 
 /// The counter and the monotonic clock at one moment: the tightest of several brackets.

@@ -1,5 +1,6 @@
 //! A vector for hooks, which may run inside `malloc` or a signal handler.
 
+use std::mem::offset_of;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 
@@ -22,6 +23,9 @@ impl<T: Copy> Default for MappedVec<T> {
 }
 
 impl<T: Copy> MappedVec<T> {
+    /// Where these fields are, for assembly that pushes and pops.
+    pub(crate) const ITEMS_LEN_CAPACITY: [usize; 3] =
+        [offset_of!(Self, items), offset_of!(Self, len), offset_of!(Self, capacity)];
     const FIRST_BYTES: usize = 16 << 10;
     const MAX_BYTES: usize = 128 << 20;
 

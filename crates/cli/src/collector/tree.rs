@@ -79,6 +79,10 @@ impl Resolver for SharedSymbolizer {
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
         lock(&self.0).resolve(image, offset, kind)
     }
+
+    fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
+        lock(&self.0).function_name(image, offset)
+    }
 }
 
 pub struct Tree {

@@ -209,6 +209,14 @@ wire_structs! {
     }
 }
 
+impl Image {
+    /// What stands in for the name of native code at `offset` that has none.
+    #[doc(hidden)]
+    pub fn name_for(&self, offset: u64) -> String {
+        format!("{}+{offset:#x}", self.name)
+    }
+}
+
 /// How a recording ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

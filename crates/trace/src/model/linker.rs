@@ -22,6 +22,11 @@ pub trait Resolver: Send {
     /// The functions at `offset` in `image`'s file, innermost first; none if that is not known for
     /// sure. For [`MethodKind::Function`], `offset` is an entry point, and only that function is wanted.
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol>;
+
+    /// The name of the function whose entry is at `offset`. It may cost less than its file and line.
+    fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
+        Some(self.resolve(image, offset, MethodKind::Function).pop()?.name)
+    }
 }
 
 /// Foreign ids of one table. They are nearly dense, but a damaged file may hold any number.
