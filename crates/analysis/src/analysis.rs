@@ -2,16 +2,17 @@
 
 use std::io;
 
-use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId, process_ends};
+use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, ProcessId, Sink, ThreadId, process_ends};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};
 use crate::calls::{Calls, PathBudget, Stack};
+use crate::estimate::Evidence;
 use crate::heap::{HeapOptions, HeapSink};
 use crate::managed::Managed;
 use crate::overview::{self, ThreadTotals};
 use crate::samples::SampleCounts;
-use crate::{Number, Report, Scope, add};
+use crate::{Number, Report, Scope, add, caveats, patching};
 
 /// What an [`Analysis`] keeps.
 #[derive(Clone)]
@@ -37,6 +38,12 @@ struct ThreadState {
     totals: ThreadTotals,
 }
 
+impl ThreadState {
+    fn new(catalog: &Catalog, id: ThreadId) -> Self {
+        Self { stack: Stack::new(catalog, id), totals: ThreadTotals::default() }
+    }
+}
+
 /// Streams a trace into a [`Report`]. Its memory follows the distinct methods, call paths and
 /// threads, not the number of events.
 pub struct Analysis {
@@ -44,6 +51,7 @@ pub struct Analysis {
     threads: FxHashMap<ThreadId, ThreadState>,
     calls: Calls,
     samples: SampleCounts,
+    evidence: Evidence,
     marks: Marks,
     counters: Counters,
     futures: Futures,
@@ -58,6 +66,7 @@ impl Analysis {
             threads: FxHashMap::default(),
             calls: Calls::new(&config),
             samples: SampleCounts::default(),
+            evidence: Evidence::default(),
             marks: Marks::default(),
             counters: Counters::default(),
             futures: Futures::default(),
@@ -77,20 +86,40 @@ impl Analysis {
         threads.sort_by_key(|(id, _)| *id);
         let ends = process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
         let (mut has_timed, mut has_untimed) = (false, false);
+        let mut clock_ns = 0;
         for (id, ThreadState { stack, totals }) in &mut threads {
             totals.open_stack = stack.open_methods();
             self.calls.close(stack, ends[catalog.thread(*id).process.index()]);
-            (totals.calls, totals.total_ns) = (stack.calls, stack.total_ns());
-            *if stack.is_timed() { &mut has_timed } else { &mut has_untimed } |= stack.calls > 0;
+            add(&mut totals.calls, stack.calls);
+            totals.total_ns = stack.total_ns();
+            if stack.is_timed() {
+                let cost_ps = catalog.process(catalog.thread(*id).process).clock_cost_ps;
+                add(&mut clock_ns, (2 * stack.calls).saturating_mul(cost_ps) / 1000);
+            }
+            *if stack.is_timed() { &mut has_timed } else { &mut has_untimed } |= totals.calls > 0;
         }
         for process in 0..ends.len() {
             self.calls.settle_pauses(self.managed.pauses(), ProcessId::from_index(process), None);
         }
         report.has_times = has_timed || !has_untimed;
 
+        for (_, process) in catalog.processes().filter(|(id, _)| scope.has_process(*id)) {
+            self.evidence.add_process(process);
+        }
+        report.is_adaptive = self.evidence.is_adaptive;
+
         self.managed.summarize(catalog, scope, &self.calls, &mut report);
-        let places = self.calls.summarize(catalog, scope, self.managed.pauses(), &mut report);
-        report.samples = self.samples.summarize(catalog, overview::sample_period_ns(catalog, scope));
+        let places = self.calls.summarize(catalog, scope, self.managed.pauses(), &self.evidence, &mut report);
+        if !report.is_adaptive {
+            report.overhead.tracer_ns = clock_ns;
+        }
+        report.patching = patching::summarize(catalog);
+        report.notes.extend(patching::note(&report.patching));
+        report.notes.extend(caveats::of_counted_calls(&report, scope, self.evidence.has_samples()));
+        report.notes.extend(caveats::of_timing(&report));
+        let (period_ns, sampler) =
+            (overview::sample_period_ns(catalog, scope), overview::sampler(catalog, scope));
+        report.samples = self.samples.summarize(catalog, period_ns, sampler);
         report.marks = self.marks.summarize(catalog, scope);
         report.counters = self.counters.summarize();
         report.futures = self.futures.summarize(catalog, &report.methods);
@@ -104,8 +133,21 @@ impl Analysis {
     }
 
     fn take_thread(&mut self, catalog: &Catalog, id: ThreadId) -> ThreadState {
-        let fresh = || ThreadState { stack: Stack::new(catalog, id), totals: ThreadTotals::default() };
-        self.threads.remove(&id).unwrap_or_else(fresh)
+        self.threads.remove(&id).unwrap_or_else(|| ThreadState::new(catalog, id))
+    }
+
+    /// Counts an event for the `thread` that it is about, which need not be the one whose batch it is in.
+    fn credit(
+        &mut self,
+        catalog: &Catalog,
+        thread: ThreadId,
+        (id, state): (ThreadId, &mut ThreadState),
+        update: impl FnOnce(&mut ThreadTotals),
+    ) {
+        let fresh = || ThreadState::new(catalog, thread);
+        let state = if thread == id { state } else { self.threads.entry(thread).or_insert_with(fresh) };
+        state.totals.events += 1;
+        update(&mut state.totals);
     }
 
     /// Takes an event that ends a run of calls.
@@ -120,18 +162,18 @@ impl Analysis {
         let process = overview::process_of(catalog, id, &event);
         match event {
             Event::Dropped { count } => return add(&mut state.totals.dropped, count),
-            Event::Sample { thread, stack, .. } if thread != id => {
-                self.samples.add(stack);
-                let mut sampled = self.take_thread(catalog, thread);
-                sampled.totals.samples += 1;
-                sampled.totals.events += 1;
-                sampled.totals.latest = sampled.totals.latest.max(time);
-                self.threads.insert(thread, sampled);
-                return;
+            Event::Sample { thread, stack, .. } => {
+                self.samples.add(catalog, stack);
+                self.evidence.add_sample(catalog.process(process), stack);
+                return self.credit(catalog, thread, (id, state), |totals| {
+                    totals.samples += 1;
+                    totals.latest = totals.latest.max(time);
+                });
             }
-            Event::Sample { stack, .. } => {
-                self.samples.add(stack);
-                state.totals.samples += 1;
+            Event::Counted { calls: 0, .. } => {}
+            Event::Counted { thread, method, calls } => {
+                self.calls.add_counted(catalog, method, calls);
+                return self.credit(catalog, thread, (id, state), |totals| add(&mut totals.calls, calls));
             }
             Event::Value { value } => state.stack.set_value(value),
             Event::Argument { role, name, value } => state.stack.add_argument(role, name, value),
@@ -145,7 +187,14 @@ impl Analysis {
             Event::Latency { method, duration_ns, cancelled } => {
                 self.futures.add(catalog, method, duration_ns, cancelled);
             }
-            Event::Managed(event) => self.managed.add(catalog, process, id, time, state.stack.node(), &event),
+            Event::Managed(event) => {
+                if let ManagedEvent::Jit { duration_ns: duration_ns @ 1.., .. } = event
+                    && catalog.process(process).is_adaptive
+                {
+                    self.calls.add_compilation(&state.stack, duration_ns);
+                }
+                self.managed.add(catalog, process, id, time, state.stack.node(), &event);
+            }
             _ => {}
         }
         state.totals.events += 1;

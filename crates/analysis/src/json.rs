@@ -44,6 +44,9 @@ impl Serialize for Document<'_> {
         map.serialize_entry("dropped_events", &report.dropped_events)?;
         map.serialize_entry("duration_ns", &report.duration_ns)?;
         map.serialize_entry("timed", &report.has_times)?;
+        map.serialize_entry("adaptive", &report.is_adaptive)?;
+        map.serialize_entry("tracer_ns", &report.overhead.tracer_ns)?;
+        map.serialize_entry("jit_ns", &report.overhead.jit_ns)?;
         // The tree names its methods by their place in that list.
         if Section::Methods.is_in(self.sections) || Section::Tree.is_in(self.sections) {
             map.serialize_entry("methods", &Lazy(|| report.methods.iter().map(|it| method(report, it))))?;
@@ -70,6 +73,7 @@ impl Serialize for Document<'_> {
                 Section::Counters => map.serialize_entry("counters", &report.counters)?,
                 Section::Metadata => map.serialize_entry("metadata", &report.metadata)?,
                 Section::Images => map.serialize_entry("images", &report.images)?,
+                Section::Patching => map.serialize_entry("patching", &report.patching)?,
                 Section::Threads => {
                     map.serialize_entry(
                         "threads",
@@ -135,9 +139,12 @@ fn call_tree(report: &Report) -> impl Iterator<Item: Serialize> {
 
 fn samples(samples: &Samples) -> impl Serialize {
     #[derive(Serialize)]
-    struct Sampled<M, T> {
+    struct Sampled<'a, M, T> {
         count: u64,
         period_ns: u64,
+        sampler: &'a str,
+        tracer: u64,
+        jit: u64,
         methods: M,
         tree: T,
     }
@@ -158,6 +165,9 @@ fn samples(samples: &Samples) -> impl Serialize {
     Sampled {
         count: samples.count,
         period_ns: samples.period_ns,
+        sampler: &samples.sampler,
+        tracer: samples.tracer,
+        jit: samples.jit,
         methods: &samples.methods,
         tree: Lazy(paths),
     }

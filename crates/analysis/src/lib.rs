@@ -8,7 +8,9 @@
 mod analysis;
 mod annotations;
 mod calls;
+mod caveats;
 mod durations;
+mod estimate;
 #[cfg(feature = "flame")]
 pub mod flame;
 pub mod heap;
@@ -16,6 +18,7 @@ mod json;
 mod managed;
 mod names;
 mod overview;
+mod patching;
 mod report;
 mod samples;
 mod section;

@@ -37,6 +37,11 @@ impl Names {
         number
     }
 
+    /// The number of the methods with this one's name and image, if they have one.
+    pub(crate) fn find(&self, catalog: &Catalog, id: MethodId) -> Option<u32> {
+        self.known(id).or_else(|| self.by_name.get(&name_and_image(catalog, id)).copied())
+    }
+
     /// One of the methods that bear this number.
     pub(crate) fn id(&self, number: u32) -> MethodId {
         self.first_ids[number as usize]

@@ -1,6 +1,6 @@
 //! The threads and processes of a report, and whether its trace is whole.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use ringtrace_trace::{Catalog, Ending, Event, Note, ProcessId, ThreadId};
 
@@ -23,7 +23,7 @@ pub(crate) struct ThreadTotals {
 /// taken to be of the latest process.
 pub fn process_of(catalog: &Catalog, thread: ThreadId, event: &Event<'_>) -> ProcessId {
     let thread = match *event {
-        Event::Sample { thread: sampled, .. } if sampled != ThreadId::NONE => sampled,
+        Event::Sample { thread, .. } | Event::Counted { thread, .. } if thread != ThreadId::NONE => thread,
         _ => thread,
     };
     match catalog.thread(thread).process {
@@ -36,6 +36,12 @@ pub(crate) fn sample_period_ns(catalog: &Catalog, scope: &Scope) -> u64 {
     let selected = catalog.processes().filter(|(id, _)| scope.has_process(*id));
     let mut rates = selected.map(|(_, process)| u64::from(process.sample_hz)).filter(|&rate| rate > 0);
     rates.next().filter(|&first| rates.all(|rate| rate == first)).map_or(0, |rate| 1_000_000_000 / rate)
+}
+
+pub(crate) fn sampler(catalog: &Catalog, scope: &Scope) -> String {
+    let selected =
+        catalog.processes().filter(|(id, process)| scope.has_process(*id) && !process.sampler.is_empty());
+    Vec::from_iter(BTreeSet::from_iter(selected.map(|(_, process)| process.sampler.as_str()))).join(",")
 }
 
 /// The problems, or else the advice, that the recorder and the reader left. Each comes once.
@@ -86,7 +92,7 @@ pub(crate) fn summarize(
             continue;
         }
         process.threads += 1;
-        process.calls += totals.calls;
+        add(&mut process.calls, totals.calls);
         add(&mut process.total_ns, totals.total_ns);
         report.threads.push(ThreadStats {
             id: id.index(),

@@ -20,6 +20,9 @@ pub struct Report {
     pub duration_ns: u64,
     /// False if calls were only counted.
     pub has_times: bool,
+    /// Whether any process was recorded with `adaptive`.
+    pub is_adaptive: bool,
+    pub overhead: Overhead,
     pub processes: Vec<ProcessStats>,
     pub threads: Vec<ThreadStats>,
     /// One for each pair of image and name, by self time, then by calls.
@@ -27,6 +30,7 @@ pub struct Report {
     /// The calls of all threads, in nanoseconds. Its methods index `methods`.
     pub tree: Tree,
     pub images: Vec<ImageStats>,
+    pub patching: Vec<PatchedImage>,
     /// The slowest calls, together with the slowest that carry a value or arguments.
     pub slowest: Vec<SlowCall>,
     /// The worst call of each method whose worst is far above its median.
@@ -54,6 +58,45 @@ impl Report {
     pub fn calls(&self) -> u64 {
         crate::sum(self.methods.iter().map(|method| method.calls))
     }
+
+    /// Whether the times or callers of any method are estimates.
+    pub fn has_estimates(&self) -> bool {
+        self.methods.iter().any(|method| method.estimated)
+    }
+}
+
+/// Time that is not the program's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overhead {
+    /// With `adaptive`, what is kept out of all methods' times. Without, what reading the clock is
+    /// reckoned to have added to them.
+    pub tracer_ns: u64,
+    /// With `adaptive`, the time in a managed runtime's compiler, which is kept out of self times.
+    pub jit_ns: u64,
+}
+
+/// What `patch` made of an image.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PatchedImage {
+    pub image: String,
+    pub functions: u64,
+    pub timed: u64,
+    pub counted_only: u64,
+    /// A trace may name only some of them.
+    pub skipped: Vec<SkippedFunction>,
+}
+
+impl PatchedImage {
+    /// How many functions were skipped, named or not.
+    pub fn skipped_count(&self) -> u64 {
+        self.functions.saturating_sub(self.timed + self.counted_only).max(self.skipped.len() as u64)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SkippedFunction {
+    pub name: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -105,16 +148,24 @@ pub struct MethodStats {
     pub file: String,
     pub line: u32,
     pub calls: u64,
+    /// Those of `calls` that were not only counted. The worst and the percentiles are of these alone.
+    pub timed_calls: u64,
+    /// Whether its times or callers are estimates.
+    pub estimated: bool,
     /// How often a call that had begun earlier came back on the stack.
     pub resumes: u64,
     /// How many calls an exception ended.
     pub exceptions: u64,
     /// With callees; of a recursive method, only the outermost frames.
     pub total_ns: u64,
-    /// Without callees, and without `gc_ns`.
+    /// Without callees, and without `gc_ns` and `jit_ns`.
     pub self_ns: u64,
+    /// The standard error of an estimated `self_ns`.
+    pub self_error_ns: u64,
     /// The time for which a collector stopped the world while this was the innermost call.
     pub gc_ns: u64,
+    /// With `adaptive`, the time for which a managed runtime compiled code for it.
+    pub jit_ns: u64,
     pub max_ns: u64,
     pub median_ns: u64,
     pub p99_ns: u64,
@@ -241,6 +292,12 @@ impl Number {
 #[derive(Debug, Default)]
 pub struct Samples {
     pub count: u64,
+    /// Those of `count` that fell in the tracer, and in a managed runtime's compiler. They are in neither
+    /// `methods` nor `tree`.
+    pub tracer: u64,
+    pub jit: u64,
+    /// `perf_event`, `timer`, both with a comma between, or nothing if the trace does not say.
+    pub sampler: String,
     /// The time that one sample stands for; 0 if that is not known, or differs between processes.
     pub period_ns: u64,
     /// By `own`.

@@ -34,6 +34,7 @@ sections! {
     Counters "counters",
     Metadata "metadata",
     Images "images",
+    Patching "patching",
     Threads "threads",
     Processes "processes",
 }

@@ -17,7 +17,7 @@ pub struct Node {
     pub calls: u64,
     /// With its children.
     pub total: u64,
-    /// Without them, and without GC pauses.
+    /// Without them, and without GC pauses and compilations.
     pub own: u64,
 }
 
@@ -29,7 +29,22 @@ pub struct Tree {
     starts: Vec<u32>,
     children: Vec<u32>,
     /// By node; few have any.
-    pub(crate) paused_ns: FxHashMap<u32, u64>,
+    paused_ns: FxHashMap<u32, u64>,
+    compiling_ns: FxHashMap<u32, u64>,
+}
+
+/// A [`Tree`] of calls that can still be changed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unindexed {
+    pub nodes: Vec<Node>,
+    pub paused_ns: FxHashMap<u32, u64>,
+    pub compiling_ns: FxHashMap<u32, u64>,
+}
+
+impl Unindexed {
+    pub fn index(self) -> Tree {
+        Tree { paused_ns: self.paused_ns, compiling_ns: self.compiling_ns, ..Tree::new(self.nodes) }
+    }
 }
 
 impl Default for Tree {
@@ -62,7 +77,7 @@ impl Tree {
                 (Reverse((node.total, node.calls)), child)
             });
         }
-        Self { nodes, starts, children, paused_ns: FxHashMap::default() }
+        Self { nodes, starts, children, paused_ns: FxHashMap::default(), compiling_ns: FxHashMap::default() }
     }
 
     /// All nodes. A parent comes before its children.
@@ -73,6 +88,11 @@ impl Tree {
     /// How long GC pauses stopped a node's own code. That is part of its `total` and not of its `own`.
     pub fn paused_ns(&self, node: u32) -> u64 {
         self.paused_ns.get(&node).copied().unwrap_or(0)
+    }
+
+    /// The same for a managed runtime's compiler, in a trace that was recorded with `adaptive`.
+    pub fn compiling_ns(&self, node: u32) -> u64 {
+        self.compiling_ns.get(&node).copied().unwrap_or(0)
     }
 
     /// Whether there is only the root.
@@ -96,6 +116,18 @@ impl Tree {
                 }
                 levels.pop();
             }
+        })
+    }
+
+    /// The same nodes, each with whether none of its ancestors has its method, of which there are so many.
+    pub(crate) fn walk_with_recursion(&self, methods: usize) -> impl Iterator<Item = (u32, bool)> {
+        let (mut on_path, mut path) = (vec![0u32; methods], Vec::<usize>::new());
+        self.walk().map(move |(depth, node)| {
+            path.drain(depth..).for_each(|method| on_path[method] -= 1);
+            let method = self.nodes[node as usize].method as usize;
+            on_path[method] += 1;
+            path.push(method);
+            (node, on_path[method] == 1)
         })
     }
 

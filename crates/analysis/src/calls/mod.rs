@@ -29,6 +29,8 @@ const MAX_QUIET: usize = 1 << 19;
 struct MethodTotals {
     resumes: u64,
     exceptions: u64,
+    /// Calls that have no enter.
+    counted: u64,
 }
 
 /// A time in which a thread neither entered nor left a call, long enough to hold a pause.
@@ -48,7 +50,9 @@ pub(crate) struct Calls {
     durations: Tally,
     /// For each process, until the pauses that other threads may yet report are known.
     quiet: Vec<Vec<Quiet>>,
+    /// By node.
     stopped_ns: FxHashMap<u32, u64>,
+    compiling_ns: FxHashMap<u32, u64>,
 }
 
 impl Calls {
@@ -61,6 +65,7 @@ impl Calls {
             durations: Tally::new(config.may_use_thread),
             quiet: Vec::new(),
             stopped_ns: FxHashMap::default(),
+            compiling_ns: FxHashMap::default(),
         }
     }
 
@@ -110,6 +115,17 @@ impl Calls {
         let number = self.names.number(catalog, id);
         slot(&mut self.methods, number as usize);
         number
+    }
+
+    /// Takes calls that were only counted.
+    pub fn add_counted(&mut self, catalog: &Catalog, id: MethodId, calls: u64) {
+        let number = self.learn(catalog, id);
+        add(&mut self.methods[number as usize].counted, calls);
+    }
+
+    /// Charges a compilation that has just ended to the innermost call, or else to the root.
+    pub fn add_compilation(&mut self, stack: &Stack, duration_ns: u64) {
+        add(self.compiling_ns.entry(stack.node()).or_default(), duration_ns);
     }
 
     /// Takes events up to the first that needs more than the stack or counting, and gives how many

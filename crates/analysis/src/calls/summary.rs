@@ -10,10 +10,12 @@ use super::Calls;
 use super::paths::{Edge, NONE};
 use super::slowest::Kept;
 use crate::durations::Durations;
+use crate::estimate::{Evidence, estimate};
 use crate::managed::Pauses;
 use crate::names::{name_and_image, sort_and_renumber};
 use crate::text::count;
-use crate::{Caller, ImageStats, MethodStats, Node, Report, Scope, SlowCall, Spent, Tree, add, sum};
+use crate::tree::Unindexed;
+use crate::{Caller, ImageStats, MethodStats, Node, Report, Scope, SlowCall, Spent, add, sum};
 
 /// An outlier's method was called at least this often, and it took this many times the median.
 const OUTLIER_CALLS: u64 = 10;
@@ -26,6 +28,7 @@ impl Calls {
         catalog: &Catalog,
         scope: &Scope,
         pauses: &Pauses,
+        evidence: &Evidence,
         report: &mut Report,
     ) -> Vec<u32> {
         self.paths.stop_growing();
@@ -35,6 +38,27 @@ impl Calls {
         report.outliers = self.outliers(&durations).into_iter().map(describe).collect();
 
         report.methods = self.method_stats(catalog, &durations);
+        let outside = sum(self.paths.nodes[self.paths.tree_len()..].iter().map(|node| node.calls));
+        if outside > 0 {
+            report.notes.push(format!(
+                "The call tree is full at {} paths: {} calls on further paths show there as their \
+                 caller's self time. {}",
+                count(self.paths.tree_len() as u64 - 1),
+                count(outside),
+                match evidence.is_adaptive {
+                    true => "The numbers of calls are exact.",
+                    false => "The figures for methods and callers are exact.",
+                },
+            ));
+        }
+        let jit_outside_ns = self.compiling_ns.remove(&0).unwrap_or(0);
+        let mut tree = self.take_tree();
+        if evidence.is_adaptive || self.methods.iter().any(|method| method.counted > 0) {
+            (tree, report.overhead) =
+                estimate(catalog, &self.names, evidence, scope.depth(), tree, &mut report.methods);
+            add(&mut report.overhead.jit_ns, jit_outside_ns);
+        }
+
         let places = sort_and_renumber(&mut report.methods, |a, b| {
             (b.self_ns, b.calls, &a.name, &a.image).cmp(&(a.self_ns, a.calls, &b.name, &b.image))
         });
@@ -42,18 +66,16 @@ impl Calls {
             method.callers.iter_mut().for_each(|caller| caller.method = places[caller.method] as usize);
             method.callers.sort_by_key(|caller| (Reverse((caller.calls, caller.total_ns)), caller.method));
         }
-        report.images = images(&report.methods);
-
-        let outside = sum(self.paths.nodes[self.paths.tree_len()..].iter().map(|node| node.calls));
-        if outside > 0 {
-            report.notes.push(format!(
-                "The call tree is full at {} paths: {} calls on further paths show there as their \
-                 caller's self time. The figures for methods and callers are exact.",
-                count(self.paths.tree_len() as u64 - 1),
-                count(outside),
-            ));
+        if scope.depth().is_some() {
+            // Counted methods that lie deeper have nothing left, and so come last.
+            let mut is_shown: Vec<_> =
+                report.methods.iter().map(|it| it.calls > 0 || it.resumes > 0).collect();
+            tree.nodes[1..].iter().for_each(|node| is_shown[places[node.method as usize] as usize] = true);
+            report.methods.truncate(is_shown.iter().rposition(|&it| it).map_or(0, |last| last + 1));
         }
-        report.tree = self.into_tree(&places);
+        report.images = images(&report.methods);
+        tree.nodes[1..].iter_mut().for_each(|node| node.method = places[node.method as usize]);
+        report.tree = tree.index();
         places
     }
 
@@ -85,7 +107,7 @@ impl Calls {
         let mut self_ns = vec![0i128; methods.len()];
         for (edge, node) in in_tree.chain(outside) {
             let total_ns = if edge.is_outermost { node.total_ns } else { 0 };
-            methods[edge.method as usize].calls += node.calls;
+            methods[edge.method as usize].timed_calls += node.calls;
             add(&mut methods[edge.method as usize].total_ns, total_ns);
             self_ns[edge.method as usize] += i128::from(node.total_ns);
             if edge.caller != NONE {
@@ -95,7 +117,8 @@ impl Calls {
                 add(&mut caller.total_ns, total_ns);
             }
         }
-        for (method, self_ns) in methods.iter_mut().zip(self_ns) {
+        for ((method, self_ns), totals) in methods.iter_mut().zip(self_ns).zip(&self.methods) {
+            method.calls = method.timed_calls.saturating_add(totals.counted);
             method.self_ns = self_ns.clamp(0, u64::MAX.into()) as u64;
         }
         for ((method, number), caller) in callers {
@@ -107,21 +130,28 @@ impl Calls {
             add(&mut method.gc_ns, stopped);
             method.self_ns = method.self_ns.saturating_sub(stopped);
         }
+        for (&node, &compiling) in self.compiling_ns.iter().filter(|(node, _)| **node != 0) {
+            let method = &mut methods[nodes[node as usize].method as usize];
+            let compiling = compiling.min(method.self_ns);
+            add(&mut method.jit_ns, compiling);
+            method.self_ns -= compiling;
+        }
         methods
     }
 
-    fn into_tree(mut self, places: &[u32]) -> Tree {
+    /// Its methods are method numbers.
+    fn take_tree(&mut self) -> Unindexed {
         self.paths.nodes.truncate(self.paths.tree_len());
         // A path and a node have one size, so this reuses the memory.
         let convert = |path: super::paths::Path| Node {
             parent: path.parent,
-            method: places.get(path.method as usize).copied().unwrap_or(0),
+            method: path.method,
             calls: path.calls,
             total: path.total_ns,
             own: path.total_ns,
         };
-        let mut nodes: Vec<Node> = self.paths.nodes.into_iter().map(convert).collect();
-        nodes[0].parent = 0;
+        let mut nodes: Vec<Node> = std::mem::take(&mut self.paths.nodes).into_iter().map(convert).collect();
+        (nodes[0].parent, nodes[0].method) = (0, 0);
         for index in 1..nodes.len() {
             let Node { parent, total, .. } = nodes[index];
             let above = &mut nodes[parent as usize];
@@ -130,15 +160,16 @@ impl Calls {
                 add(&mut above.total, total);
             }
         }
-        self.stopped_ns.retain(|&node, stopped| {
-            let Some(node) = nodes.get_mut(node as usize) else { return false };
-            *stopped = node.own.min(*stopped);
-            node.own -= *stopped;
-            true
+        let [paused_ns, compiling_ns] = [&mut self.stopped_ns, &mut self.compiling_ns].map(|times| {
+            times.retain(|&node, time_ns| {
+                let Some(node) = nodes.get_mut(node as usize) else { return false };
+                *time_ns = node.own.min(*time_ns);
+                node.own -= *time_ns;
+                true
+            });
+            std::mem::take(times)
         });
-        let mut tree = Tree::new(nodes);
-        tree.paused_ns = self.stopped_ns;
-        tree
+        Unindexed { nodes, paused_ns, compiling_ns }
     }
 
     fn outliers(&self, durations: &[Durations]) -> Vec<&Kept> {
@@ -186,7 +217,7 @@ fn images(methods: &[MethodStats]) -> Vec<ImageStats> {
     for method in methods {
         let image = images.entry(&method.image).or_default();
         image.methods += 1;
-        image.calls += method.calls;
+        add(&mut image.calls, method.calls);
         add(&mut image.self_ns, method.self_ns);
     }
     let mut images: Vec<_> =

@@ -104,6 +104,12 @@ impl Choices {
             Event::Sample { thread, stack, .. } => {
                 self.has_thread(catalog, thread) && self.has_stack(catalog, stack)
             }
+            // Nothing says how long these took, but they are counted for being short.
+            Event::Counted { thread, method, .. } => {
+                limits.min_duration == 0
+                    && self.has_thread(catalog, thread)
+                    && self.has_method(catalog, method)
+            }
             Event::Dropped { count } => {
                 add(&mut self.dropped_events, count);
                 true
@@ -127,11 +133,13 @@ impl<S: Sink> Selector<S> {
     /// Puts `selection` in front of `sink`.
     pub fn new(selection: Selection, sink: S) -> Self {
         let (window_ns, description) = (Some(selection.window_ns()), selection.describe());
+        let (depth, has_min_duration) =
+            (selection.depth, selection.min_duration.is_some_and(|it| !it.is_zero()));
         Self {
             sink,
             is_everything: selection == Selection::default(),
             choices: Choices { selection, ..Choices::default() },
-            scope: Scope { window_ns, description, ..Scope::default() },
+            scope: Scope { window_ns, depth, has_min_duration, description, ..Scope::default() },
             threads: Vec::new(),
             calls: Batch::default(),
             others: Batch::default(),

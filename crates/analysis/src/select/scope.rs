@@ -103,6 +103,8 @@ pub struct Scope {
     pub(super) processes: Option<Vec<bool>>,
     pub(super) threads: Option<Vec<bool>>,
     pub(super) window_ns: Option<(u64, u64)>,
+    pub(super) depth: Option<usize>,
+    pub(super) has_min_duration: bool,
     pub(super) description: String,
     pub(super) unmatched: Vec<String>,
     pub(super) late_threads: usize,
@@ -145,6 +147,15 @@ impl Scope {
     /// The selected window, counted from the start of the trace.
     pub fn window_ns(&self) -> (u64, u64) {
         self.window_ns.unwrap_or((0, u64::MAX))
+    }
+
+    /// The depth that calls were kept to, if any.
+    pub(crate) fn depth(&self) -> Option<usize> {
+        self.depth
+    }
+
+    pub(crate) fn has_min_duration(&self) -> bool {
+        self.has_min_duration
     }
 
     /// The selectors in words; empty if there are none.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
-use super::{Page, Sort, Table, count, counted, duration, percent, timed, unless_zero};
+use super::{Page, Sort, Table, count, counted, duration, marked, percent, timed, unless_zero};
 use crate::{MethodStats, Report, sum};
 
 /// On a narrower terminal, the median and the 99th percentile give way to the names.
@@ -32,24 +32,37 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
     let has_room = options.width.is_none_or(|width| width >= WIDTH_FOR_PERCENTILES)
         || !options.sections.is_empty()
         || matches!(options.sort, Sort::Median | Sort::P99);
-    let percentile = |time| if has_room { timed(report, time) } else { String::new() };
+    let percentile = |cell| if has_room { cell } else { String::new() };
     let all_ns = sum(report.methods.iter().map(|method| method.self_ns));
-    let mut table =
-        Table::new(&[">self", ">share", ">in GC", ">total", ">calls", ">median", ">p99", ">worst", "method"]);
+    let has_counted = report.has_times && methods.iter().any(|method| method.timed_calls < method.calls);
+    let mut table = Table::new(&[
+        ">self", ">share", ">in GC", ">in JIT", ">total", ">calls", ">timed", ">median", ">p99", ">worst",
+        "method",
+    ]);
     for method in methods.iter().take(page.rows()) {
+        // A method that was only ever counted has no single times, and perhaps no time at all.
+        let was_timed = method.timed_calls > 0 || method.resumes > 0;
+        let single = |cell: String| if was_timed || !report.has_times { cell } else { "-".into() };
+        let summed = |time_ns| match marked(method.estimated, timed(report, time_ns)) {
+            cell if method.total_ns > 0 => cell,
+            cell => single(cell),
+        };
         table.row([
-            timed(report, method.self_ns),
+            summed(method.self_ns),
             if report.has_times { percent(method.self_ns, all_ns) } else { percent(method.calls, calls) },
             unless_zero(method.gc_ns, duration),
-            timed(report, method.total_ns),
+            unless_zero(method.jit_ns, duration),
+            summed(method.total_ns),
             count(method.calls),
-            percentile(method.median_ns),
-            percentile(method.p99_ns),
-            timed(report, method.max_ns),
+            if has_counted { count(method.timed_calls) } else { String::new() },
+            percentile(single(timed(report, method.median_ns))),
+            percentile(single(timed(report, method.p99_ns))),
+            single(timed(report, method.max_ns)),
             with_place(method),
         ]);
         for caller in method.callers.iter().take(options.callers) {
-            table.detail(format!("← {}× {}", count(caller.calls), report.methods[caller.method].name));
+            let calls = marked(method.estimated, count(caller.calls));
+            table.detail(format!("← {calls}× {}", report.methods[caller.method].name));
         }
         if (1..method.callers.len()).contains(&options.callers) {
             let more = counted((method.callers.len() - options.callers) as u64, "more caller");
@@ -58,6 +71,11 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
     }
     page.table(&table)?;
     page.left_out(methods.len(), "methods")?;
+    if report.has_estimates() {
+        let singles =
+            if has_counted { " Median, p99 and worst are those of the timed calls alone." } else { "" };
+        page.hint(format!("~ marks an estimate.{singles}"))?;
+    }
     if report.has_times && !has_room {
         let advice = page.flag_advice("or --only methods");
         page.hint(format!(
@@ -83,8 +101,9 @@ pub(super) fn images(page: &mut Page, report: &Report) -> io::Result<()> {
     let (all_ns, calls) = (sum(report.images.iter().map(|image| image.self_ns)), report.calls());
     let mut table = Table::new(&[">self", ">share", ">calls", ">methods", "image"]);
     for image in report.images.iter().take(page.rows()) {
+        let is_estimated = report.methods.iter().any(|method| method.estimated && method.image == image.name);
         table.row([
-            timed(report, image.self_ns),
+            marked(is_estimated, timed(report, image.self_ns)),
             if report.has_times { percent(image.self_ns, all_ns) } else { percent(image.calls, calls) },
             count(image.calls),
             count(image.methods),

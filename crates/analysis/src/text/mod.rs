@@ -3,6 +3,7 @@
 mod methods;
 mod overview;
 mod page;
+mod patching;
 mod program;
 mod runtime;
 mod slowest;
@@ -85,6 +86,7 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
             Section::Counters => program::counters(page, report),
             Section::Metadata => runtime::metadata(page, report),
             Section::Images => methods::images(page, report),
+            Section::Patching => patching::patching(page, report),
             Section::Threads => overview::threads(page, report),
             Section::Processes => overview::processes(page, report),
         }?;
@@ -105,6 +107,11 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
 /// A cell for a time; empty if calls were only counted.
 fn timed(report: &Report, nanoseconds: u64) -> String {
     if report.has_times { duration(nanoseconds) } else { String::new() }
+}
+
+/// A figure, marked if it is an estimate.
+fn marked(is_estimated: bool, figure: String) -> String {
+    if is_estimated && !figure.is_empty() { format!("~{figure}") } else { figure }
 }
 
 /// A cell that is empty for zero, so that a column of nothing but zeros is not shown.

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::io;
 
 use super::page::Ink;
+use super::program::sampler;
 use super::{Page, Table, count, counted, duration, moment, pid, thread_label, unless_zero};
-use crate::{ProcessStats, Report};
+use crate::{Overhead, ProcessStats, Report};
 
 /// A damaged file can have a problem for every chunk.
 const MOST_NOTES: usize = 10;
@@ -31,6 +32,9 @@ pub(super) fn summary(page: &mut Page, report: &Report) -> io::Result<()> {
     let verdict = if report.is_complete() { (Ink::GOOD, "complete") } else { (Ink::BAD, "INCOMPLETE") };
     page.inked(&[(Ink::PLAIN, &facts.join(" · ")), (Ink::PLAIN, " · "), verdict])?;
 
+    if report.is_adaptive {
+        page.paragraph((Ink::ADVICE, "Adaptive: "), Ink::PLAIN, &adaptive_facts(report))?;
+    }
     if !report.selection.is_empty() {
         page.paragraph((Ink::ADVICE, "Selected: "), Ink::PLAIN, &report.selection)?;
     }
@@ -48,6 +52,17 @@ pub(super) fn summary(page: &mut Page, report: &Report) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// What the estimates rest on, and what they leave out of the methods.
+fn adaptive_facts(report: &Report) -> String {
+    let Overhead { tracer_ns, jit_ns } = report.overhead;
+    let samples = match report.samples.count {
+        0 => "no samples".into(),
+        samples => format!("{}{}", counted(samples, "sample"), sampler(&report.samples)),
+    };
+    let jit = unless_zero(jit_ns, |time_ns| format!(" · JIT {}", duration(time_ns)));
+    format!("{samples} · tracer ~{}{jit}, apart from the methods' self times", duration(tracer_ns))
 }
 
 pub(super) fn threads(page: &mut Page, report: &Report) -> io::Result<()> {

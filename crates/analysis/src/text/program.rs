@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io;
 
 use super::{Page, Table, bytes, count, counted, duration, moment, percent, pid, timed, unless_zero};
-use crate::{Number, Report};
+use crate::{Number, Report, Samples};
 
 pub(super) fn futures(page: &mut Page, report: &Report) -> io::Result<()> {
     if report.futures.is_empty() {
@@ -37,13 +37,22 @@ pub(super) fn futures(page: &mut Page, report: &Report) -> io::Result<()> {
     page.left_out(report.futures.len(), "functions")
 }
 
+/// Words to follow a number of samples; none if the trace does not say what took them.
+pub(super) fn sampler(samples: &Samples) -> String {
+    match samples.sampler.as_str() {
+        "" => String::new(),
+        "timer" => " by timer (about 250 real ones a second at most; the others are repeats)".into(),
+        names => format!(" by {}", names.replace(',', " and ")),
+    }
+}
+
 pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
     let samples = &report.samples;
     if samples.count == 0 {
         return Ok(());
     }
     let period = unless_zero(samples.period_ns, |period| format!(", one for each {}", duration(period)));
-    page.heading("Samples", format!("{}{period}", count(samples.count)))?;
+    page.heading("Samples", format!("{}{}{period}", count(samples.count), sampler(samples)))?;
     let mut table = Table::new(&[">self", ">share", ">total", ">share", "method"]);
     for method in samples.methods.iter().take(page.rows()) {
         let name = match method.image.as_str() {
@@ -55,6 +64,15 @@ pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
     }
     page.table(&table)?;
     page.left_out(samples.methods.len(), "methods")?;
+    for (part, whose) in [(samples.tracer, "the tracer"), (samples.jit, "the JIT compiler")] {
+        if part > 0 {
+            page.hint(format!(
+                "Apart from these, {} ({}) in {whose}.",
+                count(part),
+                percent(part, samples.count)
+            ))?;
+        }
+    }
 
     let nodes = samples.tree.nodes();
     let mut chains: Vec<usize> = (1..nodes.len()).filter(|&node| nodes[node].own > 0).collect();

@@ -16,7 +16,13 @@ pub(super) fn slowest(page: &mut Page, report: &Report) -> io::Result<()> {
     let outliers: Vec<_> = report.outliers.iter().filter(|call| !shown.contains(&identity(call))).collect();
     list(page, report, "Outliers", "the worst call of methods that are mostly far quicker", &outliers)?;
     let title = if with_values.is_empty() { "Slowest calls" } else { "Slowest calls without values" };
-    list(page, report, title, "", &plain)
+    list(page, report, title, "", &plain)?;
+    if !report.slowest.is_empty() && report.methods.iter().any(|method| method.timed_calls < method.calls) {
+        page.hint(
+            "These are timed calls alone. Their own code includes counted calls and the tracer's time.",
+        )?;
+    }
+    Ok(())
 }
 
 fn list(page: &mut Page, report: &Report, title: &str, about: &str, calls: &[&SlowCall]) -> io::Result<()> {

@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 use std::io;
 
 use super::page::Ink;
-use super::{Page, count, counted, duration, percent, unless_zero};
+use super::{Page, count, counted, duration, marked, percent, unless_zero};
 use crate::tree::sum_upwards;
-use crate::{Report, Tree};
+use crate::{MethodStats, Report, Tree};
 
 /// Deeper branches start again at the left, under a label with their depth.
 const MOST_LEVELS: usize = 16;
@@ -48,11 +48,16 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
 
     let most_calls =
         nodes.iter().zip(&is_shown).filter(|(_, is_shown)| **is_shown).map(|(node, _)| node.calls);
-    let width = count(most_calls.max().unwrap_or(0)).len().max("calls".len());
+    let width = count(most_calls.max().unwrap_or(0)).len();
+    // Room for the mark of an estimate.
+    let mark = usize::from(report.has_estimates());
+    let (width, time_width) = ((width + mark).max("calls".len()), 7 + mark);
     let lead = |[total, share, own, calls, hidden]: [&str; 5]| {
         let hidden = if paths > limit { format!("{hidden:>6}  ") } else { String::new() };
         match report.has_times {
-            true => format!("  {total:>7}  {share:>6}  {own:>7}  {calls:>width$}  {hidden}"),
+            true => {
+                format!("  {total:>time_width$}  {share:>6}  {own:>time_width$}  {calls:>width$}  {hidden}")
+            }
             false => format!("  {share:>6}  {calls:>width$}  {hidden}"),
         }
     };
@@ -83,8 +88,10 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
         let node = nodes[index as usize];
         let share = percent(weights[index as usize], weights[0]);
         let hidden = unless_zero(hidden as u64, |hidden| format!("+{hidden}"));
-        let numbers = lead([&duration(node.total), &share, &duration(node.own), &count(node.calls), &hidden]);
-        let name = &report.methods[node.method as usize].name;
+        let MethodStats { name, estimated, .. } = &report.methods[node.method as usize];
+        let [total, own, calls] =
+            [duration(node.total), duration(node.own), count(node.calls)].map(|it| marked(*estimated, it));
+        let numbers = lead([&total, &share, &own, &calls, &hidden]);
         page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, name)?;
     }
     if is_deep {

@@ -1,5 +1,6 @@
 //! Traces built by hand, whose right answers follow from how they are built.
 
+mod adaptive;
 mod calls;
 mod model;
 mod rendering;

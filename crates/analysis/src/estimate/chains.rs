@@ -1,0 +1,145 @@
+//! Reduces each sampled stack to its traced methods. Other code thus counts for its nearest traced
+//! caller, as it does in a timed call.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use ringtrace_trace::{Catalog, ImageId, Method, MethodId, MethodKind, PathTree, StackId};
+
+use super::spans::plain_path;
+use crate::names::Names;
+use crate::samples::{MAX_INLINED, needed_stacks};
+use crate::slot;
+
+/// The time of some samples, by whose it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sampled {
+    pub program: f64,
+    pub tracer: f64,
+    pub jit: f64,
+}
+
+impl Sampled {
+    pub fn all(self) -> f64 {
+        self.program + self.tracer + self.jit
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self { program: self.program * factor, tracer: self.tracer * factor, jit: self.jit * factor }
+    }
+}
+
+pub(super) struct Chains {
+    /// Its keys are method numbers.
+    pub tree: PathTree<u32>,
+    /// By node, the samples that end there.
+    pub own: Vec<Sampled>,
+    /// By node, those with all below it.
+    pub totals: Vec<u64>,
+    /// By method number.
+    is_shown: Vec<bool>,
+}
+
+impl Chains {
+    pub fn new(catalog: &Catalog, names: &Names, sampled_ns: &[u64]) -> Self {
+        let (mut tree, mut own) = (PathTree::default(), Vec::<Sampled>::new());
+        let mut is_shown = vec![false; names.len()];
+        let mut matcher = Matcher::new(catalog, names);
+        let mut node_of = vec![0; sampled_ns.len()];
+        for index in needed_stacks(catalog, sampled_ns) {
+            let stack = catalog.stack(StackId::from_index(index));
+            let mut node = node_of.get(stack.parent.index()).copied().unwrap_or(0);
+            for &number in matcher.traced_at(stack.method) {
+                is_shown[number as usize] = true;
+                node = tree.child(node, number);
+            }
+            node_of[index] = node;
+            let sampled = slot(&mut own, node as usize);
+            *match catalog.method(stack.method).kind {
+                MethodKind::Tracer => &mut sampled.tracer,
+                MethodKind::Jit => &mut sampled.jit,
+                _ => &mut sampled.program,
+            } += sampled_ns[index] as f64;
+        }
+        tree.stop_growing();
+        own.resize(tree.nodes().len(), Sampled::default());
+        let totals = tree.totals(own.iter().map(|sampled| sampled.all() as u64).collect());
+        Self { tree, own, totals, is_shown }
+    }
+
+    /// Whether any sample has this method on its stack.
+    pub fn shows(&self, number: usize) -> bool {
+        self.is_shown[number]
+    }
+}
+
+/// An image's name and build id.
+type Build<'a> = (&'a str, &'a str);
+
+fn build_of(catalog: &Catalog, image: ImageId) -> Build<'_> {
+    (&catalog.image(image).name, &catalog.image(image).build_id)
+}
+
+/// Tells which traced method a sample's frame is in.
+struct Matcher<'a> {
+    catalog: &'a Catalog,
+    names: &'a Names,
+    /// By plain path. A span's image is its crate, and that of its code is a file.
+    spans: HashMap<String, u32>,
+    /// Where each known function begins; `None` for one that is not traced.
+    entries: BTreeMap<(Build<'a>, u64), Option<MethodId>>,
+    patched: HashSet<Build<'a>>,
+    /// By method id.
+    known: Vec<Option<Vec<u32>>>,
+}
+
+impl<'a> Matcher<'a> {
+    fn new(catalog: &'a Catalog, names: &'a Names) -> Self {
+        let traced = (0..names.len() as u32).map(|number| (catalog.method(names.id(number)), number));
+        let spans = traced.filter(|(method, _)| method.kind == MethodKind::Span);
+        let spans = spans.map(|(method, number)| (plain_path(&method.name), number)).collect();
+        let (mut entries, mut patched) = (BTreeMap::new(), HashSet::new());
+        for (_, patching) in catalog.patchings() {
+            let build = build_of(catalog, patching.image);
+            patched.extend((patching.timed > 0 || patching.counted_only > 0).then_some(build));
+            entries.extend(patching.skipped.iter().map(|skipped| ((build, skipped.offset), None)));
+        }
+        for (id, method) in catalog.methods().filter(|(_, method)| method.kind == MethodKind::Function) {
+            entries.insert((build_of(catalog, method.image), method.offset), Some(id));
+        }
+        Self { catalog, names, spans, entries, patched, known: Vec::new() }
+    }
+
+    /// The numbers of the traced methods that a place is in, outermost first.
+    fn traced_at(&mut self, place: MethodId) -> &[u32] {
+        if slot(&mut self.known, place.index()).is_none() {
+            let frames = self.catalog.inlined(place).take(MAX_INLINED);
+            let mut numbers: Vec<u32> = frames.filter_map(|frame| self.number(frame)).collect();
+            numbers.reverse();
+            self.known[place.index()] = Some(numbers);
+        }
+        self.known[place.index()].as_deref().unwrap_or_default()
+    }
+
+    fn number(&self, id: MethodId) -> Option<u32> {
+        let frame = self.catalog.method(id);
+        if id == MethodId::NONE || matches!(frame.kind, MethodKind::Tracer | MethodKind::Jit) {
+            return None;
+        }
+        // Hooks and spans are inlined with their function. A patch sees only the calls that are left.
+        let is_passed_by = frame.inlined_into != MethodId::NONE
+            && self.patched.contains(&build_of(self.catalog, frame.image));
+        let function = || self.names.find(self.catalog, id).or_else(|| self.by_address(frame));
+        let span = || self.spans.get(&plain_path(&frame.name)).copied();
+        if is_passed_by { span() } else { function().or_else(span) }
+    }
+
+    /// Code without symbols is taken to be of the nearest function before it.
+    fn by_address(&self, frame: &Method) -> Option<u32> {
+        let build = build_of(self.catalog, frame.image);
+        let is_bare_address = frame.name == format!("{}+{:#x}", build.0, frame.offset);
+        let mut before = self.entries.range((build, 0)..=(build, frame.offset));
+        let function = (*before.next_back().filter(|_| is_bare_address)?.1)?;
+        // A function that has a symbol would have given its name to the frame.
+        self.names.find(self.catalog, function).filter(|_| self.catalog.method(function).is_unresolved)
+    }
+}
