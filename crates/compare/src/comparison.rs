@@ -91,6 +91,8 @@ pub struct Finding {
     pub base: u64,
     pub new: u64,
     pub status: Status,
+    /// Whether its times, or the calls of its `callers`, are estimates. Its own counts never are.
+    pub estimated: bool,
     /// The confidence interval of the change, as fractions of `base`.
     pub interval: Option<[f64; 2]>,
     pub budget: Option<u64>,
@@ -114,9 +116,10 @@ impl Finding {
         let bare = |name: &str| Name::new(name, "");
         let (kind, role, Name { name, image }) = match subject {
             Subject::Program => (Kind::Program, Role::Total, bare(WHOLE_PROGRAM)),
-            Subject::Method(name) | Subject::Edge { callee: name, .. } => {
-                (Kind::Method, Role::Cause, name.clone())
-            }
+            Subject::Method(name)
+            | Subject::Edge { callee: name, .. }
+            | Subject::Error(name)
+            | Subject::Skipped(name) => (Kind::Method, Role::Cause, name.clone()),
             Subject::Site { function, .. } => (Kind::Site, Role::Cause, function.clone()),
             Subject::Class(name) => (Kind::Type, Role::Effect, bare(name)),
             Subject::Exception(name) => (Kind::Exception, Role::Cause, bare(name)),
@@ -133,6 +136,7 @@ impl Finding {
             base,
             new,
             status,
+            estimated: false,
             interval: None,
             budget: None,
             class,
@@ -152,6 +156,8 @@ pub struct Effort {
     pub plain_pairs: usize,
     /// What was taken off the times for each enter and leave.
     pub event_cost_ns: f64,
+    #[serde(skip)]
+    pub is_adaptive: bool,
 }
 
 /// A verdict and its grounds.

@@ -8,7 +8,7 @@ use ringtrace_trace::options::Options;
 
 use crate::Error;
 use crate::metric::Metric;
-use crate::names::{Name, Text, stable_name};
+use crate::names::{Name, Text, UNNAMED, stable_name};
 use crate::summary::{Recorded, Subject, Summary};
 
 /// How many callers tell the sites of one function apart: enough to see through a wrapper or two.
@@ -63,11 +63,20 @@ impl Profile {
                 (Metric::TotalNs, method.total_ns),
             ];
             summary.add(Subject::Method(name.clone()), &values);
+            if method.estimated {
+                summary.add(Subject::Error(name.clone()), &[(Metric::SelfNs, method.self_error_ns)]);
+            }
             for caller in &method.callers {
                 let edge =
                     Subject::Edge { callee: name.clone(), caller: methods[caller.method].name.clone() };
                 summary.add(edge, &[(Metric::Calls, caller.calls)]);
             }
+        }
+        for image in &report.patching {
+            let skipped = image.skipped.iter().map(|function| namer.name(&function.name, &image.image).0);
+            skipped
+                .filter(|name| &*name.name != UNNAMED)
+                .for_each(|name| summary.add(Subject::Skipped(name), &[]));
         }
         add_sites(&mut summary, report, &mut namer);
         for exception in &report.exceptions {
@@ -107,10 +116,12 @@ fn recorded(catalog: &Catalog) -> Result<Recorded, Error> {
         }
         all.calls |= process.has_calls && process.is_timed;
         all.counts |= process.has_calls && !process.is_timed;
+        all.adaptive |= process.is_adaptive;
         all.alloc |= process.has_allocations;
         all.alloc_sample = all.alloc_sample.or(Some(process.alloc_sample_bytes).filter(|&size| size > 0));
         all.sample_hz = all.sample_hz.or(Some(process.sample_hz).filter(|&rate| rate > 0));
-        all.merge(&Options { filter: options.filter, has_other_events: true, ..Options::default() });
+        let Options { filter, patch, .. } = options;
+        all.merge(&Options { filter, patch, has_other_events: true, ..Options::default() });
     }
     Ok(Recorded::new(&all))
 }

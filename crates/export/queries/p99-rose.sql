@@ -13,6 +13,12 @@ WITH durations AS (
       AND duration_ns IS NOT NULL
       -- Whole calls only: not a piece of one that was suspended, nor one whose end was not seen.
       AND kind = 'call' AND NOT resumed AND ending IN ('return', 'exception')
+      -- The few timed calls of a method that came to be counted are not typical of it.
+      AND NOT EXISTS (
+          SELECT 1 FROM traces AS counted
+          WHERE counted.kind = 'counted' AND counted.release = traces.release
+            AND counted.image = traces.image AND counted.method = traces.method
+      )
     GROUP BY release, image, method, duration_ns
 ),
 ranked AS (

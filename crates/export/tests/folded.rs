@@ -1,7 +1,10 @@
 //! Folded stacks, as the inferno crate reads them.
 
 use ringtrace_analysis::{Analysis, Config, Scope};
-use ringtrace_trace::{Batch, Catalog, Event, Exit, Method, Process, Sink, Thread};
+use ringtrace_export::Weight;
+use ringtrace_trace::{
+    Batch, Catalog, Event, Exit, Method, MethodKind, Process, Sink, Stack, StackId, Thread,
+};
 
 #[test]
 fn inferno_reads_each_name_as_one_frame_with_its_own_weight() {
@@ -36,5 +39,43 @@ fn inferno_reads_each_name_as_one_frame_with_its_own_weight() {
     assert!(svg.contains("<title>all (280 samples, 100%)"));
     for (index, (_, drawn)) in (1..).zip(names) {
         assert!(svg.contains(&format!("<title>{drawn} ({} samples,", index * 10)), "{drawn}");
+    }
+}
+
+#[test]
+fn an_adaptive_trace_has_its_counted_calls_and_keeps_the_tracer_apart() {
+    const MS: u64 = 1_000_000;
+    let mut catalog = Catalog::default();
+    let process = catalog
+        .add_process(Process::with(|it| (it.is_timed, it.is_adaptive, it.sample_hz) = (true, true, 1000)));
+    let thread = catalog.add_thread(Thread::with(|thread| thread.process = process));
+    let mut define = |name: &str, kind, parent| {
+        let method = catalog.add_method(Method::with(|it| (it.name, it.kind) = (name.into(), kind)));
+        (method, catalog.add_stack(Stack::with(|it| (it.parent, it.method) = (parent, method))))
+    };
+    let (main, in_main) = define("Main", MethodKind::Managed, StackId::NONE);
+    let (step, in_step) = define("Step", MethodKind::Managed, in_main);
+    let (_, in_tracer) = define("tracer", MethodKind::Tracer, in_step);
+    let (_, in_jit) = define("jit", MethodKind::Jit, in_main);
+    let mut batch = Batch::default();
+    batch.reset(thread);
+    batch.push(0, &Event::Enter(main));
+    for stack in [in_step, in_step, in_step, in_tracer, in_tracer, in_jit] {
+        batch.push(MS, &Event::Sample { thread, stack, address: 0 });
+    }
+    batch.push(MS, &Event::Counted { thread, method: step, calls: 700 });
+    batch.push(10 * MS, &Event::Leave(Exit::Return));
+    let mut analysis = Analysis::new(Config::default());
+    analysis.events(&catalog, &batch).unwrap();
+    let report = analysis.report(&catalog, &Scope::default());
+
+    for (weight, expected) in [
+        (Weight::Time, "Main 4000000\nMain;[JIT] 1000000\nMain;Step 3000000\n"),
+        (Weight::Calls, "Main 1\nMain;Step 700\n"),
+        (Weight::Samples, "Main;Step 3\n[JIT] 1\n[tracer] 2\n"),
+    ] {
+        let mut folded = Vec::new();
+        ringtrace_export::write_folded(&mut folded, &report, Some(weight)).unwrap();
+        assert_eq!(String::from_utf8(folded).unwrap(), expected);
     }
 }

@@ -92,6 +92,7 @@ fn each_kind_of_row_has_its_columns() {
         (60, Event::Resume(inner)),
         (65, Event::Leave(Exit::Suspend)),
         (70, Event::Latency { method: inner, duration_ns: 40, cancelled: true }),
+        (80, Event::Counted { thread, method: inner, calls: 5000 }),
     ];
     let reader = trace.export(Labels { run: Some("nightly".into()), release: Some("1.2".into()) }, events);
     let expected = [
@@ -102,6 +103,7 @@ fn each_kind_of_row_has_its_columns() {
         "kind=call time_unix_ns=1000060 method=inner caller=outer depth=1 duration_ns=5 self_ns=5 \
          ending=suspend resumed=true",
         "kind=future time_unix_ns=1000030 method=inner duration_ns=40 ending=cancelled",
+        "kind=counted time_unix_ns=1000080 method=inner counted_calls=5000",
         "kind=call time_unix_ns=1000010 method=outer depth=0 duration_ns=990 self_ns=955 ending=open resumed=false",
     ];
     let common =

@@ -14,6 +14,8 @@
  * @property {number} median
  * @property {number} p99
  * @property {number} max
+ * @property {number} timedCalls the calls that `median`, `p99` and `max` are of
+ * @property {boolean} estimated whether its summed times and its callers are estimates
  * @property {[method: number, calls: number, total: number][]} callers
  */
 
@@ -78,6 +80,10 @@
  * @property {number} methodCount
  * @property {number} threadCount
  * @property {number} samples
+ * @property {string} sampler what took them, if that is known
+ * @property {boolean} adaptive whether `tracer` and `jit` are kept out of the methods' self times
+ * @property {number} tracer
+ * @property {number} jit
  * @property {{pid: number, command: string, ending: string}[]} processes
  * @property {Flame[]} flames
  * @property {Thread[]} threads
@@ -89,7 +95,7 @@
  * @property {Heap} heap
  * @property {[name: number, count: number][]} exceptions
  * @property {string[]} names
- * @property {[number, number, number, number, number, number, number, number, number, Method['callers']][]} methods
+ * @property {[number, number, number, number, number, number, number, number, number, number, boolean, Method['callers']][]} methods
  */
 
 /** @type {Report} */
@@ -98,6 +104,6 @@ export const report = JSON.parse(document.getElementById('report')?.textContent 
 export const names = report.names;
 
 /** @type {Method[]} */
-export const methods = report.methods.map(([name, image, place, calls, total, own, median, p99, max, callers]) => (
-  { name, image, place, calls, total, own, median, p99, max, callers }
+export const methods = report.methods.map(([name, image, place, calls, total, own, median, p99, max, timedCalls, estimated, callers]) => (
+  { name, image, place, calls, total, own, median, p99, max, timedCalls, estimated, callers }
 ));

@@ -6,7 +6,7 @@ import { count, counted, duration, shortName } from './format.js';
 import { Table } from './table.js';
 
 /** @typedef {import('./data.js').Method} Method */
-/** @typedef {{method: Method, calls: number, total: number}} Edge */
+/** @typedef {{method: Method, calls: number, total: number, estimated: boolean}} Edge */
 
 const MOST_EDGES = 200;
 
@@ -18,7 +18,7 @@ function edgeList(title, edges, choose) {
     const name = names[edge.method.name];
     const entry = button('entry', () => choose(edge.method),
       element('span', 'name cut', shortName(name)),
-      element('span', 'muted', `${count(edge.calls)}×`),
+      element('span', 'muted', `${edge.estimated ? '≈' : ''}${count(edge.calls)}×`),
       // A recursive call's time is counted in the outermost one.
       element('span', '', edge.total > 0 && duration(edge.total)));
     return Object.assign(shade(entry, size(edge), whole), { title: name });
@@ -30,17 +30,29 @@ function edgeList(title, edges, choose) {
 
 /** @param {Method} method @param {(method: Method) => void} choose */
 function describeMethod(method, choose) {
-  const callers = method.callers.map(([index, calls, total]) => ({ method: methods[index], calls, total }));
+  const { estimated } = method;
+  const callers = method.callers.map(([index, calls, total]) => ({ method: methods[index], calls, total, estimated }));
   const callees = methods.flatMap((callee) => callee.callers
     .filter(([index]) => methods[index] === method)
-    .map(([, calls, total]) => ({ method: callee, calls, total })));
-  const facts = [names[method.image], names[method.place], counted(method.calls, 'call')];
+    .map(([, calls, total]) => ({ method: callee, calls, total, estimated: callee.estimated })));
+  const facts = [names[method.image], names[method.place], counted(method.calls, 'call'),
+    method.timedCalls < method.calls && `${count(method.timedCalls)} timed`];
   return [
     element('div', 'name wrap', names[method.name]),
     element('p', 'muted wrap', facts.filter(Boolean).join(' · ')),
     edgeList('Callers', callers, choose),
     edgeList('Callees', callees, choose),
   ];
+}
+
+/** @param {Method} method @param {string} text */
+function markSum(method, text) {
+  return method.estimated ? `≈${text}` : text;
+}
+
+/** A method that was only ever counted has no times of single calls. @param {Method} method @param {string} text */
+function markSingle(method, text) {
+  return method.timedCalls === 0 && method.max === 0 ? '–' : text;
 }
 
 export function methodsSection() {
@@ -51,11 +63,15 @@ export function methodsSection() {
   ];
   if (report.timed) {
     columns.push(
-      { title: 'Self', value: (method) => method.own, format: duration, width: 84, hasBar: true },
-      { title: 'Total', value: (method) => method.total, format: duration, width: 84, hasBar: true },
-      { title: 'Median', value: (method) => method.median, format: duration, width: 80 },
-      { title: '99th', value: (method) => method.p99, format: duration, width: 76 },
-      { title: 'Worst', value: (method) => method.max, format: duration, width: 76 });
+      { title: 'Self', value: (method) => method.own, format: duration, width: 84, hasBar: true, mark: markSum },
+      { title: 'Total', value: (method) => method.total, format: duration, width: 84, hasBar: true, mark: markSum },
+      { title: 'Median', value: (method) => method.median, format: duration, width: 80, mark: markSingle },
+      { title: '99th', value: (method) => method.p99, format: duration, width: 76, mark: markSingle },
+      { title: 'Worst', value: (method) => method.max, format: duration, width: 76, mark: markSingle });
+    if (methods.some((method) => method.timedCalls < method.calls)) {
+      // It stands before the three columns that are of the timed calls alone.
+      columns.splice(-3, 0, { title: 'Timed', value: (method) => method.timedCalls, width: 84 });
+    }
   }
   const panel = element('aside');
   /** @type {Table<Method>} */

@@ -12,6 +12,7 @@ const ROWS_AT_ONCE = 100;
  * @property {(row: Row) => string} [text] for a column of text
  * @property {(row: Row) => number} [value] for a column of numbers
  * @property {(value: number) => string} [format]
+ * @property {(row: Row, text: string) => string} [mark] changes the text of a number, as for an estimate
  * @property {number} [width] in pixels; columns without share the rest
  * @property {boolean} [isCode]
  * @property {boolean} [isName] whether it holds the names of methods
@@ -104,7 +105,8 @@ export class Table {
         const title = column.text?.(row) ?? '';
         return Object.assign(element('td', column.isCode ? 'name' : 'muted', column.isName ? nameLine(title) : title), { title });
       }
-      const cell = element('td', 'number', (column.format ?? count)(column.value(row)));
+      const text = (column.format ?? count)(column.value(row));
+      const cell = element('td', 'number', column.mark?.(row, text) ?? text);
       return column.hasBar ? shade(cell, column.value(row), largest[index]) : cell;
     }));
     if (this.onChoose) {

@@ -22,12 +22,15 @@ pub struct Sample {
     pub ns: f64,
     /// The part of it that is put down to the tracer.
     pub tracer_ns: f64,
+    /// Its standard error, if it is estimated from samples.
+    pub error_ns: f64,
 }
 
 impl Sample {
     pub fn add(&mut self, other: Self) {
         self.ns += other.ns;
         self.tracer_ns += other.tracer_ns;
+        self.error_ns = self.error_ns.hypot(other.error_ns);
     }
 
     pub fn own_ns(&self) -> f64 {
@@ -38,7 +41,9 @@ impl Sample {
 /// The times that would have been measured had both sides made as many events as the busier.
 fn levelled([base, new]: [Sample; 2]) -> [f64; 2] {
     let tracer_ns = base.tracer_ns.max(new.tracer_ns);
-    [base, new].map(|side| side.ns + (tracer_ns - side.tracer_ns) + OFFSET_NS)
+    // Without this, one sample against none would be an enormous ratio.
+    let offset_ns = OFFSET_NS + base.error_ns.max(new.error_ns);
+    [base, new].map(|side| side.ns + (tracer_ns - side.tracer_ns) + offset_ns)
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +96,10 @@ impl Measure {
         let tracer_doubt_ns = typical(|[base, new]| {
             (new.tracer_ns - base.tracer_ns).abs() + base.tracer_ns.min(new.tracer_ns) * TRACER_VARIATION
         });
-        let allowed_ns = (base_ns * self.threshold).max(floor_ns).max(tracer_doubt_ns).max(MIN_CHANGE_NS);
+        // A method with a handful of samples could otherwise never be cleared.
+        let error_ns = median(self.pairs.iter().map(|[base, new]| base.error_ns.hypot(new.error_ns)));
+        let allowed_ns =
+            (base_ns * self.threshold).max(floor_ns).max(tracer_doubt_ns + error_ns).max(MIN_CHANGE_NS);
         let allowed = (allowed_ns / scale_ns).ln_1p();
 
         let times = self.logarithms();

@@ -18,7 +18,7 @@ use roster::{Roster, event_cost_bound_ns};
 use timing::Timing;
 
 use crate::Error;
-use crate::comparison::{Comparison, Effort, Finding, Role, Status};
+use crate::comparison::{Comparison, Effort, Finding, Kind, Role, Status};
 use crate::config::Config;
 use crate::diff::{Rows, count_findings, over_budget, warnings};
 use crate::metric::Metric;
@@ -72,6 +72,9 @@ impl<'a> Bench<'a> {
                 name.name
             ));
         }
+        warnings.extend(Rows::new(&base.summary, &new.summary, &roster.renames, config).unpatched_warning());
+        // Adaptive times are without the tracer's already.
+        let event_cost_ns = if recorded.is_adaptive() { 0.0 } else { event_cost_ns };
         Ok(Self {
             config,
             recorded,
@@ -145,10 +148,14 @@ impl<'a> Bench<'a> {
             self.warnings.push(warning);
         }
         findings.extend(times);
+        for finding in findings.iter_mut().filter(|finding| finding.kind == Kind::Method) {
+            finding.estimated = self.recorded.is_adaptive();
+        }
         let effort = Effort {
             traced_pairs: self.pairs(Round::Traced),
             plain_pairs: self.pairs(Round::Plain),
             event_cost_ns: self.event_cost_ns,
+            is_adaptive: self.recorded.is_adaptive(),
         };
         Comparison { effort: Some(effort), ..Comparison::new(findings, self.warnings, is_decided) }
     }

@@ -46,16 +46,18 @@ impl Roster {
         Self { names, owners, renames }
     }
 
+    fn owner(&self, name: &Name, is_base: bool) -> Option<Owner> {
+        self.owners.get(&if is_base { self.renames.name(name) } else { name.clone() }).copied()
+    }
+
     /// For each node, its owner and whether that is its own method. A method that only one side
     /// has counts as a part of its caller, so that renaming, inlining and splitting move no time.
     fn owners_of(&self, profile: &Profile, is_base: bool) -> Vec<(Owner, bool)> {
-        let own =
-            |name: &Name| self.owners.get(&if is_base { self.renames.name(name) } else { name.clone() });
-        let own: Vec<_> = profile.methods.iter().map(own).collect();
+        let own: Vec<_> = profile.methods.iter().map(|name| self.owner(name, is_base)).collect();
         let mut owners = Vec::<(Owner, bool)>::with_capacity(profile.nodes.len());
         for node in &profile.nodes {
             let inherited = node.parent.map_or(Owner::Nobody, |parent| owners[parent as usize].0);
-            owners.push(own[node.method as usize].map_or((inherited, false), |&owner| (owner, true)));
+            owners.push(own[node.method as usize].map_or((inherited, false), |owner| (owner, true)));
         }
         owners
     }
@@ -69,12 +71,21 @@ impl Roster {
         }
         let owners = self.owners_of(profile, is_base);
         for ((node, (owner, _)), events) in profile.nodes.iter().zip(owners).zip(events_within(profile)) {
-            let sample = Sample { ns: node.self_ns as f64, tracer_ns: events as f64 * event_cost_ns };
+            let sample =
+                Sample { ns: node.self_ns as f64, tracer_ns: events as f64 * event_cost_ns, error_ns: 0.0 };
             if let Owner::Method(index) = owner {
                 run.methods[index].add(sample);
             }
             if owner != Owner::Ignored {
                 run.all.add(sample);
+            }
+        }
+        for (subject, values) in &profile.summary.values {
+            if let Subject::Error(name) = subject
+                && let Some(Owner::Method(index)) = self.owner(name, is_base)
+            {
+                run.methods[index]
+                    .add(Sample { error_ns: values[Metric::SelfNs] as f64, ..Sample::default() });
             }
         }
         run

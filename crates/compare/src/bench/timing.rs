@@ -83,7 +83,7 @@ impl Timing {
     }
 
     pub fn add_plain(&mut self, times_ns: [f64; 2]) {
-        self.program.pairs.push(times_ns.map(|ns| Sample { ns, tracer_ns: 0.0 }));
+        self.program.pairs.push(times_ns.map(|ns| Sample { ns, ..Sample::default() }));
         if LOOKS.contains(&self.pairs(Round::Plain)) {
             self.look_at_program();
         }

@@ -52,7 +52,10 @@ fn covers(pattern: &str, subject: &Subject) -> bool {
     let text = |text: &str| Filter::matches(pattern, text, "");
     match subject {
         Subject::Program => false,
-        Subject::Method(name) | Subject::Edge { callee: name, .. } => matches(pattern, name),
+        Subject::Method(name)
+        | Subject::Error(name)
+        | Subject::Skipped(name)
+        | Subject::Edge { callee: name, .. } => matches(pattern, name),
         Subject::Site { function, callers, class } => {
             matches(pattern, function)
                 || callers.iter().any(|name| text(name))

@@ -41,10 +41,12 @@ pub fn over_budget(rows: &Rows, config: &Config, is_gated: impl Fn(Metric) -> bo
         let methods = rows.functions.iter().filter(|_| metric != Metric::TotalNs);
         for (method, values) in methods.map(|(name, pair)| (Some(name), of(pair, metric))).chain(program) {
             let budget = config.budget(method, metric);
-            if budget.is_some_and(|budget| values[1] > budget) {
+            let estimated = method.filter(|method| metric.is_time() && rows.is_estimated(method));
+            let margin = estimated.map_or(0, |method| rows.margins_ns(method)[1] as u64);
+            if budget.is_some_and(|budget| values[1].saturating_sub(margin) > budget) {
                 let subject = method.cloned().map_or(Subject::Program, Subject::Method);
-                findings
-                    .push(Finding { budget, ..Finding::new(&subject, metric, values, Status::OverBudget) });
+                let finding = Finding::new(&subject, metric, values, Status::OverBudget);
+                findings.push(Finding { budget, estimated: estimated.is_some(), ..finding });
             }
         }
     }
@@ -113,6 +115,7 @@ impl Judge<'_> {
         let (base, new) = (finding.base as f64, finding.new as f64);
         let expected = match subject {
             Subject::Method(name) => {
+                finding.estimated = self.rows.is_estimated(name);
                 finding.callers = self.rows.callers(name).filter(|c| c.base != c.new).collect();
                 finding.callers.sort_by_key(|caller| Reverse(caller.base.abs_diff(caller.new)));
                 self.expected_calls(name, base, new)

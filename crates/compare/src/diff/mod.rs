@@ -38,6 +38,7 @@ pub fn diff(base: &Summary, new: &Summary, config: &Config, gates_time: bool) ->
     findings.extend(over_budget(&rows, config, is_gated));
 
     let mut warnings = warnings(base, new, config);
+    warnings.extend(rows.unpatched_warning());
     if !gates_time && config.has_budget(Metric::SelfNs) {
         warnings.push("time budgets are checked only by `bench` and `diff --time`".into());
     }

@@ -1,6 +1,8 @@
 //! Two summaries side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ringtrace_analysis::text::counted;
 
 use crate::comparison::Caller;
 use crate::config::Config;
@@ -8,6 +10,9 @@ use crate::metric::{Metric, Values};
 use crate::names::{Name, Text};
 use crate::renames::Renames;
 use crate::summary::{Subject, Summary};
+
+/// An estimated time is trusted to within this many standard errors. Many methods are judged at once.
+const STANDARD_ERRORS: f64 = 4.0;
 
 /// The base's values, then the new ones.
 pub type Pair = [Values; 2];
@@ -24,17 +29,40 @@ pub struct Rows {
     pub functions: BTreeMap<Name, Pair>,
     /// Calls by bare name, which is how callers are known. Ignored methods are here too.
     calls: BTreeMap<Text, Pair>,
+    /// The standard errors of the methods that are estimated on either side.
+    errors: BTreeMap<Name, Pair>,
+    /// The methods that ran on one side, and could not be patched on the other.
+    pub unpatched: BTreeSet<Name>,
 }
 
 impl Rows {
     pub fn new(base: &Summary, new: &Summary, renames: &Renames, config: &Config) -> Self {
         let mut rows = Self::default();
         rows.all.insert(Subject::Program, Pair::default());
-        for (subject, values) in &base.values {
-            rows.add(0, subject.renamed(renames), values, config);
+        let all = || {
+            let old = base.values.iter().map(|(subject, values)| (0, subject.renamed(renames), values));
+            old.chain(new.values.iter().map(|(subject, values)| (1, subject.clone(), values)))
+        };
+        let mut skipped = <[BTreeSet<Name>; 2]>::default();
+        for (side, subject, _) in all() {
+            if let Subject::Skipped(name) = subject {
+                skipped[side].insert(name);
+            }
         }
-        for (subject, values) in &new.values {
-            rows.add(1, subject.clone(), values, config);
+        let has_callers = base.has_callers() && new.has_callers();
+        for (side, subject, values) in all() {
+            match subject {
+                Subject::Error(name) => rows.errors.entry(name).or_default()[side].add(values),
+                // Whether a function can be patched depends on the code around it, so it may change.
+                Subject::Method(name)
+                    if skipped[side].contains(&name) != skipped[1 - side].contains(&name) =>
+                {
+                    rows.unpatched.insert(name);
+                }
+                Subject::Skipped(_) => {}
+                Subject::Edge { .. } if !has_callers => {}
+                subject => rows.add(side, subject, values, config),
+            }
         }
         rows
     }
@@ -64,6 +92,23 @@ impl Rows {
 
     pub fn total(&self, metric: Metric) -> [u64; 2] {
         of(&self.all[&Subject::Program], metric)
+    }
+
+    pub fn is_estimated(&self, method: &Name) -> bool {
+        self.errors.contains_key(method)
+    }
+
+    /// How far sampling alone may have moved a method's self time on each side.
+    pub fn margins_ns(&self, method: &Name) -> [f64; 2] {
+        let errors = self.errors.get(method).map_or([0; 2], |pair| of(pair, Metric::SelfNs));
+        errors.map(|error| error as f64 * STANDARD_ERRORS)
+    }
+
+    /// What to tell of the methods that are left out for not being patched.
+    pub fn unpatched_warning(&self) -> Option<String> {
+        let (first, methods) =
+            (&self.unpatched.first()?.name, counted(self.unpatched.len() as u64, "method"));
+        Some(format!("only one side could patch {methods} such as `{first}`, so those are not compared"))
     }
 
     /// By what factor the calls of methods with this name grew; `None` if the base has none.

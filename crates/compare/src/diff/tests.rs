@@ -136,3 +136,58 @@ fn estimates_never_pass_or_fail() {
     let error = diff(&sampled(1), &run(&[], &[]), &Config::default(), false).unwrap_err().to_string();
     assert!(error.contains("`alloc-sample=4096`") && error.contains("`calls,alloc`"), "{error}");
 }
+
+/// An adaptive run in which `hash` is called so often from `a` and `b`, for `self_ms` give or take 5.
+fn adaptive([from_a, from_b]: [u64; 2], self_ms: u64) -> Summary {
+    let mut summary = run(&[("a", "hash", from_a), ("b", "hash", from_b)], &[]);
+    (summary.recorded, summary.has_times) = (Recorded::new(&Options::parse("adaptive").unwrap()), true);
+    summary.add(Subject::Method(Name::new("hash", "")), &[(Metric::SelfNs, self_ms * 1_000_000)]);
+    summary.add(Subject::Error(Name::new("hash", "")), &[(Metric::SelfNs, 5_000_000)]);
+    summary.add(Subject::Program, &[(Metric::TotalNs, 100_000_000)]);
+    summary
+}
+
+fn saved(summary: &Summary, with_times: bool) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    summary.write(&mut bytes, with_times).unwrap();
+    bytes
+}
+
+#[test]
+fn estimated_callers_raise_no_alarm_and_stay_out_of_a_baseline() {
+    let (base, new) = (adaptive([900, 100], 50), adaptive([100, 900], 55));
+    assert_eq!(compare(&base, &new, "").findings, []);
+    assert_eq!(saved(&base, false), saved(&new, false));
+
+    let baseline = Summary::parse(&saved(&base, false)).unwrap();
+    let comparison = compare(&baseline, &adaptive([900, 200], 50), "");
+    assert_eq!(listed(&comparison, Metric::Calls)[0], ("hash", Status::Regressed));
+    assert_eq!(comparison.findings[0].callers, []);
+}
+
+#[test]
+fn an_estimated_time_fails_only_beyond_its_sampling_error() {
+    let base = Summary::parse(&saved(&adaptive([1, 1], 50), true)).unwrap();
+    let gate = |self_ms, config| {
+        diff(&base, &adaptive([1, 1], self_ms), &Config::parse(config).unwrap(), true).unwrap()
+    };
+    // Four standard errors of the difference are 28 ms.
+    assert_eq!(gate(78, "").verdict, Verdict::Unchanged);
+    let slower = gate(85, "");
+    assert!(slower.verdict == Verdict::Regressed && slower.findings[0].estimated);
+    let budget = "[[method]]\nmatch = 'hash'\nbudgets = { time = '50ms' }";
+    assert_eq!(
+        [69, 71].map(|self_ms| gate(self_ms, budget).verdict),
+        [Verdict::Unchanged, Verdict::Regressed]
+    );
+}
+
+#[test]
+fn a_function_that_only_one_build_could_patch_is_not_compared() {
+    let mut base = run(&[("main", "step", 10)], &[]);
+    base.add(Subject::Skipped(Name::new("tiny", "")), &[]);
+    let base = Summary::parse(&saved(&base, false)).unwrap();
+    let comparison = compare(&base, &run(&[("main", "step", 10), ("step", "tiny", 9000)], &[]), "");
+    assert_eq!(comparison.findings, []);
+    assert!(comparison.warnings[0].contains("`tiny`"));
+}

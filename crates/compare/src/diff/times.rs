@@ -13,9 +13,13 @@ use crate::summary::Subject;
 pub fn time_findings(rows: &Rows, config: &Config, is_gated: bool) -> Vec<Finding> {
     let duration = rows.total(Metric::TotalNs);
     let floor = config.time_floor * duration[0].min(rows.total(Metric::SelfNs)[0]) as f64;
+    let margin = |method: &Name| {
+        let [base, new] = rows.margins_ns(method);
+        base.hypot(new)
+    };
     let status = |method: Option<&Name>, [base, new]: [u64; 2]| {
         let allowed = (base.min(new) as f64 * config.threshold(method, Metric::SelfNs)).max(floor);
-        match base.abs_diff(new) as f64 > allowed {
+        match base.abs_diff(new) as f64 > allowed + method.map_or(0.0, margin) {
             false => Status::Unchanged,
             true if !is_gated => Status::Changed,
             true if new > base => Status::Regressed,
@@ -34,6 +38,12 @@ pub fn time_findings(rows: &Rows, config: &Config, is_gated: bool) -> Vec<Findin
             status => status,
         };
         let mut finding = Finding::new(&Subject::Method(name.clone()), Metric::SelfNs, values, status);
+        finding.estimated = rows.is_estimated(name);
+        if finding.estimated && base > 0 {
+            let change = new as f64 - base as f64;
+            finding.interval =
+                Some([-margin(name), margin(name)].map(|by| ((change + by) / base as f64).max(-1.0)));
+        }
         if new > base {
             slower.push((new - base, name));
         } else if !is_gated {
@@ -62,7 +72,8 @@ fn slowed_callers(rows: &Rows, cause: &Name, growth: u64) -> Vec<Finding> {
             {
                 let finding =
                     Finding::new(&Subject::Method(name.clone()), Metric::TotalNs, values, Status::Changed);
-                findings.push(Finding { role: Role::Effect, weight: -(findings.len() as f64), ..finding });
+                let (weight, estimated) = (-(findings.len() as f64), rows.is_estimated(name));
+                findings.push(Finding { role: Role::Effect, weight, estimated, ..finding });
                 queue.push_back(name);
             }
         }

@@ -9,6 +9,8 @@ use crate::metric::Metric;
 const FAILING_ROWS: usize = 20;
 const OTHER_ROWS: usize = 8;
 const CALLER_ROWS: usize = 3;
+/// Not `~`, two of which strike text through in Markdown.
+const ESTIMATE: &str = "≈";
 
 /// The most telling findings and then the totals, with a line on those left out.
 pub fn shortlist(comparison: &Comparison) -> (Vec<&Finding>, Option<String>) {
@@ -52,7 +54,9 @@ fn change(finding: &Finding) -> String {
 /// The status, the measure, both values and the change.
 pub fn cells(finding: &Finding) -> [String; 5] {
     let Finding { status, metric, base, new, .. } = *finding;
-    [status.label().into(), metric.label().into(), metric.format(base), metric.format(new), change(finding)]
+    let mark = if finding.estimated && metric.is_time() { ESTIMATE } else { "" };
+    let [base, new] = [base, new].map(|value| format!("{mark}{}", metric.format(value)));
+    [status.label().into(), metric.label().into(), base, new, change(finding)]
 }
 
 /// Lines that go under a finding: words, then a name.
@@ -65,7 +69,8 @@ pub fn details(finding: &Finding) -> Vec<(String, &str)> {
     lines.extend(finding.includes.iter().map(|name| ("with the time of the new".into(), &**name)));
     for caller in finding.callers.iter().take(CALLER_ROWS) {
         let sign = if caller.new > caller.base { '+' } else { '-' };
-        lines.push((format!("{sign}{} from", count(caller.base.abs_diff(caller.new))), &*caller.name));
+        let about = if finding.estimated { "about " } else { "" };
+        lines.push((format!("{about}{sign}{} from", count(caller.base.abs_diff(caller.new))), &*caller.name));
     }
     lines
 }
@@ -97,8 +102,13 @@ pub fn effort(comparison: &Comparison) -> Option<String> {
     let is_ungated_time = |finding: &Finding| finding.metric.is_time() && finding.status == Status::Changed;
     match comparison.effort {
         Some(effort) => Some(format!(
-            "{} pairs of traced runs, and {} of plain ones for the total time. Self times are less {:.0} ns for each event.",
-            effort.traced_pairs, effort.plain_pairs, effort.event_cost_ns
+            "{} pairs of traced runs, and {} of plain ones for the total time. Self times are {}.",
+            effort.traced_pairs,
+            effort.plain_pairs,
+            match effort.is_adaptive {
+                true => "estimated from samples".into(),
+                false => format!("less {:.0} ns for each event", effort.event_cost_ns),
+            }
         )),
         None => comparison.findings.iter().any(is_ungated_time).then(|| {
             "Times from one pair of runs are mostly noise; `ringtrace bench` can judge them.".into()

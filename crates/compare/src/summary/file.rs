@@ -27,6 +27,14 @@ struct File {
     methods: Vec<Method>,
     sites: Vec<Site>,
     exceptions: Vec<Exception>,
+    #[serde(default)]
+    skipped: Vec<Skipped>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Skipped {
+    name: String,
+    image: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +46,8 @@ struct Method {
     self_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     total_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_error_ns: Option<u64>,
     callers: BTreeMap<String, u64>,
 }
 
@@ -104,7 +114,13 @@ impl Summary {
                 (Metric::SelfNs, method.self_ns.unwrap_or(0)),
                 (Metric::TotalNs, method.total_ns.unwrap_or(0)),
             ];
+            if let Some(error_ns) = method.self_error_ns {
+                summary.add(Subject::Error(name.clone()), &[(Metric::SelfNs, error_ns)]);
+            }
             summary.add(Subject::Method(name), &values);
+        }
+        for function in file.skipped {
+            summary.add(Subject::Skipped(Name::new(&function.name, &function.image)), &[]);
         }
         for site in file.sites {
             let subject = Subject::Site {
@@ -132,13 +148,16 @@ impl Summary {
         write_list(out, "methods", &file.methods)?;
         write_list(out, "sites", &file.sites)?;
         write_list(out, "exceptions", &file.exceptions)?;
+        if !file.skipped.is_empty() {
+            write_list(out, "skipped", &file.skipped)?;
+        }
         writeln!(out, "\n}}")
     }
 
     fn to_file(&self, with_times: bool) -> File {
         let mut file = File { events: self.recorded.0.to_string(), ..File::default() };
         let mut callers = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (subject, values) in &self.values {
+        for (subject, values) in self.values.iter().filter(|_| with_times || !self.recorded.is_adaptive()) {
             if let Subject::Edge { callee, caller } = subject {
                 callers.entry(callee).or_default().insert(caller.to_string(), values[Metric::Calls]);
             }
@@ -155,6 +174,8 @@ impl Summary {
                     calls: values[Metric::Calls],
                     self_ns: time(Metric::SelfNs),
                     total_ns: time(Metric::TotalNs),
+                    self_error_ns: (self.values.get(&Subject::Error(name.clone())))
+                        .and_then(|error| with_times.then_some(error[Metric::SelfNs])),
                     callers: callers.remove(name).unwrap_or_default(),
                 }),
                 Subject::Site { function, callers, class } => file.sites.push(Site {
@@ -169,7 +190,10 @@ impl Summary {
                     file.exceptions
                         .push(Exception { class: class.to_string(), count: values[Metric::Exceptions] });
                 }
-                Subject::Edge { .. } | Subject::Class(_) => {}
+                Subject::Skipped(name) => {
+                    file.skipped.push(Skipped { name: name.name.to_string(), image: name.image.to_string() });
+                }
+                Subject::Edge { .. } | Subject::Class(_) | Subject::Error(_) => {}
             }
         }
         file

@@ -30,6 +30,10 @@ pub enum Subject {
     /// All allocations of a type. It is summed from the sites, and never stored.
     Class(Text),
     Exception(Text),
+    /// The standard error of a method's estimated self time.
+    Error(Name),
+    /// A function that could not be patched, so that its calls are not known.
+    Skipped(Name),
 }
 
 impl Subject {
@@ -47,6 +51,8 @@ impl Subject {
             },
             Self::Class(name) => Self::Class(renames.text(name)),
             Self::Exception(name) => Self::Exception(renames.text(name)),
+            Self::Error(name) => Self::Error(renames.name(name)),
+            Self::Skipped(name) => Self::Skipped(renames.name(name)),
         }
     }
 }
@@ -61,12 +67,15 @@ impl Recorded {
         let mut kept = Options {
             calls: options.times_calls(),
             counts: options.counts,
+            adaptive: options.adaptive,
+            patch: options.patch.clone(),
             alloc: options.alloc && options.alloc_sample.is_none(),
             alloc_sample: options.alloc_sample,
-            sample_hz: options.sample_hz,
+            sample_hz: options.sample_rate(),
             filter: options.filter.clone(),
             ..Options::default()
         };
+        kept.patch.sort();
         kept.filter.include.sort();
         kept.filter.exclude.sort();
         Self(kept)
@@ -79,6 +88,11 @@ impl Recorded {
             Metric::SelfNs => self.0.calls,
             Metric::Exceptions | Metric::TotalNs => true,
         }
+    }
+
+    /// Whether times and callers may be estimates. The calls of each method are still exact.
+    pub fn is_adaptive(&self) -> bool {
+        self.0.adaptive
     }
 
     pub fn is_exact(&self, metric: Metric) -> bool {
@@ -116,6 +130,11 @@ impl Summary {
 
     pub(crate) fn get(&self, subject: &Subject) -> Values {
         self.values.get(subject).copied().unwrap_or_default()
+    }
+
+    /// Estimated callers vary from run to run, as times do, and so are saved only with them.
+    pub(crate) fn has_callers(&self) -> bool {
+        self.has_times || !self.recorded.is_adaptive()
     }
 
     /// Every method that ran or allocated.

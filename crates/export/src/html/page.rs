@@ -35,12 +35,13 @@ pub(super) struct Page {
     folded: Vec<String>,
 }
 
-/// Name, image and place; calls, total, self, median, 99th percentile and worst; callers.
-type Method = (usize, usize, usize, u64, u64, u64, u64, u64, u64, Vec<(usize, u64, u64)>);
+/// Name, image and place; calls, total, self, median, 99th percentile and worst; timed calls; whether it is
+/// estimated; callers.
+type Method = (usize, usize, usize, u64, u64, u64, u64, u64, u64, u64, bool, Vec<(usize, u64, u64)>);
 
 #[derive(Serialize)]
 struct Flame {
-    title: &'static str,
+    title: String,
     unit: &'static str,
     total: u64,
     frames: Vec<(usize, usize, u64, u64)>,
@@ -75,6 +76,10 @@ pub(super) fn build(report: &Report, timeline: &Timeline, catalog: &Catalog, sco
         "methodCount": report.methods.len(),
         "threadCount": report.threads.len(),
         "samples": report.samples.count,
+        "sampler": report.samples.sampler,
+        "adaptive": report.is_adaptive,
+        "tracer": report.overhead.tracer_ns,
+        "jit": report.overhead.jit_ns,
         "processes": builder.processes(),
         "shortestSlice": timeline.longest().floor_ns,
         "pauses": builder.pauses(),
@@ -149,6 +154,8 @@ impl Builder<'_> {
                 it.median_ns,
                 it.p99_ns,
                 it.max_ns,
+                it.timed_calls,
+                it.estimated,
                 Vec::new(),
             )
         };
@@ -191,7 +198,13 @@ impl Builder<'_> {
         let frames = bars.iter().map(|bar| {
             (bar.depth, self.texts.name(stacks.frames[bar.frame as usize].name), bar.total, bar.own)
         });
-        Flame { title: weight.title(), unit: weight.unit(), total, frames: frames.collect() }
+        let mark = if weight.is_estimated(self.report) { " (estimated)" } else { "" };
+        Flame {
+            title: format!("{}{mark}", weight.title()),
+            unit: weight.unit(),
+            total,
+            frames: frames.collect(),
+        }
     }
 
     fn threads(&mut self, timeline: &Timeline, scope: &Scope) -> Vec<Thread> {
@@ -199,6 +212,11 @@ impl Builder<'_> {
         if longest.floor_ns > 0 {
             let floor = text::duration(longest.floor_ns);
             self.texts.folded.push(format!("The timeline leaves out calls of {floor} or less."));
+        }
+        if self.report.methods.iter().any(|method| method.timed_calls < method.calls) {
+            self.texts
+                .folded
+                .push("The timeline and the slowest calls leave out calls that were only counted.".into());
         }
         if longest.is_too_deep {
             self.texts.folded.push(format!("The timeline leaves out calls more than {MAX_DEPTH} deep."));

@@ -1,4 +1,4 @@
-//! Parquet: one row for each call, allocation, sample and completed future.
+//! Parquet: one row for each call, allocation, sample, completed future and run of counted calls.
 
 mod table;
 
@@ -26,6 +26,7 @@ struct Row {
 #[derive(Clone, Copy)]
 enum What {
     Call(Call),
+    Counted { calls: u64 },
     Future { duration_ns: u64, cancelled: bool },
     Allocation { bytes: u64, class: ClassId, stack: StackId },
     Sample { stack: StackId },
@@ -95,6 +96,9 @@ impl<W: Write + Send> Sink for Parquet<W> {
                     method: catalog.stack(stack).method,
                     what: What::Sample { stack },
                 }),
+                Event::Counted { thread, method, calls } => {
+                    Some(Row { thread, time_ns, method, what: What::Counted { calls } })
+                }
                 Event::Dropped { count } => {
                     self.dropped_events = self.dropped_events.saturating_add(count);
                     None

@@ -43,6 +43,7 @@ const SCHEMA: &str = "message ringtrace {
     optional binary type_name (STRING);
     optional binary stack (STRING);
     optional binary message (STRING);
+    optional int64 counted_calls;
 }";
 
 /// The rows held in memory. Each group also costs some memory until the file's footer is written.
@@ -158,6 +159,7 @@ impl<W: Write + Send> Table<W> {
         group.text(stack, |id| stack_text(catalog, id))?;
         let problem = |row: &Row| if let What::Problem { index } = row.what { Some(index) } else { None };
         group.text(problem, |index| self.problems[index].clone())?;
+        group.integer(|row| if let What::Counted { calls } = row.what { Some(calls) } else { None })?;
         group.writer.close().map(drop)
     }
 }
@@ -215,6 +217,7 @@ impl<W: Write + Send> Group<'_, W> {
 fn kind(row: &Row) -> &'static str {
     match row.what {
         What::Call(_) => "call",
+        What::Counted { .. } => "counted",
         What::Future { .. } => "future",
         What::Allocation { .. } => "allocation",
         What::Sample { .. } => "sample",

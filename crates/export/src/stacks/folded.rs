@@ -63,8 +63,9 @@ pub fn write_flamegraph(
     };
 
     let is_memory = matches!(weight, Weight::Bytes | Weight::Allocations | Weight::LiveBytes);
+    let mark = if weight.is_estimated(report) { " (estimated)" } else { "" };
     let graph = FlameGraph {
-        title: format!("{}: {}", plain(facts::title(catalog)), weight.title().to_lowercase()),
+        title: format!("{}: {}{mark}", plain(facts::title(catalog)), weight.title().to_lowercase()),
         subtitle: report.problems.first().map(|problem| format!("Incomplete trace: {}", plain(problem))),
         unit: weight.unit(),
         colors: if is_memory { Colors::Memory } else { Colors::Work },

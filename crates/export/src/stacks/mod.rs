@@ -61,6 +61,11 @@ impl Weight {
         }
     }
 
+    /// Whether some stacks' weights in this report are estimates.
+    pub(crate) fn is_estimated(self, report: &Report) -> bool {
+        matches!(self, Self::Time | Self::Calls) && report.has_estimates()
+    }
+
     pub(crate) fn is_in(self, report: &Report) -> bool {
         match self {
             Self::Time => report.has_times && report.tree.nodes().iter().any(|node| node.own > 0),

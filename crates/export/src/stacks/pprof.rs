@@ -152,6 +152,11 @@ pub fn write_pprof(
         let comment = writer.string(&format!("Incomplete trace: {problem}"));
         writer.tables.comments.push(comment);
     }
+    if report.has_estimates() {
+        let comment =
+            writer.string("Some times and callers are estimated. Each function's calls add up exactly.");
+        writer.tables.comments.push(comment);
+    }
     for column in &columns {
         let (name, unit) = (writer.string(column.name), writer.string(column.unit));
         writer.tables.sample_types.push(ValueType { name, unit });

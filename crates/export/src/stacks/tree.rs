@@ -24,7 +24,10 @@ const DEEPER: u32 = 0;
 const OUTER: u32 = 1;
 const NO_STACK: u32 = 2;
 const GC_PAUSE: u32 = 3;
-const STAND_INS: [&str; 4] = ["[deeper frames]", "[outer frames]", "[no stack]", "[GC pause]"];
+const JIT: u32 = 4;
+const TRACER: u32 = 5;
+const STAND_INS: [&str; 6] =
+    ["[deeper frames]", "[outer frames]", "[no stack]", "[GC pause]", "[JIT]", "[tracer]"];
 
 pub(crate) struct Stacks<'a> {
     pub frames: Vec<Frame<'a>>,
@@ -32,8 +35,8 @@ pub(crate) struct Stacks<'a> {
     pub paths: PathTree<u32>,
     /// For each node of the report's tree or each site, its node here.
     places: Vec<u32>,
-    /// The nodes that stand for GC pauses, with their time.
-    pauses: Vec<(u32, u64)>,
+    /// The nodes that stand for what is not the program's own code, with their time or samples.
+    apart: Vec<(u32, u64)>,
     source: Source<'a>,
     is_cut: bool,
 }
@@ -64,7 +67,13 @@ impl<'a> Stacks<'a> {
                     image: &method.image,
                     ..Frame::default()
                 });
-                Self::from_tree(&report.samples.tree, frames)
+                let mut stacks = Self::from_tree(&report.samples.tree, frames);
+                for (frame, samples) in [(JIT, report.samples.jit), (TRACER, report.samples.tracer)] {
+                    if samples > 0 {
+                        stacks.apart.push((stacks.paths.add_distinct(0, frame), samples));
+                    }
+                }
+                stacks
             }
             Weight::Bytes | Weight::Allocations | Weight::LiveBytes => Self::from_heap(&report.allocations),
         }
@@ -76,7 +85,7 @@ impl<'a> Stacks<'a> {
             frames,
             paths: PathTree::default(),
             places: Vec::new(),
-            pauses: Vec::new(),
+            apart: Vec::new(),
             source,
             is_cut: false,
         }
@@ -100,11 +109,13 @@ impl<'a> Stacks<'a> {
             let is_cut = usize::from(depth) > MAX_DEPTH;
             stacks.is_cut |= is_cut;
 
-            // A report leaves pauses out of a call's own time. As frames they keep its total true.
-            if let paused @ 1.. = tree.paused_ns(index) {
-                let pause = if is_cut { place } else { stacks.paths.add_distinct(place, GC_PAUSE) };
-                depths.resize(stacks.paths.nodes().len(), depth + 1);
-                stacks.pauses.push((pause, paused));
+            // A report leaves these out of a call's own time. As frames they keep its total true.
+            for (frame, time_ns) in [(GC_PAUSE, tree.paused_ns(index)), (JIT, tree.compiling_ns(index))] {
+                if time_ns > 0 {
+                    let node = if is_cut { place } else { stacks.paths.add_distinct(place, frame) };
+                    depths.resize(stacks.paths.nodes().len(), depth + 1);
+                    stacks.apart.push((node, time_ns));
+                }
             }
         }
         stacks
@@ -142,8 +153,8 @@ impl<'a> Stacks<'a> {
             (Source::Tree(tree), Weight::Calls) => self.sum(tree.nodes().iter().map(|node| node.calls)),
             (Source::Tree(tree), _) => {
                 let mut own = self.sum(tree.nodes().iter().map(|node| node.own));
-                for &(node, paused) in &self.pauses {
-                    own[node as usize] = own[node as usize].saturating_add(paused);
+                for &(node, amount) in &self.apart {
+                    own[node as usize] = own[node as usize].saturating_add(amount);
                 }
                 own
             }

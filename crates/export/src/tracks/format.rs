@@ -20,12 +20,13 @@ pub(crate) enum Kind {
     Exception,
     Jit,
     Problem,
+    Counted,
 }
 
 impl Kind {
     /// In the order of the variants.
-    pub const NAMES: [&str; 9] =
-        ["call", "resumed", "gc", "mark", "sample", "future", "exception", "jit", "problem"];
+    pub const NAMES: [&str; 10] =
+        ["call", "resumed", "gc", "mark", "sample", "future", "exception", "jit", "problem", "counted"];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]

@@ -91,6 +91,7 @@ pub(crate) struct Tracks<F> {
     slices: u64,
     /// Calls that are too deep to have a slice of their own.
     deeper_calls: u64,
+    counted_calls: u64,
     dropped_events: u64,
     has_untimed_calls: bool,
 }
@@ -104,6 +105,7 @@ impl<F: TrackFormat> Tracks<F> {
             entries: 0,
             slices: 0,
             deeper_calls: 0,
+            counted_calls: 0,
             dropped_events: 0,
             has_untimed_calls: false,
         }
@@ -169,6 +171,15 @@ impl<F: TrackFormat> Tracks<F> {
             Event::Sample { thread, stack, .. } => {
                 let innermost = at.catalog.stack(stack).method;
                 self.instant(At { thread, ..at }, Kind::Sample, Label::Method(innermost), &[])?;
+            }
+            Event::Counted { thread, method, calls } => {
+                self.counted_calls = self.counted_calls.saturating_add(calls);
+                self.instant(
+                    At { thread, ..at },
+                    Kind::Counted,
+                    Label::Method(method),
+                    &[integer("calls", calls)],
+                )?;
             }
             Event::Latency { method, duration_ns, cancelled } => {
                 let details = [integer("duration_ns", duration_ns), integer("cancelled", cancelled.into())];
@@ -284,6 +295,12 @@ impl<F: TrackFormat> Exporter for Tracks<F> {
                  speedscope shows every level",
                 F::MAX_DEPTH,
                 text::counted(self.deeper_calls, "call"),
+            ));
+        }
+        if self.counted_calls > 0 {
+            warnings.push(format!(
+                "calls that were only counted have no slice, and this trace has {}; try html, flamegraph or pprof",
+                text::count(self.counted_calls),
             ));
         }
         if self.has_untimed_calls {

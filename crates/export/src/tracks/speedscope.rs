@@ -104,7 +104,9 @@ impl<W: Write + Send> TrackFormat for Speedscope<W> {
 
     fn finish(&mut self, catalog: &Catalog, problems: &[String]) -> io::Result<()> {
         // With several profiles, speedscope shows their names and not the file's.
-        let warning = if problems.is_empty() { "" } else { " (incomplete trace)" };
+        let incomplete = if problems.is_empty() { "" } else { " (incomplete trace)" };
+        let is_adaptive = catalog.processes().any(|(_, process)| process.is_adaptive);
+        let warning = format!("{incomplete}{}", if is_adaptive { " (timed calls only)" } else { "" });
         let name = json!(format!("{}{warning}", facts::title(catalog)));
         let exporter = concat!("ringtrace@", env!("CARGO_PKG_VERSION"));
         write!(

@@ -183,7 +183,7 @@ impl Sink for Collector {
         for (time, event) in batch {
             // Calls count too, since a trace of the latest events only may lack the compilation.
             let method = match event {
-                Event::Enter(method) | Event::Resume(method) => method,
+                Event::Enter(method) | Event::Resume(method) | Event::Counted { method, .. } => method,
                 Event::Managed(ManagedEvent::Jit { method, .. }) => method,
                 Event::Dropped { count } => {
                     self.dropped_events = self.dropped_events.saturating_add(count);

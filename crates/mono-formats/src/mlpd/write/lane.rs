@@ -196,7 +196,7 @@ impl Lane {
             Event::CounterFloat { counter, value } => {
                 shared.ledger.counter(counter, Value::Fraction(value), time);
             }
-            Event::Sample { .. } | Event::FreeUndone { .. } => {}
+            Event::Sample { .. } | Event::Counted { .. } | Event::FreeUndone { .. } => {}
             Event::Dropped { count } => shared.omissions.add(Omission::Dropped, count),
             Event::Free { .. } => shared.omissions.add(Omission::Free, 1),
             Event::Value { .. } | Event::Mark { .. } | Event::Latency { .. } | Event::Argument { .. } => {

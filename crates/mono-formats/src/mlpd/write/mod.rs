@@ -191,10 +191,16 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Takes the samples of a batch, and gives the number of its other events.
+    /// Takes the samples and counted calls of a batch, and gives the number of its other events.
     fn take_samples(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<usize> {
         let mut others = batch.len();
         for (time, event) in batch.iter().take_while(|_| batch.has_records()) {
+            if let Event::Counted { thread, calls, .. } = event {
+                others -= 1;
+                if self.admits(catalog, self.process_of(catalog, thread), 1)? {
+                    self.shared.omissions.add(Omission::Counted, calls);
+                }
+            }
             let Event::Sample { thread, stack, address } = event else { continue };
             others -= 1;
             if self.admits(catalog, self.process_of(catalog, thread), 1)? {

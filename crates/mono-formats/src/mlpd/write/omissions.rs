@@ -9,6 +9,7 @@ use crate::counted;
 pub enum Omission {
     Dropped,
     OtherProcess,
+    Counted,
     Resume,
     Free,
     Annotation,
@@ -71,6 +72,10 @@ impl Omissions {
                     pids.join(", ")
                 )
             }
+            Omission::Counted => format!(
+                "MLPD cannot hold calls that were only counted: left out {}, whose time shows as their callers'.",
+                some("call")
+            ),
             Omission::Resume => {
                 format!(
                     "MLPD cannot resume a call: wrote {} as new calls, which raises the counts.",
