@@ -32,7 +32,12 @@ pub mod heap {
 /// Walking native stacks.
 pub mod unwind {
     pub use crate::arch::Registers;
-    pub use crate::unwind::{notice_unloads, unwind_from};
+    pub use crate::unwind::{FindOrigin, StackFrame, function_range, map_stubs, notice_unloads, walk};
+}
+
+/// What a sampler needs beside `emit_sample`.
+pub mod sample {
+    pub use crate::recorder::{PreparedNote, is_inside_tracer, is_own_thread, name_sampler};
 }
 
 /// Giving ids to images, classes and methods.

@@ -11,6 +11,7 @@ use crate::sys::{self, loader, signals};
 fn become_own_thread() {
     std::mem::forget(Unseen::new());
     std::mem::forget(HiddenFromLibrary::new());
+    super::sample::exempt_thread();
 }
 
 /// Starts a thread of the tracer's own, which takes none of the program's signals. Its name must be

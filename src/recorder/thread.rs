@@ -139,7 +139,7 @@ impl Recorder {
 }
 
 /// Whether this thread is inside a hook or is one of the tracer's own.
-pub(crate) fn is_inside_tracer() -> bool {
+pub fn is_inside_tracer() -> bool {
     Recorder::current().activity.get() != Activity::Program
 }
 

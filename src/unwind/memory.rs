@@ -4,6 +4,8 @@
 //! handlers run elsewhere. So the kernel is asked about each page. The thread's own stack stays mapped, so
 //! the answer for it is kept. Any other page may be unmapped later, and is asked about again in each walk.
 
+use std::cell::Cell;
+
 use crate::{arch, sys};
 
 const PAGE: usize = 4096;
@@ -21,16 +23,46 @@ pub(super) struct Memory {
     others: [usize; 4],
 }
 
-impl Memory {
-    /// For a single walk, in a signal handler.
-    pub const fn for_one_walk() -> Self {
-        Self { own_start: 0, own_length: 0, floor: 0, others: [usize::MAX; _] }
-    }
+/// What this thread's single walks have found out about its stack. One may interrupt another, so each word
+/// holds by itself, and is 0 until it is known.
+struct Remembered {
+    top: Cell<usize>,
+    own_start: Cell<usize>,
+    floor: Cell<usize>,
+}
 
+arch::zeroed_thread_local!(unsafe Remembered, "ringtrace_own_stack");
+
+impl Memory {
     /// For many walks, all on this thread.
     pub fn of_this_thread() -> Self {
-        let top = sys::top_of_stack().next_multiple_of(PAGE);
-        Self { own_start: top, floor: top.saturating_sub(MAX_OWN_STACK), ..Self::for_one_walk() }
+        Self::below(sys::top_of_stack().next_multiple_of(PAGE))
+    }
+
+    fn below(top: usize) -> Self {
+        Self {
+            own_start: top,
+            own_length: 0,
+            floor: top.saturating_sub(MAX_OWN_STACK),
+            others: [usize::MAX; _],
+        }
+    }
+
+    /// For a single walk, which may be in a signal handler.
+    pub fn recall() -> Self {
+        let known = Remembered::current();
+        if known.top.get() == 0 {
+            known.top.set(Self::of_this_thread().own_start);
+        }
+        let (top, fresh) = (known.top.get(), Self::below(known.top.get()));
+        let own_start = if known.own_start.get() == 0 { top } else { known.own_start.get() };
+        Self { own_start, own_length: top - own_start, floor: fresh.floor.max(known.floor.get()), ..fresh }
+    }
+
+    /// Ends such a walk.
+    pub fn remember(&self) {
+        Remembered::current().own_start.set(self.own_start);
+        Remembered::current().floor.set(self.floor);
     }
 
     #[inline]

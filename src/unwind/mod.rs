@@ -9,31 +9,14 @@ mod known;
 mod memory;
 mod reuse;
 mod rule;
+mod stubs;
 mod tables;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
+mod walk;
 
 pub use known::notice_unloads;
-use memory::Memory;
 pub(crate) use reuse::Unwinder;
-
-use crate::arch::Registers;
-use crate::sys::loader;
-
-/// Fills `frames`, innermost first, and says how many there are. The first is `start.ip`; the
-/// others are return addresses less one. The walk ends at code without unwind tables.
-///
-/// It is async-signal-safe, and takes a few KiB of stack. Before glibc 2.35 the loader cannot be
-/// asked in a signal handler, so there it ends at the first frame whose rule is not yet known.
-pub fn unwind_from(start: Registers, frames: &mut [usize]) -> usize {
-    let mut memory = Memory::for_one_walk();
-    let mut next = Some(start).filter(|start| start.ip != 0);
-    let mut count = 0;
-    while let (Some(frame), Some(slot)) = (next, frames.get_mut(count)) {
-        *slot = frame.ip;
-        count += 1;
-        let rule = known::cached(frame.ip).unwrap_or_else(|| known::learn(frame.ip, loader::Context::Signal));
-        next = rule.step(frame, &mut memory).map(|step| step.caller);
-    }
-    count
-}
+pub use stubs::{FindOrigin, map_stubs};
+pub use tables::function_range;
+pub use walk::{StackFrame, walk};

@@ -7,6 +7,7 @@
 use super::known::{self, RULES};
 use super::memory::Memory;
 use super::rule::{Rule, Step};
+use super::stubs;
 use crate::arch::Registers;
 use crate::interner::is_in_defined_image;
 use crate::recorder::on_own_stack;
@@ -66,9 +67,9 @@ impl Unwinder {
         }
     }
 
-    /// The addresses of the latest stack from `depth` inwards, as [`unwind_from`] gives them.
+    /// The addresses of the latest stack from `depth` inwards, as [`walk`] gives them.
     ///
-    /// [`unwind_from`]: super::unwind_from
+    /// [`walk`]: super::walk()
     #[inline]
     pub fn frames_from(&self, depth: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
         self.frames[depth..].iter().map(|frame| frame.registers.ip)
@@ -117,7 +118,10 @@ impl Unwinder {
                 self.is_cut = true;
                 break 0;
             }
-            let rule = known::cached(registers.ip).unwrap_or_else(|| self.learn(registers.ip));
+            let rule = known::cached(registers.ip).unwrap_or_else(|| {
+                registers.ip = stubs::origin(registers.ip).0;
+                known::cached(registers.ip).unwrap_or_else(|| self.learn(registers.ip))
+            });
             let step = rule.step(registers, &mut self.memory);
             self.fresh.push(Fresh { registers, rule, step: step.unwrap_or_default() });
             match step {

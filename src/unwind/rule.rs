@@ -68,6 +68,11 @@ impl Rule {
     }
 
     #[inline]
+    pub fn is_signal(self) -> bool {
+        self.kind() == Kind::Signal
+    }
+
+    #[inline]
     pub fn uses_bp(self) -> bool {
         matches!(self.kind(), Kind::FromBp | Kind::Realigned)
     }

@@ -1,13 +1,16 @@
 //! Reads a rule from an image's `.eh_frame`, without allocating.
 
+use std::ops::Range;
+
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Reader, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, constants,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Reader,
+    Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
+    UnwindTableRow, constants,
 };
 
 use super::rule::{Kind, Rule};
 use crate::arch::DWARF_IP_SP_BP;
-use crate::sys::loader::LoadedImage;
+use crate::sys::loader::{self, Context, LoadedImage};
 
 type Bytes = EndianSlice<'static, NativeEndian>;
 
@@ -26,8 +29,17 @@ const BP: Register = Register(DWARF_IP_SP_BP[2]);
 /// `.eh_frame` and a count follow, and then eight bytes for each function.
 const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 
-/// The rule for the instruction at `address`, which lies in `image`.
-pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
+/// The code of the function that holds `address` and is on this thread's stack, without its cold parts.
+pub fn function_range(address: usize) -> Option<Range<usize>> {
+    let (.., entry) = find_entry(&loader::find_image(address, Context::Ordinary)?, address)?;
+    Some(entry.initial_address() as usize..entry.end_address() as usize)
+}
+
+/// The entry for the instruction at `address`, which lies in `image`.
+fn find_entry(
+    image: &LoadedImage,
+    address: usize,
+) -> Option<(EhFrame<Bytes>, BaseAddresses, FrameDescriptionEntry<Bytes>)> {
     let tables = |start: usize, length: usize| {
         let is_inside = image.range.contains(&start) && length <= image.range.end - start;
         // SAFETY: the image's code is on a stack, so it is loaded. Each range below is one that the tables
@@ -46,9 +58,12 @@ pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
     let section = EhFrame::new(tables(start, offset + 4 + number_at(found)?)?, NativeEndian);
     let bases = bases.set_eh_frame(start as u64);
     let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
-    if !entry.contains(address as u64) {
-        return None;
-    }
+    entry.contains(address as u64).then_some((section, bases, entry))
+}
+
+/// The rule for the instruction at `address`, which lies in `image`.
+pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
+    let (section, bases, entry) = find_entry(image, address)?;
     if entry.is_signal_trampoline() {
         return Rule::new(Kind::Signal, 0, 0);
     }

@@ -4,6 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
 use super::*;
+use crate::arch::Registers;
+use crate::sys::loader;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
@@ -50,9 +52,7 @@ impl Checker {
         assert_eq!(self.unwinder.frames_from(0).collect::<Vec<_>>(), expected);
         assert_eq!(expected[..unchanged], self.previous[..unchanged]);
 
-        let mut frames = vec![0; expected.len() + 1];
-        let count = unwind_from(here, &mut frames);
-        assert!(frames[..count].iter().rev().eq(&expected));
+        assert!(walk(here).map(|frame| frame.registers.ip).eq(expected.iter().rev().copied()));
 
         self.reused += unchanged;
         self.total += expected.len();
@@ -132,10 +132,24 @@ fn wild_registers_end_the_walk_and_keep_errno() {
     for wild in [0, 8, 4099, forbidden.addr() + 4096, 1 << 60, usize::MAX - 7] {
         // SAFETY: it is this thread's `errno`.
         unsafe { *libc::__errno_location() = libc::EDOM };
-        assert_eq!(unwind_from(Registers { ip, sp: wild, bp: wild }, &mut [0; 8]), 1);
+        assert_eq!(walk(Registers { ip, sp: wild, bp: wild }).count(), 1);
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::EDOM));
-        assert!(unwind_from(Registers { ip: wild, ..Registers::here() }, &mut [0; 8]) <= 1);
+        assert!(walk(Registers { ip: wild, ..Registers::here() }).count() <= 1);
     }
+}
+
+#[test]
+fn a_stub_is_unwound_as_the_place_that_it_stands_for() {
+    const FAR_AWAY: usize = 1 << 56;
+    map_stubs(|address| (address >> 56 == 1).then(|| (address - FAR_AWAY, true)));
+    let here = Registers::here();
+    let (mut expected, in_stub) = (system_callers(), Registers { ip: here.ip + FAR_AWAY, ..here });
+    expected.push(here.ip);
+    assert!(walk(in_stub).map(|frame| frame.registers.ip).eq(expected.iter().rev().copied()));
+    assert!(walk(in_stub).enumerate().all(|(index, frame)| frame.is_probe == (index == 0)));
+    let mut unwinder = Unwinder::new();
+    unwinder.unwind(in_stub);
+    assert!(unwinder.frames_from(0).eq(expected));
 }
 
 #[test]

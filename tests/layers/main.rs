@@ -22,7 +22,7 @@ const LAYERS: &[Layers] = &[
     Layers {
         root: "crates/hooks/src/lib.rs",
         module: "",
-        order: "cpu_timer host naming own_destructors own_heap < malloc < native < capi mono < self",
+        order: "host naming own_destructors own_heap sampling < malloc < native < capi mono < self",
         only: &[],
         deeper: Deeper::Anything,
     },

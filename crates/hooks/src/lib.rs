@@ -6,7 +6,6 @@
 #![cfg_attr(test, allow(dead_code, non_snake_case))]
 
 mod capi;
-mod cpu_timer;
 mod host;
 mod malloc;
 mod mono;
@@ -14,6 +13,7 @@ mod naming;
 mod native;
 mod own_destructors;
 mod own_heap;
+mod sampling;
 
 use ringtrace::unstable::control::ambient;
 use ringtrace::unstable::hook::untraced;

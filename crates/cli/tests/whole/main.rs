@@ -13,4 +13,5 @@ mod native;
 mod record;
 mod released;
 mod report;
+mod sampling;
 mod support;

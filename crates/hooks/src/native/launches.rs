@@ -180,7 +180,7 @@ macro_rules! interpose {
 unsafe fn exec(target: Target, environment: Texts, next: impl FnOnce() -> c_int) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { announce(Launch::Exec, target, environment, now_ns()) };
-    let failure = next();
+    let failure = crate::sampling::around_exec(next);
     announce_failed_exec();
     failure
 }

@@ -15,6 +15,7 @@ public static class Sampled {
     static long sum;
 
     [DllImport("libc", SetLastError = true)] static extern int poll(IntPtr files, int count, int milliseconds);
+    [DllImport("libc")] static extern long clock();
 
     [MethodImpl(MethodImplOptions.NoInlining)] static void Burn() { for (int i = 0; i < 200000; i++) sum = sum * 3 + i; }
     static void Churn() { for (;;) { kept = new byte[24]; Thread.Yield(); } }
@@ -30,6 +31,35 @@ public static class Sampled {
     // A mostly idle server: each request takes about half a millisecond, and then the thread waits.
     static void Bursty(int requests) {
         for (int i = 0; i < requests; i++) { Burn(); Thread.Sleep(3); }
+    }
+
+    static void Until(int milliseconds, Action work) {
+        for (long end = clock() + 1000 * milliseconds; clock() < end;) work();
+    }
+
+    // It has so many instructions that two samples in a row seldom share one.
+    [MethodImpl(MethodImplOptions.NoInlining)] static void Compute() {
+        long x = sum;
+        for (int i = 0; i < 200000; i++) {
+            x = x * x + 1; x = x * x + 2; x = x * x + 3; x = x * x + 4; x = x * x + 5; x = x * x + 6; x = x * x + 7;
+            x = x * x + 1; x = x * x + 2; x = x * x + 3; x = x * x + 4; x = x * x + 5; x = x * x + 6; x = x * x + 7;
+        }
+        sum = x;
+    }
+
+    static void Nothing() {}
+    static void Call() { for (int i = 0; i < 100000; i++) Nothing(); }
+
+    static void Compile() {
+        var method = new System.Reflection.Emit.DynamicMethod("Made", typeof(int), new[] { typeof(int) });
+        var code = method.GetILGenerator();
+        code.Emit(System.Reflection.Emit.OpCodes.Ldarg_0);
+        for (int i = 0; i < 500; i++) {
+            code.Emit(System.Reflection.Emit.OpCodes.Ldarg_0);
+            code.Emit(System.Reflection.Emit.OpCodes.Mul);
+        }
+        code.Emit(System.Reflection.Emit.OpCodes.Ret);
+        ((Func<int, int>)method.CreateDelegate(typeof(Func<int, int>)))(1);
     }
 
     static long Sleeps() {
@@ -74,6 +104,9 @@ public static class Sampled {
         switch (args[0]) {
             case "abort": Abort(count); break;
             case "bursty": Bursty(count); break;
+            case "call": Until(count, Call); break;
+            case "compile": Until(count, Compile); break;
+            case "compute": InBackground(() => Until(count, Compute)).Join(); break;
             case "exit": Sleepers(count); break;
             case "sleeper": Sleeper(); break;
             case "unload": Unload(count); break;

@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
+use ringtrace_trace::MethodKind;
 use serde_json::Value;
 
 use super::{profile, report_on, shared_program, whole_report};
+use crate::sampling::{Samples, best_sampler};
 use crate::support::Scratch;
 
 static SAMPLED: LazyLock<String> =
@@ -27,6 +29,37 @@ fn short_bursts_of_work_get_the_samples_and_not_the_waits_between_them() {
     // perf gives the work six times the share of all the rest.
     let (work, wait) = (samples_in(&report, BURN), samples_in(&report, SLEEP));
     assert!(work > wait, "{work} samples of work, {wait} of waiting");
+}
+
+#[test]
+fn the_rate_is_the_one_that_is_asked_for() {
+    const COMPUTE: &str = "Sampled:Compute ()";
+    let samples = Samples::record(&["--sample=5000"], &["mono", &SAMPLED, "compute", "300"]);
+    let (all, distinct) = (samples.count(|it| it.is_in(COMPUTE)), samples.distinct_in(COMPUTE));
+    assert!((500..3000).contains(&all), "{all}");
+    assert_eq!(samples.sampler(), best_sampler());
+    assert_eq!(distinct > all / 3, best_sampler() == "perf_event", "{distinct} of {all}");
+}
+
+#[test]
+fn the_tracers_time_is_on_top_of_the_method_that_called_it() {
+    let samples = Samples::record(&["--calls", "--sample=2000"], &["mono", &SAMPLED, "call", "200"]);
+    let in_call = samples.count(|it| it.is_in("Sampled:Call ()"));
+    let in_hooks =
+        samples.count(|it| it.starts_with(&["[ringtrace]", "Sampled:Nothing ()", "Sampled:Call ()"]));
+    assert!(in_hooks > in_call / 2, "{in_hooks} of {in_call}");
+    // Nor is Mono's way to the hooks left among the program's.
+    let in_runtime = samples.count(|it| it.is_in("Sampled:Call ()") && it.frames[0].2 == MethodKind::Place);
+    assert!(in_runtime <= in_call / 50, "{in_runtime} of {in_call}");
+}
+
+#[test]
+fn the_compilers_time_is_on_top_of_the_method_that_needed_it() {
+    let samples = Samples::record(&["--sample=2000"], &["mono", &SAMPLED, "compile", "200"]);
+    let is_compiling = |frame: &(String, _, _)| frame.0 == "[jit]" && frame.2 == MethodKind::Jit;
+    let in_compile = samples.count(|it| it.is_in("Sampled:Compile ()"));
+    let in_compiler = samples.count(|it| it.is_in("Sampled:Compile ()") && is_compiling(&it.frames[0]));
+    assert!(in_compiler > in_compile / 5, "{in_compiler} of {in_compile}");
 }
 
 #[test]

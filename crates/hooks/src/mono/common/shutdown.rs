@@ -107,7 +107,7 @@ fn wait() {
 }
 
 fn this_thread() -> (u32, libc::pid_t) {
-    (std::process::id(), crate::cpu_timer::this_thread())
+    (std::process::id(), crate::sampling::this_thread())
 }
 
 fn end(ending: Ending) {

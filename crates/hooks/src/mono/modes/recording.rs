@@ -117,7 +117,7 @@ fn follow(options: &Options) -> Result<(), String> {
         enable(Events::RETENTION);
         heapshot::accept_requests();
     }
-    if let Some(rate) = options.sample_hz {
+    if let Some(rate) = options.sample_rate() {
         sampling::allow(sampling::DEFAULT_BACKLOG);
         sampling::start(sampling::Clock::ThreadTime, rate)?;
     }

@@ -8,6 +8,7 @@ use ringtrace::unstable::control::filter_allows;
 use ringtrace::unstable::hook::{Key, hook_enter, hook_leave};
 use ringtrace_trace::Exit;
 
+use super::native_frames;
 use crate::mono::api::*;
 use crate::mono::common::names;
 use crate::mono::common::runtime::PROFILER;
@@ -61,8 +62,17 @@ pub fn observe(observer: Observer) {
 
 fn install() {
     PROFILER.call_instrumentation_filter(instrumentation);
-    PROFILER.method_enter(enter);
-    PROFILER.method_leave(leave);
+    // Only the first of each looks at its caller.
+    PROFILER.method_enter(|method, context| {
+        native_frames::CALL_HOOKS.add_caller();
+        PROFILER.method_enter(enter);
+        enter(method, context);
+    });
+    PROFILER.method_leave(|method, context| {
+        native_frames::CALL_HOOKS.add_caller();
+        PROFILER.method_leave(leave);
+        leave(method, context);
+    });
     PROFILER.method_tail_call(|method, _| hook_leave(Key::address(method.address()), Exit::Return));
     // Precompiled methods raise this with no enter. The shadow stack has no such frame, and ignores it.
     PROFILER.method_exception_leave(|method, _| hook_leave(Key::address(method.address()), Exit::Exception));

@@ -9,6 +9,7 @@ use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::{ManagedEvent, MethodId};
 use rustc_hash::FxBuildHasher;
 
+use super::native_frames;
 use crate::mono::api::*;
 use crate::mono::common::events::{self, Events};
 use crate::mono::common::feature::Feature;
@@ -63,6 +64,7 @@ pub fn install(events: Events) {
 }
 
 fn begin(method: MonoMethod) {
+    native_frames::COMPILERS.add_caller();
     let _ = UNDER_WAY.try_with(|under_way| {
         let mut under_way = under_way.borrow_mut();
         if under_way.len() == MAX_NESTING {

@@ -11,6 +11,7 @@ pub mod heap;
 pub mod heapshot;
 pub mod jit;
 pub mod metadata;
+mod native_frames;
 pub mod samples;
 pub mod sampling;
 mod signal_local;

@@ -6,18 +6,21 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError, TryLockError};
+use std::sync::{LazyLock, Mutex, PoisonError, TryLockError};
 use std::time::Duration;
 
-use ringtrace::unstable::define::sync_images;
+use ringtrace::unstable::define::{define_method, sync_images};
 use ringtrace::unstable::hook::{Extras, Key, StackSource, guard};
-use ringtrace_trace::{Event, StackId, ThreadId};
+use ringtrace_trace::{Event, Method, MethodId, MethodKind, StackId, ThreadId};
+use rustc_hash::FxHashMap;
 
-use super::signal_local::SignalLocal;
+use super::native_frames::{self, NativeFrames, Owner};
+use super::signal_local::{Signal, SignalLocal};
 use super::{calls, jit};
 use crate::mono::api::blocking::while_collectable;
 use crate::mono::api::*;
 use crate::mono::common::names;
+use crate::sampling::{owner, registers_of, with_registers};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
 
@@ -27,8 +30,8 @@ mono_api! {
 }
 
 const USUAL_WORDS: usize = 64;
-/// The thread, the instruction's address, the weight, and how many words follow.
-const HEADER_WORDS: usize = 4;
+/// The thread, the instruction's address, the owner, the weight, and how many words follow.
+const HEADER_WORDS: usize = 5;
 /// A sample keeps the innermost 1024 frames. Each is its method, or 0 if only the start of its code
 /// is known, and that start.
 const MAX_STACK_WORDS: usize = 2 * 1024;
@@ -51,6 +54,7 @@ pub fn plan_for(backlog: usize) {
 
 /// Makes the room, before the first sample.
 pub fn turn_on() {
+    native_frames::prepare();
     for buffer in &BUFFERS {
         buffer.lock().unwrap_or_else(PoisonError::into_inner).reserve_exact(BUFFER_WORDS.load(Relaxed));
     }
@@ -67,8 +71,8 @@ pub struct Walk<'a> {
     end: usize,
 }
 
-/// Keeps this thread's stack, to stand for `weight` samples. Runs in a signal handler.
-pub fn take(address: usize, context: *mut c_void, weight: usize) {
+/// Keeps this thread's stack. Runs in a signal handler.
+pub fn take(address: usize, context: *mut c_void, signal: Signal) {
     extern "C" fn visit(
         method: Option<MonoMethod>,
         _: Option<MonoDomain>,
@@ -85,12 +89,31 @@ pub fn take(address: usize, context: *mut c_void, weight: usize) {
     let mut free = BUFFERS.iter().filter_map(|buffer| buffer.try_lock().ok());
     let Some(mut words) = free.find(|words| words.capacity() - words.len() >= HEADER_WORDS + MAX_STACK_WORDS)
     else {
-        LOST.fetch_add(weight as u64, Relaxed);
+        LOST.fetch_add(signal.weight.into(), Relaxed);
         return;
     };
-    words.extend([SignalLocal::current().thread.get(), address, weight, 0]);
+    // SAFETY: Mono passes the context that the kernel gave to its handler.
+    let interrupted = unsafe { &*context.cast() };
+    // The `log` mode gives what Mono's own does.
+    let native = match signal.is_from_clock {
+        true => NativeFrames::from(registers_of(interrupted), signal.was_in_tracer),
+        false => NativeFrames::default(),
+    };
+    let address =
+        if native.owner == Owner::Program && native.innermost != 0 { native.innermost } else { address };
+    // Managed code calls a profiler with no record of where it was, so Mono would miss its latest frames.
+    let mut outer =
+        (native.owner == Owner::Tracer).then(|| with_registers(interrupted, native.outermost)).flatten();
+    let context = outer.as_mut().map_or(context, |outer| std::ptr::from_mut(outer).cast());
+    words.extend([
+        SignalLocal::current().thread.get(),
+        address,
+        native.owner as usize,
+        signal.weight as usize,
+        0,
+    ]);
     let first = words.len();
-    // SAFETY: the context is the one that Mono gave to this handler.
+    // SAFETY: the context is the one that Mono gave to this handler, or that of a frame further out.
     unsafe {
         mono_stack_walk_async_safe(
             visit,
@@ -129,11 +152,14 @@ pub fn resolve() {
     if !waiting.is_empty() {
         sync_images();
     }
-    let mut rest = waiting.as_slice();
-    while let Some((&[thread, address, weight, count], after)) = rest.split_first_chunk() {
-        let frames;
-        (frames, rest) = after.split_at(count);
-        record(ThreadId::from_index(thread), address, weight, frames);
+    let (mut rest, mut named) = (waiting.as_slice(), FxHashMap::default());
+    while let Some((&[thread, address, owner, weight, count], after)) = rest.split_first_chunk() {
+        let raw_frames;
+        (raw_frames, rest) = after.split_at(count);
+        let name = |&frame: &[usize; 2]| *named.entry(frame).or_insert_with(|| method_of(frame));
+        let frames = raw_frames.as_chunks().0.iter().rev().filter_map(name).map(Key::method);
+        let frames: Vec<_> = frames.chain(innermost_frame(address, owner)).collect();
+        record(ThreadId::from_index(thread), address, weight, &frames);
     }
     let count = LOST.swap(0, Relaxed);
     if let Some(guard) = guard().filter(|_| count > 0) {
@@ -141,26 +167,36 @@ pub fn resolve() {
     }
 }
 
-fn record(thread: ThreadId, address: usize, weight: usize, raw_frames: &[usize]) {
-    let named = raw_frames.as_chunks().0.iter().rev().filter_map(|&[method, code]| {
-        // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
-        match unsafe { MonoMethod::from_address(method) } {
-            Some(method) if calls::is_part_of_instruction(method) => None,
-            Some(method) if !precompiled::is_in_file(code) => Some(names::method_id(method)),
-            _ => jit::precompiled_method_at(code),
-        }
-    });
-    let mut frames: Vec<_> = named.map(Key::method).collect();
-    if precompiled::is_in_file(address) && jit::precompiled_method_at(address).is_none() {
-        frames.push(Key::address(address));
+fn method_of([method, code]: [usize; 2]) -> Option<MethodId> {
+    // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
+    match unsafe { MonoMethod::from_address(method) } {
+        Some(method) if calls::is_part_of_instruction(method) => None,
+        Some(method) if !precompiled::is_in_file(code) => Some(names::method_id(method)),
+        _ => jit::precompiled_method_at(code),
     }
+}
+
+/// What goes on top of the managed frames.
+fn innermost_frame(address: usize, owner: usize) -> Option<Key> {
+    static COMPILER: LazyLock<MethodId> = LazyLock::new(|| {
+        define_method(Method::with(|it| (it.name, it.kind) = ("[jit]".into(), MethodKind::Jit)))
+    });
+    if owner == Owner::Tracer as usize {
+        Some(Key::method(owner::tracer()))
+    } else if owner == Owner::Compiler as usize {
+        Some(Key::method(*COMPILER))
+    } else {
+        let is_native = precompiled::is_in_file(address) && jit::precompiled_method_at(address).is_none();
+        is_native.then_some(Key::address(address))
+    }
+}
+
+fn record(thread: ThreadId, address: usize, weight: usize, frames: &[Key]) {
     if let Some(guard) = guard() {
         let event = Event::Sample { thread, stack: StackId::NONE, address: address as u64 };
-        for _ in 0..weight {
-            guard.emit_with(
-                &event,
-                Extras { stack: StackSource::Frames { frames: &frames, unchanged: 0 }, ..Extras::NONE },
-            );
+        for index in 0..weight {
+            let stack = StackSource::Frames { frames, unchanged: if index == 0 { 0 } else { frames.len() } };
+            guard.emit_with(&event, Extras { stack, ..Extras::NONE });
         }
     }
 }

@@ -1,10 +1,11 @@
 //! `sample`: a stack of each thread for every period of CPU time that it uses.
 //!
-//! The timers send the signal that glibc reserves for `setuid`. A program cannot block it, catch it
+//! The clocks send the signal that glibc reserves for `setuid`. A program cannot block it, catch it
 //! or wait for it, so threads that block every signal are sampled too, and `SIGPROF` stays free.
 
 use std::arch::asm;
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,15 +13,17 @@ use std::{io, ptr};
 
 use libc::{siginfo_t, ucontext_t};
 use ringtrace::unstable::control::{ambient, note};
-use ringtrace::unstable::hook::{Key, emit_sample, prepare_sampling, untraced};
+use ringtrace::unstable::hook::{Key, Unseen, emit_sample, prepare_sampling, untraced};
 use ringtrace::unstable::os::warn;
-use ringtrace::unstable::unwind::{Registers, unwind_from};
+use ringtrace::unstable::sample::is_inside_tracer;
+use ringtrace::unstable::unwind::Registers;
 use ringtrace_trace::MethodId;
 
 use super::{signal_stacks, timers};
-use crate::cpu_timer;
 use crate::native::shielded;
 use crate::own_heap;
+use crate::sampling::owner::{self, Frames};
+use crate::sampling::{self, registers_of};
 
 pub(super) const SIGNAL: c_int = 33;
 const MAX_FRAMES: usize = 2048;
@@ -155,13 +158,15 @@ fn install() -> io::Result<()> {
 
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a description of the signal.
-    if unsafe { (*info).si_code } != libc::SI_TIMER {
+    if !sampling::is_from_clock(unsafe { &*info }) {
         type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
         // SAFETY: this is glibc's handler, given what the kernel would have given it.
         return unsafe {
             std::mem::transmute::<usize, Handler>(GLIBC_HANDLER.load(Relaxed))(signal, info, context)
         };
     }
+    // The C library may be patched, and the handler's calls to it are not the program's.
+    let (was_in_tracer, _unseen) = (is_inside_tracer(), Unseen::new());
     // Pairs with the store below: the stack's previous user is done with it.
     let free = STACKS.iter().map(|slot| (slot, slot.swap(TAKEN, Acquire))).find(|&(_, it)| it != TAKEN);
     let mapped = free.and_then(|(slot, stack)| {
@@ -172,11 +177,8 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         Some((slot, stack?))
     });
     let Some((slot, stack)) = mapped else {
-        // The time still counts, though not under its callers.
-        // SAFETY: the kernel passes both, and the signal is a timer's.
-        let (signal, context) = unsafe { (&*info, &*context.cast::<ucontext_t>()) };
-        let ip = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
-        return emit(signal, &[Key::method(MethodId::NONE), Key::address(ip)], ip);
+        // SAFETY: the kernel passes both.
+        return unsafe { take_without_stack(&*info, &*context.cast()) };
     };
     // SAFETY: the stack is ours and aligned, and the call preserves `r12`.
     unsafe {
@@ -189,6 +191,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
             take = sym take_sample,
             in("rdi") info,
             in("rsi") context,
+            in("rdx") usize::from(was_in_tracer),
             out("r12") _,
             clobber_abi("C"),
         );
@@ -197,24 +200,53 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
     slot.store(stack, Release);
 }
 
-extern "C" fn take_sample(signal: &siginfo_t, context: &ucontext_t) {
-    let register = |name: c_int| context.uc_mcontext.gregs[name as usize] as usize;
-    let (ip, sp, bp) = (register(libc::REG_RIP), register(libc::REG_RSP), register(libc::REG_RBP));
-    shielded(|| {
-        let mut addresses = [0; MAX_FRAMES];
-        let depth = unwind_from(Registers { ip, sp, bp }, &mut addresses);
-        // In a stack that was cut, the outermost frame stays unnamed and stands for the rest.
-        let mut frames = [Key::method(MethodId::NONE); MAX_FRAMES];
-        let named = &addresses[..depth.min(MAX_FRAMES - 1)];
-        for (frame, &address) in frames[..depth].iter_mut().rev().zip(named) {
-            *frame = Key::address(address);
-        }
-        emit(signal, &frames[..depth], ip);
-    });
+/// The time still counts, though not under its callers.
+#[cold]
+#[inline(never)]
+fn take_without_stack(signal: &siginfo_t, context: &ucontext_t) {
+    let ip = registers_of(context).ip;
+    let frames = [Key::method(MethodId::NONE), Key::address(ip)];
+    shielded(|| sampling::on_signal(signal, |weight| emit_sample(&frames, ip as u64, weight)));
 }
 
-fn emit(signal: &siginfo_t, frames: &[Key], ip: usize) {
-    for _ in 0..cpu_timer::periods(signal).unwrap_or(1) {
-        emit_sample(frames, ip as u64);
+extern "C" fn take_sample(signal: &siginfo_t, context: &ucontext_t, was_in_tracer: bool) {
+    let take = |weight| {
+        let start = registers_of(context);
+        // Clearing them would take longer than most walks.
+        let mut keys = [MaybeUninit::uninit(); MAX_FRAMES + 1];
+        keys[MAX_FRAMES].write(Key::method(owner::tracer()));
+        let mut stack = Stack { keys: &mut keys, outermost: MAX_FRAMES };
+        let is_tracers = owner::walk_program(start, was_in_tracer, &mut stack);
+        let frames = &stack.keys[stack.outermost..MAX_FRAMES + usize::from(is_tracers)];
+        // SAFETY: every key from the outermost on has been written.
+        let frames = unsafe { std::slice::from_raw_parts(frames.as_ptr().cast::<Key>(), frames.len()) };
+        // In a stub, that is the place which it stands for.
+        let address = frames.last().and_then(|key| key.as_address()).unwrap_or(start.ip);
+        emit_sample(frames, address as u64, weight);
+    };
+    shielded(|| sampling::on_signal(signal, take));
+}
+
+/// The program's frames, which are filled in backwards from `MAX_FRAMES`.
+struct Stack<'a> {
+    keys: &'a mut [MaybeUninit<Key>; MAX_FRAMES + 1],
+    outermost: usize,
+}
+
+impl Frames for Stack<'_> {
+    fn push(&mut self, frame: Registers) -> bool {
+        self.outermost -= 1;
+        // In a stack that was cut, the outermost frame stays unnamed and stands for the rest.
+        let has_room = self.outermost > 0;
+        self.keys[self.outermost].write(if has_room {
+            Key::address(frame.ip)
+        } else {
+            Key::method(MethodId::NONE)
+        });
+        has_room
+    }
+
+    fn clear(&mut self) {
+        self.outermost = MAX_FRAMES;
     }
 }

@@ -1,17 +1,36 @@
-//! `syscall`, by which sandboxes such as bubblewrap fork.
+//! `syscall` and `prctl`, by which sandboxes such as bubblewrap fork and add seccomp filters.
 
 use std::arch::naked_asm;
-use std::ffi::c_long;
+use std::ffi::{c_int, c_long};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::native::forks::{is_fork, with_handlers};
 use crate::native::next::Next;
+use crate::sampling::sandbox;
 
 /// The hidden `syscall`, or 0 until the library has started. Relaxed: either value works.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
+/// The same for `prctl`.
+static NEXT_PRCTL: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn start() {
+    NEXT_PRCTL.store(Next::in_libc(c"prctl").address(), Relaxed);
     NEXT.store(Next::in_libc(c"syscall").address(), Relaxed);
+}
+
+#[cfg_attr(not(test), unsafe(no_mangle))]
+unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
+    if option == libc::PR_SET_SECCOMP {
+        sandbox::before_entering();
+    }
+    type Function = unsafe extern "C" fn(c_int, ...) -> c_int;
+    // SAFETY: that is the function's type, and the arguments are the caller's.
+    unsafe {
+        match std::mem::transmute::<usize, Option<Function>>(NEXT_PRCTL.load(Relaxed)) {
+            Some(next) => next(option, a, b, c, d),
+            None => pass_on(libc::SYS_prctl, option as usize, a, b, c, d) as c_int,
+        }
+    }
 }
 
 /// Every other system call goes straight on, with no use of the stack.
@@ -20,7 +39,7 @@ pub(super) fn start() {
 unsafe extern "C" fn syscall() {
     naked_asm!(
         ".cfi_startproc",
-        ".irp number, {fork}, {clone}, {clone3}",
+        ".irp number, {fork}, {clone}, {clone3}, {prctl}, {seccomp}",
         "cmp edi, \\number",
         "je 2f",
         ".endr",
@@ -32,7 +51,7 @@ unsafe extern "C" fn syscall() {
         "push \\register",
         ".cfi_adjust_cfa_offset 8",
         ".endr",
-        "call {makes_a_fork}",
+        "call {examine}",
         "test al, al",
         ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
         "pop \\register",
@@ -44,8 +63,10 @@ unsafe extern "C" fn syscall() {
         fork = const libc::SYS_fork,
         clone = const libc::SYS_clone,
         clone3 = const libc::SYS_clone3,
+        prctl = const libc::SYS_prctl,
+        seccomp = const libc::SYS_seccomp,
         pass_on = sym pass_on,
-        makes_a_fork = sym makes_a_fork,
+        examine = sym examine,
         fork_with_handlers = sym fork_with_handlers,
     )
 }
@@ -89,8 +110,22 @@ extern "C" fn fail(result: c_long) -> c_long {
     -1
 }
 
+/// Sees the call before it is made, and gives whether it is a fork.
+extern "C" fn examine(number: i32, first: usize, second: usize, third: usize) -> bool {
+    let adds_filter = match c_long::from(number) {
+        libc::SYS_prctl => first as c_int == libc::PR_SET_SECCOMP,
+        // Without a filter, the call only asks what the kernel can do.
+        libc::SYS_seccomp => first as u32 == libc::SECCOMP_SET_MODE_FILTER && third != 0,
+        _ => false,
+    };
+    if adds_filter {
+        sandbox::before_entering();
+    }
+    makes_a_fork(number, first, second)
+}
+
 /// Whether the call makes a child that has a copy of the memory, and goes on with the same stack.
-extern "C" fn makes_a_fork(number: i32, first: usize, second: usize) -> bool {
+fn makes_a_fork(number: i32, first: usize, second: usize) -> bool {
     /// The size of the first `struct clone_args`, and where it has the flags and the stack.
     const SIZE: usize = 64;
     const FIELDS: [usize; 2] = [0, 40];

@@ -1,4 +1,4 @@
-//! A CPU-time timer for each thread.
+//! The clocks of each thread.
 
 use std::arch::naked_asm;
 use std::collections::BTreeMap;
@@ -14,9 +14,9 @@ use ringtrace::unstable::hook::{guard, untraced};
 
 use super::sampler::SIGNAL;
 use super::signal_stacks;
-use crate::cpu_timer::{CpuTimer, Pace, this_thread};
 use crate::native::next::Next;
 use crate::native::shielded;
+use crate::sampling::{CpuTimer, Pace, this_thread};
 
 #[derive(Default)]
 struct Timers {
@@ -28,9 +28,14 @@ struct Timers {
 impl Timers {
     fn add(&mut self, thread: pid_t) -> io::Result<()> {
         if let Some(pace) = &mut self.pace {
-            self.by_thread.insert(thread, pace.start(thread)?);
+            self.by_thread.insert(thread, pace.timer(thread)?);
         }
         Ok(())
+    }
+
+    fn remove_this_thread(&mut self) {
+        self.by_thread.remove(&this_thread());
+        self.pace.iter_mut().for_each(Pace::end_thread);
     }
 }
 
@@ -70,7 +75,7 @@ pub(super) fn start(rate: u32) -> io::Result<()> {
         _ = TIMERS.compare_exchange(old, Box::into_raw(new), Release, Relaxed);
     }
     let Some(mut timers) = timers() else { return Ok(()) };
-    timers.by_thread.clear();
+    *timers = Timers::default();
     timers.pace = Some(Pace::new(SIGNAL, rate));
     let own = this_thread();
     if !is_new_child {
@@ -187,6 +192,8 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
             let added = timers().map_or(Ok(()), |mut timers| timers.add(this_thread()));
             if let Err(error) = added.and_then(|()| call_at_thread_exit()) {
                 WARNED.call_once(|| note(true, format!("Some threads could not be sampled: {error}.")));
+            } else if let Some(begin) = timers().and_then(|mut it| it.pace.as_mut().map(Pace::begin_thread)) {
+                begin();
             }
         })
     });
@@ -195,8 +202,12 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
 
 fn call_at_thread_exit() -> io::Result<()> {
     extern "C" fn end_thread(_: *mut c_void) {
-        shielded(|| timers().map(|mut timers| timers.by_thread.remove(&this_thread())));
-        shielded(signal_stacks::release);
+        shielded(|| {
+            untraced(|| {
+                timers().into_iter().for_each(|mut timers| timers.remove_this_thread());
+                signal_stacks::release();
+            })
+        });
     }
     static KEY: OnceLock<Result<libc::pthread_key_t, c_int>> = OnceLock::new();
     let key = KEY.get_or_init(|| {

@@ -1,8 +1,8 @@
 //! The clocks that decide when a thread is sampled.
 //!
 //! Only Mono's own signal handler can prepare a thread for a walk of its stack, so every clock sends
-//! Mono's signal. Ringtrace's `sample` has a timer of processor time for each thread, which never
-//! disturbs one that sleeps. The `log` mode uses Mono's sampling thread, which signals all of them.
+//! Mono's signal. Ringtrace's `sample` has clocks of processor time for each thread, which never
+//! disturb one that sleeps. The `log` mode uses Mono's sampling thread, which signals all of them.
 
 mod async_flag;
 mod sampler_thread;
@@ -12,6 +12,7 @@ pub mod timers;
 use std::ffi::c_int;
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
 
+use super::signal_local::SignalLocal;
 use super::{background, jit, samples};
 use crate::mono::api::profiler::MonoProfilerHandle;
 use crate::mono::api::*;
@@ -111,8 +112,9 @@ fn ready_signal() -> Option<c_int> {
         let signal = signal::take_over().inspect_err(|why| SAMPLES.report(why)).ok()?;
         samples::turn_on();
         PROFILER.sample_hit(|address, context| {
-            if let weight @ 1.. = signal::weight() {
-                samples::take(address, context, weight);
+            let signal = SignalLocal::current().signal.get();
+            if signal.weight > 0 {
+                samples::take(address, context, signal);
                 background::wake();
             }
         });

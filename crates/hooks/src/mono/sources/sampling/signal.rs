@@ -5,12 +5,15 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
 use libc::siginfo_t;
+use ringtrace::unstable::hook::Unseen;
+use ringtrace::unstable::sample::is_inside_tracer;
 
 use super::{async_flag, timers};
-use crate::cpu_timer;
 use crate::mono::api::profiler::Profiler;
 use crate::mono::api::{file_holding, symbol};
-use crate::mono::sources::signal_local::SignalLocal;
+use crate::mono::sources::signal_local::{Signal, SignalLocal};
+use crate::native::shielded;
+use crate::sampling;
 
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
@@ -80,18 +83,22 @@ fn raise_here(signal: c_int) {
     }
 }
 
-/// How many samples the signal that is being handled stands for.
-pub(super) fn weight() -> usize {
-    SignalLocal::current().weight.get()
-}
-
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     let Some(&(_, monos_handler)) = MONOS.get() else { return };
     // SAFETY: the kernel passes a description of the signal.
-    let periods = cpu_timer::periods(unsafe { &*info });
-    // Where both kinds of clock run, only the timers count, or the same time would count twice.
-    let weight = periods.unwrap_or(usize::from(!timers::are_running()));
-    SignalLocal::current().weight.set(weight);
-    // SAFETY: this is Mono's handler, given what the kernel would have given it.
-    async_flag::while_cleared(|| unsafe { monos_handler(signal, info, context) });
+    let (description, was_in_tracer) = (unsafe { &*info }, is_inside_tracer());
+    // Mono and the C library may be patched, and the handler's calls to them are not the program's.
+    let _unseen = Unseen::new();
+    let is_from_clock = sampling::is_from_clock(description);
+    let take = |weight| {
+        SignalLocal::current().signal.set(Signal { weight: weight as u32, is_from_clock, was_in_tracer });
+        // SAFETY: this is Mono's handler, given what the kernel would have given it.
+        async_flag::while_cleared(|| unsafe { monos_handler(signal, info, context) });
+    };
+    if is_from_clock {
+        shielded(|| sampling::on_signal(description, take));
+    } else {
+        // Where both kinds of clock run, only ours count, or the same time would count twice.
+        take(usize::from(!timers::are_running()));
+    }
 }

@@ -1,4 +1,4 @@
-//! A timer of processor time for each of Mono's threads.
+//! The clocks of processor time for each of Mono's threads.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -7,9 +7,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use libc::pid_t;
 use rustc_hash::FxHashMap;
 
-use crate::cpu_timer::{CpuTimer, Pace, this_thread};
 use crate::mono::api::profiler::Profiler;
 use crate::mono::common::feature::report_missing;
+use crate::sampling::{CpuTimer, Pace, this_thread};
 
 #[derive(Default)]
 struct Timers {
@@ -31,23 +31,32 @@ fn timers() -> MutexGuard<'static, Timers> {
 pub(super) fn watch_threads() {
     let profiler = Profiler::new();
     profiler.thread_started(|thread| {
-        let Timers { pace, threads } = &mut *timers();
-        threads.insert(thread, (this_thread(), pace.as_mut().and_then(|pace| timer_of(this_thread(), pace))));
+        let begin = {
+            let Timers { pace, threads } = &mut *timers();
+            threads.insert(thread, (this_thread(), pace.as_mut().and_then(|it| timer_of(this_thread(), it))));
+            pace.as_mut().map(Pace::begin_thread)
+        };
+        begin.into_iter().for_each(|begin| begin());
     });
-    profiler.thread_exited(|thread| drop(timers().threads.remove(&thread)));
+    profiler.thread_exited(|thread| {
+        let Timers { pace, threads } = &mut *timers();
+        threads.remove(&thread);
+        pace.iter_mut().for_each(Pace::end_thread);
+    });
 }
 
 fn timer_of(thread: pid_t, pace: &mut Pace) -> Option<CpuTimer> {
     static ONCE: Once = Once::new();
     let report =
         |error| ONCE.call_once(|| report_missing(&format!("Some threads could not be sampled: {error}.")));
-    pace.start(thread).map_err(report).ok()
+    pace.timer(thread).map_err(report).ok()
 }
 
 /// Has each thread, present or future, sent `signal` `rate` times for each second that it runs.
 pub(super) fn start(signal: c_int, rate: u32) {
     OWNER.store(std::process::id(), Relaxed);
     let Timers { pace, threads } = &mut *timers();
+    *pace = None;
     let pace = pace.insert(Pace::new(signal, rate));
     for (thread, timer) in threads.values_mut() {
         *timer = timer_of(*thread, pace);

@@ -6,9 +6,7 @@ use std::io;
 
 use libc::{pid_t, siginfo_t};
 
-const NANOSECONDS_A_SECOND: u64 = 1_000_000_000;
-/// The kernel checks these timers once a tick, so one signal may stand for several periods.
-const MAX_PERIODS_A_SIGNAL: c_int = 1000;
+pub(super) const NANOSECONDS_A_SECOND: u64 = 1_000_000_000;
 
 /// Dropping it stops it.
 pub(crate) struct CpuTimer(c_int);
@@ -20,39 +18,26 @@ impl Drop for CpuTimer {
     }
 }
 
-/// Starts timers with one signal and one rate.
-pub(crate) struct Pace {
-    signal: c_int,
-    period_ns: u64,
-    started: u64,
-}
-
-impl Pace {
-    pub(crate) fn new(signal: c_int, rate: u32) -> Self {
-        Self { signal, period_ns: NANOSECONDS_A_SECOND / u64::from(rate), started: 0 }
-    }
-
-    pub(crate) fn start(&mut self, thread: pid_t) -> io::Result<CpuTimer> {
+impl CpuTimer {
+    /// Has `thread` sent `signal` once it has run for `first_ns`, and then for every `period_ns`.
+    pub(super) fn start(thread: pid_t, signal: c_int, first_ns: u64, period_ns: u64) -> io::Result<Self> {
         // The kernel's encoding of another thread's CPU clock, as `pthread_getcpuclockid` gives it.
         let clock = !thread << 3 | 6;
         // SAFETY: zeros are a valid `sigevent`.
         let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, self.signal);
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
         event.sigev_notify_thread_id = thread;
         let mut id: c_int = 0;
         // SAFETY: both pointers are valid.
         if unsafe { libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut id) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        let timer = CpuTimer(id);
-        // The first signals are spread over the period, so that threads shorter than it get their share.
-        self.started += 1;
-        let first_ns = 1 + (self.started.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16) % self.period_ns;
+        let timer = Self(id);
         let time = |ns: u64| libc::timespec {
             tv_sec: (ns / NANOSECONDS_A_SECOND) as _,
             tv_nsec: (ns % NANOSECONDS_A_SECOND) as _,
         };
-        let setting = libc::itimerspec { it_interval: time(self.period_ns), it_value: time(first_ns) };
+        let setting = libc::itimerspec { it_interval: time(period_ns), it_value: time(first_ns) };
         // SAFETY: the setting is valid, and the old one is not asked for.
         match unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &raw const setting, 0usize) } {
             0 => Ok(timer),
@@ -61,8 +46,9 @@ impl Pace {
     }
 }
 
-/// How many periods a signal stands for, or `None` if it is not from a timer.
-pub(crate) fn periods(signal: &siginfo_t) -> Option<usize> {
+/// How many periods a signal stands for, or `None` if it is not from a timer. The kernel checks timers
+/// once a tick, so there may be several.
+pub(super) fn periods(signal: &siginfo_t) -> Option<usize> {
     /// The start of a timer's `siginfo_t`.
     #[repr(C)]
     struct FromTimer {
@@ -74,7 +60,31 @@ pub(crate) fn periods(signal: &siginfo_t) -> Option<usize> {
     }
     // SAFETY: a `siginfo_t` is larger, as aligned, and all integers.
     let overruns = unsafe { &*std::ptr::from_ref(signal).cast::<FromTimer>() }.overruns;
-    (signal.si_code == libc::SI_TIMER).then(|| 1 + overruns.clamp(0, MAX_PERIODS_A_SIGNAL) as usize)
+    (signal.si_code == libc::SI_TIMER).then(|| 1 + overruns.max(0) as usize)
+}
+
+fn nanoseconds(read: unsafe extern "C" fn(c_int, *mut libc::timespec) -> c_int, clock: c_int) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: both functions that come here only write the time.
+    unsafe { read(clock, &mut time) };
+    time.tv_sec as u64 * NANOSECONDS_A_SECOND + time.tv_nsec as u64
+}
+
+/// How often the kernel looks at the timers.
+pub(super) fn tick_ns() -> u64 {
+    nanoseconds(libc::clock_getres, libc::CLOCK_MONOTONIC_COARSE)
+}
+
+/// How long this thread has run.
+pub(super) fn thread_time_ns() -> u64 {
+    nanoseconds(libc::clock_gettime, libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The part of that for which ticks found the thread in the kernel.
+pub(super) fn system_time_ns() -> u64 {
+    // The kernel's encodings of this thread's clocks of user time, and of user and system time.
+    let [user, both] = [!0 << 3 | 5, !0 << 3 | 4].map(|clock| nanoseconds(libc::clock_gettime, clock));
+    both.saturating_sub(user)
 }
 
 pub(crate) fn this_thread() -> pid_t {
