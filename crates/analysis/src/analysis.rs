@@ -2,7 +2,9 @@
 
 use std::io;
 
-use ringtrace_trace::{Batch, Catalog, Event, ManagedEvent, ProcessId, Sink, ThreadId, process_ends};
+use ringtrace_trace::{
+    Batch, Catalog, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId, process_ends,
+};
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Futures, Marks};
@@ -36,11 +38,13 @@ impl Default for Config {
 struct ThreadState {
     stack: Stack,
     totals: ThreadTotals,
+    /// When it began to stop the world, if it is collecting garbage.
+    collecting_since: Option<u64>,
 }
 
 impl ThreadState {
     fn new(catalog: &Catalog, id: ThreadId) -> Self {
-        Self { stack: Stack::new(catalog, id), totals: ThreadTotals::default() }
+        Self { stack: Stack::new(catalog, id), totals: ThreadTotals::default(), collecting_since: None }
     }
 }
 
@@ -87,7 +91,7 @@ impl Analysis {
         let ends = process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
         let (mut has_timed, mut has_untimed) = (false, false);
         let mut clock_ns = 0;
-        for (id, ThreadState { stack, totals }) in &mut threads {
+        for (id, ThreadState { stack, totals, .. }) in &mut threads {
             totals.open_stack = stack.open_methods();
             self.calls.close(stack, ends[catalog.thread(*id).process.index()]);
             add(&mut totals.calls, stack.calls);
@@ -150,6 +154,22 @@ impl Analysis {
         update(&mut state.totals);
     }
 
+    /// Tells the estimates in which call a managed runtime compiled code or collected garbage.
+    fn note_runtime_work(&mut self, state: &mut ThreadState, time: u64, event: &ManagedEvent<'_>) {
+        match *event {
+            ManagedEvent::Jit { duration_ns, .. } => self.calls.add_compilation(&state.stack, duration_ns),
+            ManagedEvent::GcPhase { phase, .. } => match GcPhase::from_number(phase) {
+                Some(GcPhase::StoppingWorld) => state.collecting_since = Some(time),
+                Some(GcPhase::WorldRestarted) => {
+                    let start = state.collecting_since.take().unwrap_or(time);
+                    self.evidence.add_collection(state.stack.node(), time.saturating_sub(start));
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+
     /// Takes an event that ends a run of calls.
     fn record(
         &mut self,
@@ -188,10 +208,8 @@ impl Analysis {
                 self.futures.add(catalog, method, duration_ns, cancelled);
             }
             Event::Managed(event) => {
-                if let ManagedEvent::Jit { duration_ns: duration_ns @ 1.., .. } = event
-                    && catalog.process(process).is_adaptive
-                {
-                    self.calls.add_compilation(&state.stack, duration_ns);
+                if catalog.process(process).is_adaptive {
+                    self.note_runtime_work(state, time, &event);
                 }
                 self.managed.add(catalog, process, id, time, state.stack.node(), &event);
             }

@@ -152,6 +152,9 @@ pub struct MethodStats {
     pub timed_calls: u64,
     /// Whether its times or callers are estimates.
     pub estimated: bool,
+    /// Whether the latter are.
+    #[serde(skip)]
+    pub has_estimated_callers: bool,
     /// How often a call that had begun earlier came back on the stack.
     pub resumes: u64,
     /// How many calls an exception ended.

@@ -14,6 +14,8 @@ use crate::slot;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sampled {
     pub program: f64,
+    /// The part of `program` whose innermost frame is native code, as a garbage collector's is.
+    pub native: f64,
     pub tracer: f64,
     pub jit: f64,
 }
@@ -24,7 +26,9 @@ impl Sampled {
     }
 
     pub fn times(self, factor: f64) -> Self {
-        Self { program: self.program * factor, tracer: self.tracer * factor, jit: self.jit * factor }
+        let [program, native, tracer, jit] =
+            [self.program, self.native, self.tracer, self.jit].map(|it| it * factor);
+        Self { program, native, tracer, jit }
     }
 }
 
@@ -54,11 +58,13 @@ impl Chains {
             }
             node_of[index] = node;
             let sampled = slot(&mut own, node as usize);
-            *match catalog.method(stack.method).kind {
+            let (kind, time_ns) = (catalog.method(stack.method).kind, sampled_ns[index] as f64);
+            sampled.native += if kind == MethodKind::Place { time_ns } else { 0.0 };
+            *match kind {
                 MethodKind::Tracer => &mut sampled.tracer,
                 MethodKind::Jit => &mut sampled.jit,
                 _ => &mut sampled.program,
-            } += sampled_ns[index] as f64;
+            } += time_ns;
         }
         tree.stop_growing();
         own.resize(tree.nodes().len(), Sampled::default());

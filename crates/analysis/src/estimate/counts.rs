@@ -27,7 +27,7 @@ pub(super) fn find_callers(
     let mut unseen = BTreeMap::new();
     for (method, mut nodes) in nodes_of.into_iter().enumerate().filter(|(it, _)| roles[*it].is_counted()) {
         let mut calls = methods[method].calls - methods[method].timed_calls;
-        draft.doubts[method].is_estimated = true;
+        draft.doubts[method].has_estimated_callers = true;
         if nodes.is_empty() && keeps_unknown {
             nodes.push(draft.child(0, method as u32));
         }

@@ -20,6 +20,7 @@ pub(super) struct Entry {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Doubt {
     pub is_estimated: bool,
+    pub has_estimated_callers: bool,
     /// Of its self time, in square nanoseconds.
     pub variance: f64,
 }
@@ -63,7 +64,7 @@ impl Draft {
     pub fn doubt(&mut self, node: u32, variance: f64) {
         if let Some(method) = self.method(node) {
             let doubt = &mut self.doubts[method];
-            *doubt = Doubt { is_estimated: true, variance: doubt.variance + variance };
+            (doubt.is_estimated, doubt.variance) = (true, doubt.variance + variance);
         }
     }
 }

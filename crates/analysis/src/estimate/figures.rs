@@ -39,8 +39,11 @@ pub(super) fn revise(
         }
         let differs = |old: u64, new: u64| old.abs_diff(new) > old / EXACT_WITHIN;
         let doubt = draft.doubts[number];
-        method.estimated =
-            doubt.is_estimated || differs(method.self_ns, self_ns) || differs(method.total_ns, total_ns);
+        method.has_estimated_callers = doubt.has_estimated_callers;
+        method.estimated = doubt.is_estimated
+            || doubt.has_estimated_callers
+            || differs(method.self_ns, self_ns)
+            || differs(method.total_ns, total_ns);
         (method.self_ns, method.total_ns) = (self_ns, total_ns);
         method.self_error_ns = if method.estimated { doubt.variance.sqrt() as u64 } else { 0 };
         method.gc_ns = moved(method.gc_ns, before.gc_ns, after.gc_ns);

@@ -23,6 +23,7 @@ mod times;
 mod visits;
 
 use ringtrace_trace::{Catalog, MethodKind, Process, StackId};
+use rustc_hash::FxHashMap;
 
 use self::chains::Chains;
 use self::draft::Draft;
@@ -40,6 +41,8 @@ pub(crate) struct Evidence {
     pub is_adaptive: bool,
     /// By stack, the time that its samples stand for.
     sampled_ns: Vec<u64>,
+    /// By node of the measured tree, the GC pauses in which its own thread was the one that collected.
+    collecting_ns: FxHashMap<u32, u64>,
     /// The longest time between two real samples.
     resolution_ns: u64,
     clock_cost_ps: u64,
@@ -59,6 +62,10 @@ impl Evidence {
         if process.is_adaptive && process.sample_hz > 0 {
             add(slot(&mut self.sampled_ns, stack.index()), period_ns(process));
         }
+    }
+
+    pub fn add_collection(&mut self, node: u32, duration_ns: u64) {
+        add(self.collecting_ns.entry(node).or_default(), duration_ns);
     }
 
     pub fn has_samples(&self) -> bool {
@@ -113,7 +120,8 @@ pub(crate) fn estimate(
     let roles: Vec<Role> = methods.iter().enumerate().map(role).collect();
     let owners = Owners::new(&measured.nodes, &roles);
     let mut draft = Draft::new(methods.len());
-    let visits = visits::follow(&chains, &owners, &roles, &mut draft);
+    let mut visits = visits::follow(&chains, &owners, &roles, &mut draft);
+    visits.discount_collections(&owners, &evidence.collecting_ns);
     let places = times::share_out(&measured, &owners, &roles, &visits, evidence, &mut draft);
     let guesses = counts::find_callers(&roles, methods, depth.is_none(), &mut draft);
     if evidence.is_adaptive {

@@ -8,9 +8,12 @@ use super::{Evidence, Role, split};
 use crate::tree::Unindexed;
 use crate::{add, sum};
 
-/// To tell how busy the machine was, it takes so many methods with so many real samples each.
-const WITNESSES: usize = 3;
+/// A method with fewer real samples says little about how busy the machine was.
 const WITNESS_SAMPLES: f64 = 20.0;
+/// A method whose wall time is more than this many times its processor time is taken to have slept.
+const MAX_STRETCH: f64 = 5.0;
+/// Two methods were held up alike if their stretches differ by no more than this factor.
+const ALIKE: f64 = 1.25;
 
 /// The time of all owners of one method. A single owner often has too few samples to go by.
 #[derive(Clone, Copy, Debug, Default)]
@@ -106,8 +109,12 @@ fn stretch(accounts: &[Account], resolution_ns: f64) -> f64 {
     let witnesses =
         accounts.iter().filter(|it| !it.is_blurred && it.sampled_ns() >= WITNESS_SAMPLES * resolution_ns);
     let mut ratios: Vec<f64> = witnesses.map(|account| account.held_ns / account.sampled_ns()).collect();
+    ratios.retain(|&ratio| ratio <= MAX_STRETCH);
     ratios.sort_by(f64::total_cmp);
-    if ratios.len() < WITNESSES { 1.0 } else { ratios[(ratios.len() - 1) / 3].max(1.0) }
+    match ratios[ratios.len().saturating_sub(1) / 3..] {
+        [usual, next, ..] if next <= usual * ALIKE => usual.max(1.0),
+        _ => 1.0,
+    }
 }
 
 /// Finds each measured node its place, and puts there what stays as it was measured.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::Role;
 use super::chains::{Chains, Sampled};
 use super::draft::Draft;
@@ -31,6 +33,25 @@ impl Visits {
     /// Where samples found an owner. It has several places if several counted methods lead to it.
     pub fn places(&self, owner: u32) -> impl Iterator<Item = (u32, f64)> + Clone {
         self.places.range((owner, 0)..=(owner, u32::MAX)).map(|(&(_, node), &weight)| (node, weight))
+    }
+
+    /// GC pauses are no part of the measured time, but the thread that collects is sampled through them.
+    /// Mono's samples have no exact times, so as much is taken off the owner's samples in native code.
+    pub fn discount_collections(&mut self, owners: &Owners, collecting_ns: &FxHashMap<u32, u64>) {
+        // By the owner's method: the time of its collections, and that of those samples.
+        let mut times = BTreeMap::<_, [f64; 2]>::new();
+        for (&node, &time_ns) in collecting_ns {
+            if let Some(&owner) = owners.of_node.get(node as usize) {
+                times.entry(owners.method(owner)).or_default()[0] += time_ns as f64;
+            }
+        }
+        for visit in &self.all {
+            times.entry(owners.method(visit.owner)).or_default()[1] += visit.sampled.native;
+        }
+        for visit in self.all.iter_mut().filter(|visit| visit.sampled.native > 0.0) {
+            let [collecting_ns, native_ns] = times[&owners.method(visit.owner)];
+            visit.sampled.program -= visit.sampled.native * (collecting_ns / native_ns).min(1.0);
+        }
     }
 }
 
@@ -74,12 +95,10 @@ pub(super) fn follow(chains: &Chains, owners: &Owners, roles: &[Role], draft: &m
             if let Some(owner) = owner {
                 let passed: Vec<u32> = owners.outwards(owner).take_while(|&it| it != way.owner).collect();
                 for owner in passed.into_iter().rev() {
-                    way.node = draft.child(way.node, owners.tree.nodes()[owner as usize].key);
+                    let timed = owners.tree.nodes()[owner as usize].key;
+                    way.node = draft.child(way.node, timed);
                     *visits.places.entry((owner, way.node)).or_default() += way.share * total_ns;
-                    if way.is_counted {
-                        draft.doubt(way.node, 0.0);
-                    }
-                    way.is_counted = false;
+                    draft.doubts[timed as usize].has_estimated_callers |= std::mem::take(&mut way.is_counted);
                 }
                 if is_counted {
                     way.node = draft.child(way.node, method);

@@ -61,7 +61,7 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
             with_place(method),
         ]);
         for caller in method.callers.iter().take(options.callers) {
-            let calls = marked(method.estimated, count(caller.calls));
+            let calls = marked(method.has_estimated_callers, count(caller.calls));
             table.detail(format!("← {calls}× {}", report.methods[caller.method].name));
         }
         if (1..method.callers.len()).contains(&options.callers) {

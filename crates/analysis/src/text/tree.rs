@@ -63,6 +63,13 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
     };
     page.inked(&[(Ink::DIM, &lead(["total", "share", "self", "calls", "hidden"])), (Ink::DIM, "method")])?;
 
+    // Below a path that samples found, the calls of timed methods are divided by samples too.
+    let mut is_guessed = vec![false; nodes.len()];
+    for (index, node) in nodes.iter().enumerate().skip(1) {
+        is_guessed[index] =
+            is_guessed[node.parent as usize] || report.methods[node.method as usize].has_estimated_callers;
+    }
+
     let branches = |parent: u32, depth: usize| {
         let mut shown: Vec<u32> =
             tree.children(parent).iter().copied().filter(|&it| is_shown[it as usize]).collect();
@@ -88,9 +95,10 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
         let node = nodes[index as usize];
         let share = percent(weights[index as usize], weights[0]);
         let hidden = unless_zero(hidden as u64, |hidden| format!("+{hidden}"));
-        let MethodStats { name, estimated, .. } = &report.methods[node.method as usize];
-        let [total, own, calls] =
-            [duration(node.total), duration(node.own), count(node.calls)].map(|it| marked(*estimated, it));
+        let MethodStats { name, estimated, calls, .. } = &report.methods[node.method as usize];
+        let [total, own] = [node.total, node.own].map(|time| marked(*estimated, duration(time)));
+        // A path that has all of its method's calls has the exact number.
+        let calls = marked(is_guessed[index as usize] && node.calls != *calls, count(node.calls));
         let numbers = lead([&total, &share, &own, &calls, &hidden]);
         page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, name)?;
     }

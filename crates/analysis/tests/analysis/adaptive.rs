@@ -7,7 +7,8 @@ use proptest::test_runner::RngSeed;
 use ringtrace_analysis::{Report, Section, Selection, TextOptions, write_json, write_text};
 use ringtrace_trace::options::Filter;
 use ringtrace_trace::{
-    Event, Image, ManagedEvent, Method, MethodId, MethodKind, Patching, Skipped, Stack, StackId, ThreadId,
+    Event, GcPhase, Image, ManagedEvent, Method, MethodId, MethodKind, Patching, Skipped, Stack, StackId,
+    ThreadId,
 };
 
 use crate::trace::{MS, Trace, method};
@@ -256,6 +257,29 @@ fn compiling_shows_apart_and_once() {
         let found = [report.overhead.jit_ns, method(&report, "main").jit_ns].map(|it| (it + MS / 2) / MS);
         assert_eq!(found, [jit_ms; 2]);
     }
+}
+
+#[test]
+fn samples_of_a_collection_are_not_charged_to_the_method_that_allocated() {
+    let mut trace = adaptive(&["main", "make"]);
+    trace.define("collect", MethodKind::Place, |_| {});
+    let phase = |phase: GcPhase| Event::Managed(ManagedEvent::GcPhase { phase: phase as u8, generation: 0 });
+    trace.enter(0, "main").push(10 * MS, phase(GcPhase::StoppingWorld));
+    trace.push(70 * MS, phase(GcPhase::WorldRestarted)).leave(100 * MS).count(MS, "make", 1000);
+    trace.sample(65, &["main", "make", "collect"]).sample(10, &["main", "make"]).sample(25, &["main"]);
+    let report = trace.report();
+    assert_eq!([times(&report, "main"), times(&report, "make")], [[25, 100], [15, 15]]);
+    assert_eq!(method(&report, "main").gc_ns, 60 * MS);
+}
+
+#[test]
+fn methods_that_all_sleep_are_not_taken_for_a_busy_machine() {
+    let mut trace = adaptive(&["a", "b", "c", "step"]);
+    for (start, end, name) in [(0, 150, "a"), (150, 450, "b"), (450, 1450, "c")] {
+        trace.call(start * MS, end * MS, name).sample(100, &[name, "step"]);
+    }
+    let report = trace.count(MS, "step", 1000).report();
+    assert_eq!(["step", "a", "b", "c"].map(|name| times(&report, name)[0]), [300, 50, 200, 900]);
 }
 
 #[test]
