@@ -10,12 +10,13 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each crate of the library, and the variable that holds its folder.
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("ringtrace", "DEP_RINGTRACE_RUNTIME_SOURCE"),
     ("ringtrace-analysis", "DEP_RINGTRACE_ANALYSIS_SOURCE"),
     ("ringtrace-hooks", "DEP_RINGTRACE_HOOKS_SOURCE"),
     ("ringtrace-macros", "DEP_RINGTRACE_MACROS_SOURCE"),
     ("ringtrace-mono-formats", "DEP_RINGTRACE_MONO_FORMATS_SOURCE"),
+    ("ringtrace-patch", "DEP_RINGTRACE_PATCH_SOURCE"),
     ("ringtrace-symbols", "DEP_RINGTRACE_SYMBOLS_SOURCE"),
     ("ringtrace-trace", "DEP_RINGTRACE_TRACE_SOURCE"),
 ];
@@ -44,6 +45,12 @@ opt-level = 1
 
 [profile.dev.package.ringtrace-trace]
 opt-level = 1
+
+[profile.dev.package.ringtrace-patch]
+opt-level = 2
+
+[profile.dev.package.iced-x86]
+opt-level = 2
 
 [profile.dev.package.zstd-sys]
 opt-level = 1

@@ -41,6 +41,8 @@ const FORBIDDEN: &[(&str, &str)] = &[
     ("ringtrace-compare", "ringtrace"),
     ("ringtrace-export", "ringtrace"),
     ("ringtrace-mono-formats", "ringtrace"),
+    ("ringtrace-patch", "ringtrace"),
+    ("ringtrace-patch", "libc"),
     ("ringtrace-symbols", "ringtrace"),
     ("ringtrace-trace", "ringtrace"),
     ("ringtrace-trace", "libc"),

@@ -1,0 +1,185 @@
+//! Joins each function with its cold parts, which have their own entries in the unwind table.
+//!
+//! To take a function for a part only loses its count. To take a part for a function would run a
+//! probe where the flags and the red zone are in use. So doubt leans toward joining.
+
+use crate::Reason;
+use crate::references::FarCase;
+use crate::sweep::Survey;
+use crate::unwind::Frame;
+
+/// What the symbol tables call the start of a span.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Name {
+    #[default]
+    None,
+    Cold,
+    Function,
+}
+
+/// The other spans that one has to do with in some way.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Others {
+    #[default]
+    None,
+    One(usize),
+    Many,
+}
+
+impl Others {
+    fn add(&mut self, span: usize) {
+        *self = if *self == Self::None || *self == Self::One(span) { Self::One(span) } else { Self::Many };
+    }
+
+    fn or(self, other: Self) -> Self {
+        if self == Self::None { other } else { self }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Links {
+    name: Name,
+    jumped_from: Others,
+    case_of: Others,
+    /// Those that it jumps into the middle of.
+    rejoins: Others,
+    /// It is entered in a way that gcc does not use for tail calls.
+    has_inner_jump: bool,
+}
+
+/// The functions of an image.
+pub struct Parts {
+    /// For each span, the span that holds the entry of its function.
+    pub owners: Vec<usize>,
+    /// The spans that hold the entry of a function, in order.
+    pub heads: Vec<usize>,
+    /// Each head that has cold parts, with one of them, in order.
+    cold: Vec<(usize, usize)>,
+}
+
+impl Parts {
+    pub fn find(survey: &mut Survey, far_cases: &[FarCase]) -> Self {
+        let links = links(survey, far_cases);
+        let mut owners: Vec<usize> = (0..links.len()).collect();
+        let (mut cold, mut has_parts) = (Vec::new(), vec![false; links.len()]);
+        for span in 0..links.len() {
+            if let Some(owner) = owner_of(survey, span, &links[span])
+                && !has_parts[span]
+                && owners[owner] == owner
+            {
+                (owners[span], has_parts[owner]) = (owner, true);
+                cold.push((owner, span));
+            }
+        }
+        cold.sort_unstable();
+        let mut parts = Self { owners, heads: Vec::new(), cold };
+        parts.note_foreign_jumps(survey);
+        for (span, links) in links.iter().enumerate().filter(|(span, _)| parts.owners[*span] == *span) {
+            let start = survey.unwind.spans[span].code.start;
+            let has_frame = survey.unwind.frame_at(span, start) != Frame::EMPTY;
+            if has_frame || links.name == Name::Cold {
+                survey.doubt(span, Reason::NotCalled);
+                survey.facts[span].needs_earlier_state = true;
+                // A cold part whose function is unknown.
+                if links.name != Name::Function && !survey.called.has(start) && !survey.pointed.has(start) {
+                    continue;
+                }
+            }
+            parts.heads.push(span);
+        }
+        parts
+    }
+
+    /// The spans of a function, the one with the entry first.
+    pub fn spans_of(&self, head: usize) -> impl Iterator<Item = usize> + Clone {
+        let cold = &self.cold[self.cold.partition_point(|(owner, _)| *owner < head)..];
+        [head].into_iter().chain(cold.iter().take_while(move |it| it.0 == head).map(|it| it.1))
+    }
+
+    /// Jumps between functions are left as they are, so their targets must stay.
+    fn note_foreign_jumps(&self, survey: &mut Survey) {
+        let (unwind, edges) = (survey.unwind, std::mem::take(&mut survey.edges));
+        for edge in &edges {
+            let target = unwind.span_at(edge.target);
+            // Bytes that are data decode to jumps that never run.
+            let is_real = survey.facts[edge.span].doubt != Some(Reason::HoldsData);
+            if let Some(target) = target.filter(|_| is_real && !survey.starts.has(edge.target)) {
+                survey.doubt(target, Reason::Overlaps);
+            }
+            if target.is_some_and(|target| self.owners[target] == self.owners[edge.span]) {
+                continue;
+            }
+            survey.pinned.add(edge.target);
+            let Some(target) = target.filter(|_| is_real) else { continue };
+            if edge.target != unwind.spans[target].code.start {
+                if survey.facts[target].uses_red_zone {
+                    survey.doubt(edge.span, Reason::RunsOn);
+                }
+            } else if unwind.frame_at(edge.span, edge.source) != Frame::EMPTY
+                && edge.target != unwind.spans[edge.span].code.end
+                && self.owners[target] == target
+            {
+                survey.facts[target].needs_earlier_state = true;
+            }
+        }
+    }
+}
+
+fn links(survey: &Survey, far_cases: &[FarCase]) -> Vec<Links> {
+    let unwind = survey.unwind;
+    let mut links = vec![Links::default(); unwind.spans.len()];
+    for symbol in &survey.image.symbols {
+        if let Some(span) = unwind.span_at(symbol.address)
+            && unwind.spans[span].code.start == symbol.address
+        {
+            let is_cold = symbol.name.rsplit(|byte| *byte == b'.').take(2).any(|word| word == b"cold");
+            let name = if is_cold && symbol.name.contains(&b'.') { Name::Cold } else { Name::Function };
+            links[span].name = links[span].name.max(name);
+        }
+    }
+    for edge in &survey.edges {
+        let Some(target) = unwind.span_at(edge.target).filter(|target| *target != edge.span) else {
+            continue;
+        };
+        let is_to_middle = edge.target != unwind.spans[target].code.start;
+        let is_to_end = edge.target == unwind.spans[edge.span].code.end;
+        links[target].jumped_from.add(edge.span);
+        links[target].has_inner_jump |= is_to_middle || edge.is_conditional && !is_to_end;
+        if is_to_middle {
+            links[edge.span].rejoins.add(target);
+        }
+    }
+    for case in far_cases {
+        if let Some(target) = unwind.span_at(case.target) {
+            links[target].case_of.add(case.span);
+        }
+    }
+    links
+}
+
+/// The function that a span is a cold part of.
+fn owner_of(survey: &Survey, span: usize, links: &Links) -> Option<usize> {
+    let (unwind, facts) = (survey.unwind, &survey.facts[span]);
+    let start = unwind.spans[span].code.start;
+    let Others::One(owner) = links.jumped_from.or(links.rejoins).or(links.case_of) else { return None };
+    let is_empty_at_start =
+        |span: usize| unwind.frame_at(span, unwind.spans[span].code.start) == Frame::EMPTY;
+    if survey.called.has(start) || links.name == Name::Function || !is_empty_at_start(owner) {
+        return None;
+    }
+    if links.name == Name::Cold || !is_empty_at_start(span) {
+        return Some(owner);
+    }
+    let is_case = links.case_of == Others::One(owner);
+    let rejoins = links.rejoins == Others::One(owner);
+    // A pointer to its start is a pointer to a function, unless it is in the owner's table. And
+    // that table may run on into an array of functions, which come after the owner or among its like.
+    let is_part = match survey.pointed.has(start) {
+        true => is_case && start < unwind.spans[owner].code.start && (rejoins || !links.has_inner_jump),
+        false => {
+            let shares_red_zone = survey.facts[owner].uses_red_zone && facts.uses_red_zone;
+            is_case || rejoins || links.has_inner_jump || shares_red_zone || facts.needs_earlier_state
+        }
+    };
+    is_part.then_some(owner)
+}
