@@ -183,7 +183,7 @@ impl Analysis {
         match event {
             Event::Dropped { count } => return add(&mut state.totals.dropped, count),
             Event::Sample { thread, stack, .. } => {
-                self.samples.add(catalog, stack);
+                self.samples.add(stack);
                 self.evidence.add_sample(catalog.process(process), stack);
                 return self.credit(catalog, thread, (id, state), |totals| {
                     totals.samples += 1;

@@ -20,6 +20,7 @@ mod names;
 mod overview;
 mod patching;
 mod report;
+mod sampled_stacks;
 mod samples;
 mod section;
 mod select;

@@ -1,33 +1,32 @@
 //! Statistical samples, by method and by call chain.
 
-use ringtrace_trace::{Catalog, MethodKind, PathTree, StackId};
+use ringtrace_trace::{Catalog, PathTree, StackId};
 
 use crate::names::{Names, name_and_image, sort_and_renumber};
+use crate::sampled_stacks::{MAX_INLINED, Whose, sampled_stacks};
 use crate::{Node, SampledMethod, Samples, Tree, slot};
-
-/// The most functions that are taken to be inlined into one another at one place.
-pub(crate) const MAX_INLINED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct SampleCounts {
-    /// Those of the program.
     by_stack: Vec<u64>,
-    tracer: u64,
-    jit: u64,
 }
 
 impl SampleCounts {
-    pub fn add(&mut self, catalog: &Catalog, stack: StackId) {
-        *match catalog.method(catalog.stack(stack).method).kind {
-            MethodKind::Tracer => &mut self.tracer,
-            MethodKind::Jit => &mut self.jit,
-            _ => slot(&mut self.by_stack, stack.index()),
-        } += 1;
+    pub fn add(&mut self, stack: StackId) {
+        *slot(&mut self.by_stack, stack.index()) += 1;
     }
 
     pub fn summarize(&self, catalog: &Catalog, period_ns: u64, sampler: String) -> Samples {
-        let mut names = Names::default();
-        let mut nodes = self.merge_stacks(catalog, &mut names);
+        let (mut names, mut by_stack) = (Names::default(), self.by_stack.clone());
+        let (mut tracer, mut jit) = (0, 0);
+        for (index, whose) in sampled_stacks(catalog, &self.by_stack) {
+            match whose {
+                Whose::Program => {}
+                Whose::Tracer => tracer += std::mem::take(&mut by_stack[index]),
+                Whose::Jit => jit += std::mem::take(&mut by_stack[index]),
+            }
+        }
+        let mut nodes = Self { by_stack }.merge_stacks(catalog, &mut names);
 
         let describe = |number| {
             let (name, image) = name_and_image(catalog, names.id(number));
@@ -38,7 +37,6 @@ impl SampleCounts {
         let places =
             sort_and_renumber(&mut methods, |a, b| (b.own, b.total, &a.name).cmp(&(a.own, a.total, &b.name)));
         nodes[1..].iter_mut().for_each(|node| node.method = places[node.method as usize]);
-        let Self { tracer, jit, .. } = *self;
         Samples {
             count: nodes[0].total + tracer + jit,
             tracer,
@@ -54,7 +52,7 @@ impl SampleCounts {
     fn merge_stacks(&self, catalog: &Catalog, names: &mut Names) -> Vec<Node> {
         let (mut tree, mut own) = (PathTree::default(), Vec::new());
         let mut node_of = vec![0; self.by_stack.len()];
-        for index in needed_stacks(catalog, &self.by_stack) {
+        for (index, _) in sampled_stacks(catalog, &self.by_stack) {
             let stack = catalog.stack(StackId::from_index(index));
             let frames: Vec<_> = catalog.inlined(stack.method).take(MAX_INLINED).collect();
             let callers = node_of.get(stack.parent.index()).filter(|_| stack.parent != StackId::NONE);
@@ -84,17 +82,4 @@ fn count_by_method(tree: &Tree, methods: &mut [SampledMethod]) {
         method.own += node.own;
         method.total += if is_outermost { node.total } else { 0 };
     }
-}
-
-/// The ids of the stacks that have an amount, and of their callers. Each comes after its callers.
-pub(crate) fn needed_stacks(catalog: &Catalog, by_stack: &[u64]) -> impl Iterator<Item = usize> + use<> {
-    // A stack's parent has a lower id, so one pass down finds them all.
-    let mut is_needed: Vec<bool> = by_stack.iter().map(|&amount| amount > 0).collect();
-    for index in (1..is_needed.len()).rev() {
-        let parent = catalog.stack(StackId::from_index(index)).parent.index();
-        if is_needed[index] && parent != 0 && parent < index {
-            is_needed[parent] = true;
-        }
-    }
-    (0..is_needed.len()).filter(move |&index| is_needed[index])
 }

@@ -7,7 +7,7 @@ use ringtrace_trace::{Catalog, ImageId, Method, MethodId, MethodKind, PathTree, 
 
 use super::spans::plain_path;
 use crate::names::Names;
-use crate::samples::{MAX_INLINED, needed_stacks};
+use crate::sampled_stacks::{MAX_INLINED, Whose, sampled_stacks};
 use crate::slot;
 
 /// The time of some samples, by whose it is.
@@ -49,7 +49,7 @@ impl Chains {
         let mut is_shown = vec![false; names.len()];
         let mut matcher = Matcher::new(catalog, names);
         let mut node_of = vec![0; sampled_ns.len()];
-        for index in needed_stacks(catalog, sampled_ns) {
+        for (index, whose) in sampled_stacks(catalog, sampled_ns) {
             let stack = catalog.stack(StackId::from_index(index));
             let mut node = node_of.get(stack.parent.index()).copied().unwrap_or(0);
             for &number in matcher.traced_at(stack.method) {
@@ -59,11 +59,12 @@ impl Chains {
             node_of[index] = node;
             let sampled = slot(&mut own, node as usize);
             let (kind, time_ns) = (catalog.method(stack.method).kind, sampled_ns[index] as f64);
-            sampled.native += if kind == MethodKind::Place { time_ns } else { 0.0 };
-            *match kind {
-                MethodKind::Tracer => &mut sampled.tracer,
-                MethodKind::Jit => &mut sampled.jit,
-                _ => &mut sampled.program,
+            sampled.native +=
+                if (whose, kind) == (Whose::Program, MethodKind::Place) { time_ns } else { 0.0 };
+            *match whose {
+                Whose::Tracer => &mut sampled.tracer,
+                Whose::Jit => &mut sampled.jit,
+                Whose::Program => &mut sampled.program,
             } += time_ns;
         }
         tree.stop_growing();

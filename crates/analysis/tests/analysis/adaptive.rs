@@ -213,6 +213,17 @@ fn spans_are_found_by_path_or_else_looked_through() {
 }
 
 #[test]
+fn the_hooks_in_a_rust_program_are_the_tracers_time() {
+    let mut trace = adaptive(&[]);
+    trace.call(0, 50 * MS, "app::main").sample(30, &["app::main"]);
+    let report = trace
+        .sample(20, &["app::main", "ringtrace::rust::site::Site::enter", "core::cell::Cell::get"])
+        .report();
+    assert_eq!((times(&report, "app::main"), report.overhead.tracer_ns), ([30, 30], 20 * MS));
+    assert_eq!((report.samples.methods.len(), report.samples.tracer), (1, 20));
+}
+
+#[test]
 fn without_samples_counted_calls_last_as_long_as_the_timed_ones() {
     let mut trace = adaptive(&[]);
     trace.catalog.update_process(trace.process, |process| process.clock_cost_ps = 10_000);
