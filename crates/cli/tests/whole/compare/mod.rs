@@ -1,5 +1,6 @@
 //! `ringtrace diff` and `ringtrace bench`.
 
+mod adaptive;
 mod bench;
 mod languages;
 mod outputs;

@@ -1,6 +1,7 @@
 //! `ringtrace export`.
 
 mod browser;
+mod counted;
 mod manners;
 mod page;
 mod programs;
