@@ -25,4 +25,8 @@ impl Resolver for Naming {
         }
         self.symbolizer.resolve(image, offset, kind)
     }
+
+    fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
+        self.symbolizer.function_start(image, offset)
+    }
 }

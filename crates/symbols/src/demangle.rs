@@ -28,6 +28,12 @@ pub(crate) fn demangle(symbol: &str) -> String {
     rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.chars().take(MAX_NAME_BYTES).collect())
 }
 
+/// A C++ type, from the name in its `std::type_info`.
+pub fn demangle_type(mangled: &str) -> String {
+    let name = cpp(&format!("_ZTS{mangled}"));
+    name.as_deref().and_then(|name| name.strip_prefix("typeinfo name for ")).unwrap_or(mangled).into()
+}
+
 fn rust(symbol: &str) -> Option<String> {
     // The demangler also takes these without the underscore, as a C function might be named.
     let parsed = rustc_demangle::try_demangle(symbol).ok().filter(|_| symbol.starts_with('_'))?;

@@ -6,6 +6,7 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod module;
+mod nameless;
 mod program;
 mod table;
 
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 
 use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
+pub use demangle::demangle_type;
 use module::Module;
 pub use program::{Program, examine, obstacle};
 
@@ -65,6 +67,10 @@ impl Default for Symbolizer {
 }
 
 impl Resolver for Symbolizer {
+    fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
+        self.modules.get(&(image.path.clone(), image.build_id.clone()))?.module.extents.start_of(offset)
+    }
+
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
         let key = (image.path.clone(), image.build_id.clone());
         if !self.modules.contains_key(&key) {

@@ -10,6 +10,7 @@ use ringtrace_trace::{Image, MethodKind, Symbol};
 use crate::demangle::demangle;
 use crate::dwarf::Dwarf;
 use crate::elf::{Elf, hex};
+use crate::nameless::{Extents, Imports};
 use crate::table::SymbolTable;
 
 /// These are at the bottom of nearly every stack. Unpacking their DWARF takes longer than many
@@ -21,6 +22,9 @@ const SYSTEM_LIBRARIES: [&str; 7] =
 pub(crate) struct Module {
     table: SymbolTable,
     dwarf: Option<Dwarf>,
+    imports: Imports,
+    /// Only of a stripped file.
+    pub(crate) extents: Extents,
 }
 
 impl Module {
@@ -36,14 +40,15 @@ impl Module {
                     .or_else(|| by_debug_link(path, own.as_ref()?, debug_folders))
             })
             .flatten();
-        let table = table
-            .or_else(|| SymbolTable::full(&separate.as_ref()?.1))
-            .or_else(|| SymbolTable::dynamic(own.as_ref()?));
+        let table = table.or_else(|| SymbolTable::full(&separate.as_ref()?.1));
+        let extents = own.as_ref().filter(|_| table.is_none()).and_then(Extents::read).unwrap_or_default();
+        let imports = own.as_ref().and_then(Imports::read).unwrap_or_default();
+        let table = table.or_else(|| SymbolTable::dynamic(own.as_ref()?));
         let dwarf = own_dwarf
             .or(separate.as_ref().map(|(path, elf)| (path.as_path(), elf)))
             .filter(|_| !SYSTEM_LIBRARIES.iter().any(|name| image.name.starts_with(name)))
             .and_then(|(path, elf)| Dwarf::load(elf, shared_dwarf(path, elf, debug_folders).as_ref()));
-        Self { table: table.unwrap_or_default(), dwarf }
+        Self { table: table.unwrap_or_default(), dwarf, imports, extents }
     }
 
     pub(crate) fn resolve(&self, offset: u64, kind: MethodKind) -> Vec<Symbol> {
@@ -53,6 +58,8 @@ impl Module {
         // DWARF leaves out the namespace and parameters of some functions; the table never does.
         if let Some(name) = self.table.find(offset, is_entry) {
             outermost.name = demangle(&name);
+        } else if let Some(name) = self.imports.name(offset).filter(|_| !is_entry) {
+            outermost.name = name;
         }
         if outermost.name.is_empty() {
             return Vec::new();
@@ -63,7 +70,10 @@ impl Module {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.table.size() + self.dwarf.as_ref().map_or(0, Dwarf::size)
+        self.table.size()
+            + self.imports.size()
+            + self.extents.size()
+            + self.dwarf.as_ref().map_or(0, Dwarf::size)
     }
 }
 

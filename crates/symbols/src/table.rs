@@ -85,7 +85,7 @@ impl SymbolTable {
 }
 
 /// The name at `start`, without a version such as `@@GLIBC_2.34`.
-fn name_at(names: &[u8], start: u32) -> &[u8] {
+pub(crate) fn name_at(names: &[u8], start: u32) -> &[u8] {
     let rest = names.get(start as usize..).unwrap_or_default();
     rest.split(|&byte| byte == 0 || byte == b'@').next().unwrap_or_default()
 }

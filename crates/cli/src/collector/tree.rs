@@ -83,6 +83,10 @@ impl Resolver for SharedSymbolizer {
     fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
         lock(&self.0).function_name(image, offset)
     }
+
+    fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
+        lock(&self.0).function_start(image, offset)
+    }
 }
 
 pub struct Tree {

@@ -27,6 +27,11 @@ pub trait Resolver: Send {
     fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
         Some(self.resolve(image, offset, MethodKind::Function).pop()?.name)
     }
+
+    /// Where the function starts that holds `offset`, for which `resolve` has just found no name.
+    fn function_start(&mut self, _image: &Image, _offset: u64) -> Option<u64> {
+        None
+    }
 }
 
 /// Foreign ids of one table. They are nearly dense, but a damaged file may hold any number.
@@ -168,7 +173,7 @@ impl Linker {
 pub fn add_resolved(
     catalog: &mut Catalog,
     resolver: &mut Option<Box<dyn Resolver>>,
-    method: Method,
+    mut method: Method,
 ) -> MethodId {
     let symbols = match resolver {
         Some(resolver) if method.is_unresolved => {
@@ -177,6 +182,15 @@ pub fn add_resolved(
         _ => Vec::new(),
     };
     if symbols.is_empty() {
+        // So that the places of one function are counted together. A debug file can still tell them apart.
+        if let Some(resolver) =
+            resolver.as_mut().filter(|_| method.is_unresolved && method.kind == MethodKind::Place)
+        {
+            let image = catalog.image(method.image);
+            if let Some(start) = resolver.function_start(image, method.offset) {
+                method.name = image.name_for(start);
+            }
+        }
         return catalog.add_method(method);
     }
     symbols.into_iter().rev().fold(MethodId::NONE, |inlined_into, Symbol { name, file, line }| {

@@ -76,6 +76,42 @@ fn a_stripped_program_gives_offsets_rather_than_the_nearest_export() {
 }
 
 #[test]
+fn samples_in_a_stripped_function_are_counted_together_until_a_debug_file_names_them() {
+    let scratch = Scratch::new();
+    let file = scratch.native("gcc", "sampling/clocks.c", &["-O2", "-g", "-pthread"]);
+    let nameless = format!("clocks+{:#x}", address(&scratch, &file, "compute"));
+    tool(&scratch, &["objcopy", "--only-keep-debug", &file, "clocks.debug"]);
+    tool(&scratch, &["objcopy", "--strip-all", "--add-gnu-debuglink=clocks.debug", &file]);
+    fs::rename(scratch.path("clocks.debug"), scratch.path("away")).unwrap();
+    let (_, report) = record(&scratch, &["--sample"], &[&file, "compute"]);
+    let busiest = |report: &serde_json::Value| {
+        let first = &report["samples"]["methods"][0];
+        assert!(first["self"].as_u64().unwrap() > 100, "{first}");
+        first["name"].clone()
+    };
+    assert_eq!(busiest(&report), nameless);
+    fs::rename(scratch.path("away"), scratch.path("clocks.debug")).unwrap();
+    assert_eq!(busiest(&scratch.report("t.rtrace")), "compute");
+}
+
+#[test]
+fn entries_of_the_linkage_table_are_named_as_objdump_names_them() {
+    for flags in [&[][..], &["-no-pie"], &["-fcf-protection", "-Wl,-z,ibtplt"]] {
+        let scratch = Scratch::new();
+        let file = scratch.native("gcc", "sampling/owners.c", flags);
+        let code = tool(&scratch, &["objdump", "-d", &file]);
+        for name in ["calloc@plt", "clock@plt"] {
+            let line = code.lines().find(|line| line.ends_with(&format!(" <{name}>:"))).unwrap();
+            let entry = u64::from_str_radix(&line[..16], 16).unwrap();
+            assert_eq!(
+                resolve(&image(&scratch, &file), entry + 4, MethodKind::Place),
+                [format!("{name} :0")]
+            );
+        }
+    }
+}
+
+#[test]
 fn a_debug_link_is_followed_only_to_the_right_build() {
     for identity in ["-Wl,--build-id", "-Wl,--build-id=none"] {
         let scratch = Scratch::new();
