@@ -210,7 +210,9 @@ impl<'a> Decoder<'a> {
             *field = match (*table, class_key) {
                 (None, _) => continue,
                 (Some(Table::Stack), _) if header & word::HAS_STACK != 0 => {
-                    self.thread.stack.last().map_or(0, |stack| stack.0)
+                    let stack = self.thread.stack.last().copied().unwrap_or_default();
+                    // Only the samplers' spare rings have no thread.
+                    if self.thread.id == ThreadId::NONE { self.names.sampled_stack(stack).0 } else { stack.0 }
                 }
                 (Some(Table::Class), Some(key)) => self.names.class_of_key(key),
                 (Some(table), _) => self.names.local(table, *field as u32),

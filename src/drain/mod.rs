@@ -10,6 +10,7 @@ mod flight;
 mod late;
 mod names;
 mod outputs;
+mod own_frames;
 mod prune;
 mod round;
 mod step;

@@ -10,6 +10,7 @@ use ringtrace_trace::{
     Thread, ThreadId,
 };
 
+use super::own_frames::programs_part;
 use crate::shared::word::{self, Key, SPREAD, WordHasher};
 
 const CACHE_BITS: u32 = 13;
@@ -50,6 +51,8 @@ pub(super) struct Names {
     images: BTreeMap<u64, ImageId>,
     /// By parent and method.
     stacks: WordMap<StackId>,
+    /// The innermost frame of the samples that are found here to be the tracer's.
+    tracer: Option<MethodId>,
     /// Names that the program gave its threads, which the system's do not replace.
     given_names: HashMap<u32, String>,
     threads: HashMap<u32, ThreadId>,
@@ -76,6 +79,7 @@ impl Names {
             places: WordMap::default(),
             images: BTreeMap::new(),
             stacks: WordMap::default(),
+            tracer: None,
             given_names: HashMap::new(),
             threads: HashMap::new(),
             newly_sampled: Vec::new(),
@@ -229,6 +233,19 @@ impl Names {
     #[inline]
     pub(super) fn stack(&mut self, parent: StackId, frame: Key) -> StackId {
         let method = self.method(frame, MethodKind::Place);
+        self.stack_with(parent, method)
+    }
+
+    /// What a native sample with this stack is to have.
+    pub(super) fn sampled_stack(&mut self, stack: StackId) -> StackId {
+        let Some((callers, caller)) = programs_part(&self.catalog, stack) else { return stack };
+        let callers = if caller == MethodId::NONE { callers } else { self.stack_with(callers, caller) };
+        let tracer = *self.tracer.get_or_insert_with(|| self.catalog.add_method(Method::tracer()));
+        self.stack_with(callers, tracer)
+    }
+
+    #[inline]
+    fn stack_with(&mut self, parent: StackId, method: MethodId) -> StackId {
         let key = u64::from(parent.0) << 32 | u64::from(method.0);
         *self.stacks.entry(key).or_insert_with(|| {
             self.catalog.add_stack(Stack::with(|stack| (stack.parent, stack.method) = (parent, method)))

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use ringtrace::unstable::define::define_method;
 use ringtrace::unstable::os::image_range;
 use ringtrace::unstable::unwind::{Registers, StackFrame, walk};
-use ringtrace_trace::{Method, MethodId, MethodKind};
+use ringtrace_trace::{Method, MethodId};
 
 struct Known {
     library: Range<usize>,
@@ -23,9 +23,7 @@ pub(super) fn prepare() {
     KNOWN.get_or_init(|| Known {
         library: image(prepare as _),
         c_library: image(libc::gnu_get_libc_version as _),
-        tracer: define_method(Method::with(|it| {
-            (it.name, it.kind) = ("[ringtrace]".into(), MethodKind::Tracer)
-        })),
+        tracer: define_method(Method::tracer()),
     });
 }
 

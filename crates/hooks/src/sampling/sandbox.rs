@@ -67,13 +67,12 @@ pub(super) fn trusted_filters() -> u32 {
 /// Trusts the filters that the process started with if `record` has them too, and they pass `trial`. Those
 /// are a container's or a service's. Any others might forbid even the trial.
 pub(super) fn examine(trial: impl FnOnce() -> Result<(), Refusal>) -> Result<(), Refusal> {
-    // SAFETY: it only asks.
-    if is_entered() || unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0, 0, 0, 0) } == 0 {
+    let filters = if is_entered() { 0 } else { seccomp_filters() };
+    if filters == 0 {
         return Ok(());
     }
     let record = variable_for_children().and_then(|(_, value)| Address::parse(str::from_utf8(value).ok()?));
-    let filters = record.map(|record| record.filters).filter(|&filters| filters == seccomp_filters());
-    let filters = filters.ok_or(Refusal::Filter)?;
+    record.filter(|record| record.filters == filters).ok_or(Refusal::Filter)?;
     trial()?;
     TRUSTED_FILTERS.store(filters, Relaxed);
     Ok(())

@@ -281,6 +281,14 @@ pub enum MethodKind {
     Jit = 6,
 }
 
+impl Method {
+    /// The innermost frame of a sample of the tracer's own time.
+    #[doc(hidden)]
+    pub fn tracer() -> Self {
+        Self::with(|method| (method.name, method.kind) = ("[ringtrace]".into(), MethodKind::Tracer))
+    }
+}
+
 impl Wire for MethodKind {
     fn put(&self, out: &mut Vec<u8>) {
         out.push(*self as u8);

@@ -2,8 +2,8 @@
 
 use ringtrace_trace::MethodKind;
 
-use super::Samples;
-use crate::support::Scratch;
+use super::{Sample, Samples};
+use crate::support::{RINGTRACE, Scratch, run};
 
 const TRACER: &str = "[ringtrace]";
 
@@ -39,4 +39,22 @@ fn the_allocator_is_the_programs_and_recording_a_block_is_the_tracers() {
     let small = record(&[], &["--alloc"], &["8"]);
     let recording = small.count(|it| it.starts_with(&[TRACER, "allocate"]));
     assert!(recording > small.all.len() / 3, "{recording} of {}", small.all.len());
+}
+
+#[test]
+fn a_rust_programs_own_runtime_is_the_tracers_too() {
+    const IS_PROGRAM: &str = "RINGTRACE_TEST_IS_PROGRAM";
+    const NAME: &str = "sampling::owners::a_rust_programs_own_runtime_is_the_tracers_too";
+    if std::env::var_os(IS_PROGRAM).is_some() {
+        return (0..500_000).for_each(|_| drop(ringtrace::span!("empty")));
+    }
+    let scratch = Scratch::new();
+    let mut record = scratch.command(RINGTRACE);
+    record.args(["record", "--calls", "--sample=2000", "--"]).arg(std::env::current_exe().unwrap());
+    run(record.args(["--exact", NAME]).env(IS_PROGRAM, "")).ok();
+    let samples = Samples::read(&scratch);
+    let in_test = |sample: &Sample| sample.is_in(&format!("whole::{NAME}"));
+    let in_spans = samples.count(|it| in_test(it) && it.starts_with(&[TRACER]));
+    assert!(in_spans > samples.count(in_test) / 3, "{in_spans} of {}", samples.count(in_test));
+    assert_eq!(samples.count(|it| it.frames.iter().any(|it| it.0.starts_with("ringtrace::recorder"))), 0);
 }
