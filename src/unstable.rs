@@ -21,10 +21,11 @@ pub mod probe {
     pub use crate::session::{command_versions, follow_filter};
 }
 
-/// Recording native allocations.
+/// Recording native allocations, and throws.
 pub mod heap {
     pub use crate::allocator::{
-        ByteSampler, record_alloc, record_free, record_free_undone, remember_if_sampling,
+        ByteSampler, record_alloc, record_free, record_free_undone, record_throw, remember_if_sampling,
+        wants_throws,
     };
     pub use crate::current::library::HeapHooks;
 }

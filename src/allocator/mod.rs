@@ -9,5 +9,7 @@ mod sampler;
 pub(crate) use counting::is_installed;
 pub use counting::{AllocationCount, assert_allocations, count_allocations};
 pub use global::TracingAllocator;
-pub use record::{record_alloc, record_free, record_free_undone, remember_if_sampling};
+pub use record::{
+    record_alloc, record_free, record_free_undone, record_throw, remember_if_sampling, wants_throws,
+};
 pub use sampler::ByteSampler;

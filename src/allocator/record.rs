@@ -9,13 +9,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU8;
 
-use ringtrace_trace::{ClassId, Event, StackId};
+use ringtrace_trace::{ClassId, Event, ManagedEvent, StackId};
 
 use super::sampled::{Bucket, Buckets, SampledBlocks};
 use crate::arch::Registers;
-use crate::current::switches::alloc_sample;
+use crate::current;
+use crate::current::switches::{alloc_sample, calls_on};
 use crate::interner::sync_changed_images;
-use crate::recorder::{Extras, Guard, StackSource, guard, on_own_stack, on_thread_exit};
+use crate::recorder::{Extras, Guard, StackSource, guard, is_inside_tracer, on_own_stack, on_thread_exit};
 use crate::shared::word::Key;
 use crate::sys::loader::image_range;
 use crate::sys::{KeepErrno, Mapping, MappingCell};
@@ -124,6 +125,23 @@ pub fn record_alloc(address: usize, size: usize) {
         let (address, size) = (address as u64, size as u64);
         let event = Event::Alloc { address, size, class: ClassId::NONE, stack: StackId::NONE };
         guard.emit_with(&event, Extras { stack, ..FENCED });
+    });
+}
+
+/// Whether a native throw on this thread is to be recorded. It goes with calls, and starts no recording.
+pub fn wants_throws() -> bool {
+    !is_inside_tracer() && calls_on() && current::arena().is_some()
+}
+
+/// Records it, with the callers of the function that `start` describes. That is done here since each stack
+/// of a thread goes into the ring as a change from the one before.
+pub fn record_throw(class: ClassId, object: usize, start: Registers) {
+    with_guard(|guard| {
+        // SAFETY: the stacks are this thread's, and the guard keeps every other use out.
+        let stacks = Stacks::of_thread(guard).map(|mut stacks| unsafe { stacks.as_mut() });
+        let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start));
+        let event = ManagedEvent::Throw { class, stack: StackId::NONE, object: object as u64 };
+        guard.emit_with(&Event::Managed(event), Extras { stack, ..Extras::NONE });
     });
 }
 

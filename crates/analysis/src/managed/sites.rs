@@ -37,6 +37,23 @@ pub(super) fn owned(names: Vec<&str>) -> Vec<String> {
     names.into_iter().map(String::from).collect()
 }
 
+/// Whether a native function only throws on behalf of its caller.
+fn is_way_to_throw(name: &str) -> bool {
+    const CPP: [&str; 5] = ["_Unwind_", "__cxa_", "std::rethrow_exception", "libstdc++.", "libc++"];
+    const RUST: [&str; 7] = [
+        "rust_panic",
+        "rust_begin_unwind",
+        "__rust",
+        "panic_unwind::",
+        "std::panic",
+        "core::panic",
+        "std::sys::backtrace::",
+    ];
+    CPP.iter().chain(&RUST).any(|prefix| name.starts_with(prefix))
+        || name.starts_with("std::") && name.contains("::__throw_")
+        || name.starts_with("core::") && name.ends_with("_failed")
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Throws(FxHashMap<(ClassId, Site), u64>);
 
@@ -49,7 +66,9 @@ impl Throws {
         let mut types = BTreeMap::<&str, BTreeMap<Vec<&str>, u64>>::new();
         for (&(class, site), count) in &self.0 {
             let sites = types.entry(&catalog.class(class).name).or_default();
-            *sites.entry(site.names(catalog, calls)).or_default() += count;
+            let mut stack = site.names(catalog, calls);
+            stack.drain(..stack.iter().position(|name| !is_way_to_throw(name)).unwrap_or(0));
+            *sites.entry(stack).or_default() += count;
         }
         let describe = |(name, sites): (&str, BTreeMap<_, _>)| {
             let mut sites: Vec<_> =

@@ -6,6 +6,7 @@ mod flow;
 mod libraries;
 mod sampling;
 mod symbols;
+mod throws;
 
 use serde_json::Value;
 

@@ -6,6 +6,7 @@ mod jumps;
 mod sampler;
 mod signal_stacks;
 mod system_calls;
+mod throws;
 mod timers;
 
 use ringtrace::unstable::hook::{Frame, Guard};
@@ -15,6 +16,7 @@ pub(super) use sampler::update as update_sampling;
 
 pub(super) fn start() {
     exceptions::start();
+    throws::start();
     jumps::start();
     signal_stacks::start();
     system_calls::start();
