@@ -14,7 +14,11 @@ namespace First {
         [MethodImpl(MethodImplOptions.NoInlining)]
         static void Visit(Dictionary<Token, object> seen) { seen[new Token { Number = seen.Count }] = new Guest(); }
 
-        static void Main() {
+        static void Idle() {}
+
+        // An argument says how often to call Idle too.
+        static void Main(string[] args) {
+            for (int i = args != null && args.Length > 0 ? int.Parse(args[0]) : 0; i > 0; i--) Idle();
             var seen = new Dictionary<Token, object>();
             for (int i = 0; i < 11; i++) Visit(seen);
         }

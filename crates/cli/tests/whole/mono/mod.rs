@@ -1,5 +1,6 @@
 //! The Mono module, against real Mono and its own log profiler.
 
+mod adaptive;
 mod allocations;
 mod calls;
 mod differential;
