@@ -6,10 +6,11 @@
 set -eu
 cd "$(dirname "$0")/.."
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$PWD/target}"
-scripts/need.sh mono-devel mono-utils libmono-profiler g++ uftrace heaptrack zstd jq
+scripts/need.sh mono-devel mono-utils libmono-profiler g++ uftrace heaptrack zstd jq linux-perf
 cargo build --locked --release -p ringtrace-cli
 cargo build --locked --release --manifest-path benches/peers/Cargo.toml
+stock=$(scripts/real-programs.sh)
 tracy=$(cargo metadata --locked --format-version 1 --manifest-path benches/peers/Cargo.toml |
     jq -r '.packages[] | select(.name == "tracy-client-sys") | .manifest_path')
 g++ -O2 -I"$(dirname "$tracy")/tracy/common" benches/peers/tracy-reader.cpp -o "$CARGO_TARGET_DIR/release/tracy-reader"
-exec "$CARGO_TARGET_DIR/release/table" "$PWD/crates/cli/tests/programs/workloads" "$@"
+exec "$CARGO_TARGET_DIR/release/table" "$PWD/crates/cli/tests/programs/workloads" "$stock" "$@"

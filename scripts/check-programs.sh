@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 cases=$PWD/scripts/program-cases.sh
 downloads=${CARGO_TARGET_DIR:-$PWD/target}/server-packages
 ringtrace=$(scripts/program.sh)
-modes=${MODES:-calls counts alloc alloc-sample sample flight preloaded}
+modes=${MODES:-calls counts alloc alloc-sample sample flight preloaded patch patch-adaptive}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # PostgreSQL runs as another user.
@@ -60,6 +60,8 @@ run() {
     calls | counts | alloc | sample) record "--$mode" ;;
     alloc-sample) record --alloc-sample 16K ;;
     flight) record --calls --alloc --flight 1M --on-full drop --ring-size 64K ;;
+    patch) record '--patch=*' ;;
+    patch-adaptive) record '--patch=*' --adaptive --alloc ;;
     preloaded) start env LD_PRELOAD="$library" RINGTRACE="alloc,sample,output=$work/traces/%p.rtrace" ;;
     *) echo "unknown mode: $mode" >&2 && exit 2 ;;
     esac

@@ -16,9 +16,10 @@ pub mod hook {
 /// Recording calls from the probes of patched code.
 pub mod probe {
     pub use crate::interner::{define_patching, defined_image_at};
-    pub use crate::recorder::Meter;
     pub use crate::recorder::probes::{Manner, count_interrupting_call, layout, recorder_address};
-    pub use crate::session::{command_versions, follow_filter};
+    pub use crate::recorder::{Meter, may_be_own_thread, on_thread_exit};
+    pub use crate::session::{ask_for_plan, command_versions, follow_filter};
+    pub use crate::sys::clock::uses_counter;
 }
 
 /// Recording native allocations, and throws.
@@ -68,7 +69,7 @@ pub mod launches {
 /// The system, used with care inside a program that is not ours.
 pub mod os {
     pub use crate::arch::zeroed_thread_local;
-    pub use crate::recorder::{on_own_stack, with_own_descriptors};
+    pub use crate::recorder::{on_large_stack, on_own_stack, with_own_descriptors};
     pub use crate::sys::clock::now_ns;
     pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images, image_range, thread_sanitizer};
     pub use crate::sys::output::{DEFAULT_OUTPUT, claim_output, empty, try_claim, with_pid};
@@ -89,7 +90,7 @@ pub mod collect {
     pub use crate::sys::clock::{Timebase, choose as choose_clock};
     pub use crate::sys::pool::Backing;
     pub use crate::sys::process::{Stat, command_of, open_file_of, seccomp_filters, status_field};
-    pub use crate::sys::socket::{Listener, send_file};
+    pub use crate::sys::socket::{Listener, receive_file, send_file};
     pub use crate::sys::tasks::{Pid, says_gone};
 }
 

@@ -13,8 +13,8 @@ use crate::sys::lifetime::ThreadExit;
 static EXIT: ThreadExit = ThreadExit::new(at_thread_exit);
 static EXIT_HOOKS: [OnceLock<fn(&Guard)>; 8] = [const { OnceLock::new() }; 8];
 
-/// Has `hook` run as each thread that used its scratch words exits, perhaps more than once.
-pub(crate) fn on_thread_exit(hook: fn(&Guard)) {
+/// Has `hook` run as each thread that recorded or used its scratch words exits, perhaps more than once.
+pub fn on_thread_exit(hook: fn(&Guard)) {
     let is_placed = |place: &OnceLock<fn(&Guard)>| std::ptr::fn_addr_eq(*place.get_or_init(|| hook), hook);
     let placed = EXIT_HOOKS.iter().any(is_placed);
     debug_assert!(placed, "too many exit hooks");
@@ -68,6 +68,7 @@ pub(crate) fn leave_parents_ring() {
     recorder.id.set(0);
     recorder.os_id.set(0);
     recorder.counts.forget();
+    super::own_threads::forget_starting_threads();
     restate_stack();
 }
 

@@ -1,14 +1,47 @@
 //! The tracer's own threads.
 
 use std::io;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::{Builder, JoinHandle};
 
 use super::guard::{Unseen, untraced};
+use super::thread::Recorder;
 use crate::current::library::HiddenFromLibrary;
 use crate::sys::{self, loader, signals};
 
+/// How many of our threads have been asked for, and do not yet know that they are ours. The making of a
+/// thread orders it for that thread, so it is relaxed.
+static STARTING: AtomicU32 = AtomicU32::new(0);
+
+/// Counts a thread as starting until it is dropped, by the thread or with the failure to make one.
+struct Starting;
+
+impl Starting {
+    fn new() -> Self {
+        Recorder::current().watch_exit();
+        STARTING.fetch_add(1, Relaxed);
+        Self
+    }
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        STARTING.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Whether this thread may be one of ours that is still in the C library's start-up code.
+pub fn may_be_own_thread() -> bool {
+    STARTING.load(Relaxed) != 0 && !Recorder::current().has_exit_hook.get()
+}
+
+/// In a forked child, which has none of them.
+pub(super) fn forget_starting_threads() {
+    STARTING.store(0, Relaxed);
+}
+
 /// Never taken back, so that the thread's destructors are covered too.
-fn become_own_thread() {
+fn become_own_thread(_: Starting) {
     std::mem::forget(Unseen::new());
     std::mem::forget(HiddenFromLibrary::new());
     super::sample::exempt_thread();
@@ -20,8 +53,9 @@ pub fn spawn_untraced<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
+    let starting = untraced(Starting::new);
     let run = || {
-        become_own_thread();
+        become_own_thread(starting);
         work()
     };
     untraced(|| signals::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))
@@ -33,8 +67,9 @@ pub fn spawn_untraced<T: Send + 'static>(
 /// The program cannot know when a drain opens a file. One that counts on getting the lowest free number
 /// would get another, and a daemon that closes all its descriptors would take ours away.
 pub fn with_own_descriptors(work: &mut (dyn FnMut() + Send)) {
+    let starting = Starting::new();
     let run = || {
-        become_own_thread();
+        become_own_thread(starting);
         sys::leave_the_programs_descriptors();
         work();
     };

@@ -3,9 +3,7 @@
 //! A probe is told no method when a call ends, only the stack pointer. So each thread has a *ceiling*: an
 //! event below it cannot end a probe's call. Too low a ceiling is safe, and only costs a slow path.
 
-use std::mem::offset_of;
-
-use ringtrace_trace::Exit;
+use std::mem::{ManuallyDrop, offset_of};
 
 use super::counting::Counts;
 use super::guard::Guard;
@@ -117,6 +115,25 @@ impl Frame {
 }
 
 impl Guard {
+    /// The guard of a probe's slow path, whose assembly sets the thread's activity and restores it.
+    ///
+    /// # Safety
+    /// It has set it to `Hook`, from `Program`, and this is asked for once.
+    pub unsafe fn of_probe() -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self { recorder: Recorder::current() })
+    }
+
+    /// Whether calls are on, once new commands have been obeyed. Ask before anything is recorded.
+    pub fn wants_calls(&mut self) -> bool {
+        if switches::is_steered() {
+            // A command is not obeyed inside a hook.
+            self.recorder.set_activity(Activity::Program);
+            switches::timing();
+            self.recorder.set_activity(Activity::Hook);
+        }
+        switches::last_timing() != Timing::Off
+    }
+
     /// Whether a call of this method must be counted, and not put on the stack. A thread that is exiting
     /// has given its stack back.
     pub fn must_count(&self, meter: &Meter) -> bool {
@@ -138,11 +155,5 @@ impl Guard {
         let outer_ceiling = self.recorder.ceiling.replace(stack_pointer).max(UNKNOWN_CEILING);
         let frame = Frame::new(meter.key(), stack_pointer, switches::last_timing());
         self.open_metered(Frame { outer_ceiling, ..frame }, meter);
-    }
-
-    /// Ends the innermost call, which has returned.
-    pub fn close_returned(&mut self) {
-        let depth = self.frames().len().saturating_sub(1);
-        self.close_above(depth, Exit::Return);
     }
 }

@@ -78,17 +78,21 @@ mod on {
             fn here() -> &'static ::core::primitive::str {
                 $crate::unstable::macros::enclosing_function(::core::any::type_name_of_val(&here))
             }
-            $crate::__site!(here())
+            // By the static's name, `patch` knows that the function reports itself.
+            $crate::__site!(@__RINGTRACE_FUNCTION here())
         }};
-        ($name:expr) => {{
-            static __RINGTRACE_SITE: $crate::unstable::macros::Site = $crate::unstable::macros::Site::new(
+        (@$site:ident $name:expr) => {{
+            static $site: $crate::unstable::macros::Site = $crate::unstable::macros::Site::new(
                 || $name,
                 ::core::module_path!(),
                 ::core::file!(),
                 ::core::line!(),
             );
-            &__RINGTRACE_SITE
+            &$site
         }};
+        ($name:expr) => {
+            $crate::__site!(@__RINGTRACE_SITE $name)
+        };
     }
 
     #[doc(hidden)]

@@ -98,6 +98,11 @@ pub fn start(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
     lifecycle::start(Starter::Hook(&options), sinks)
 }
 
+/// Has `hook` run with the options of each call of [`start`], before any thread of ours is started for it.
+pub fn before_start(hook: fn(&Options)) {
+    lifecycle::BEFORE_START.get_or_init(|| hook);
+}
+
 /// Has `hook` run whenever a recording starts, in forked children too.
 pub fn on_start(hook: fn()) {
     with_state(|state| state.on_start.push(hook));

@@ -9,12 +9,13 @@ use super::link;
 use super::state::{self, State};
 use crate::current::{self, switches};
 use crate::interner;
-use crate::recorder::{self, untraced};
+use crate::recorder::{self, Unseen, untraced};
 use crate::shared::notice::News;
 use crate::sys::{KeepErrno, lifetime, process};
 
-/// The locks that are held across a fork.
-type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>);
+/// The locks that are held across a fork. With `patch` the thread is unseen meanwhile, since the child runs
+/// code of the C library before it has left its parent's ring.
+type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>, Option<Unseen>);
 
 thread_local! {
     static HELD: RefCell<ManuallyDrop<Option<Held>>> = const { RefCell::new(ManuallyDrop::new(None)) };
@@ -47,10 +48,9 @@ pub extern "C" fn before_fork() {
         return;
     }
     let _errno = KeepErrno::new();
-    untraced(|| {
-        let locks = (state::lock(), interner::keep_out());
-        HELD.with_borrow_mut(|held| **held = Some(locks));
-    });
+    let (state, interner) = untraced(|| (state::lock(), interner::keep_out()));
+    let unseen = (!state.settings.options.patch.is_empty()).then(Unseen::new);
+    untraced(|| HELD.with_borrow_mut(|held| **held = Some((state, interner, unseen))));
 }
 
 /// Lets go of the locks, whether or not the fork succeeded.
@@ -62,6 +62,7 @@ pub extern "C" fn after_fork_in_parent() {
 /// Leaves the parent's recording. The child's own starts at its first event.
 pub extern "C" fn after_fork_in_child() {
     let _errno = KeepErrno::new();
+    let held = HELD.with_borrow_mut(|held| held.take()).map(|(state, interner, _)| (state, interner));
     recorder::leave_parents_ring();
     recorder::forget_spare_rings();
     interner::inherit_images();
@@ -70,7 +71,7 @@ pub extern "C" fn after_fork_in_child() {
         process::set_apart(FORKS.load(Relaxed));
         link::get().inspect(|link| link.become_foreign());
     }
-    let Some((mut state, interner)) = HELD.with_borrow_mut(|held| held.take()) else {
+    let Some((mut state, interner)) = held else {
         current::set_arena(None);
         link::get().inspect(|link| _ = link.post(News::Failed, 0, b"it was forked from inside the tracer"));
         return switches::switch_off();

@@ -1,5 +1,6 @@
 //! How a recording is armed, started and stopped.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringtrace_trace::options::{Filter, Options};
@@ -19,6 +20,8 @@ use crate::shared::entry::Entry;
 use crate::shared::notice::News;
 use crate::sys::output::DEFAULT_OUTPUT;
 use crate::sys::{self, KeepErrno, clock, images, lifetime, process};
+
+pub(super) static BEFORE_START: OnceLock<fn(&Options)> = OnceLock::new();
 
 /// Who starts a recording, or adds to the one that runs.
 #[derive(Clone, Copy)]
@@ -95,6 +98,9 @@ pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(
     untraced(|| {
         if !matches!(starter, Starter::FirstEvent) {
             prepare_process();
+        }
+        if let Some((hook, options)) = BEFORE_START.get().zip(starter.options()) {
+            hook(options);
         }
         let mut state = lock();
         let before = state.settings.clone();
@@ -274,6 +280,10 @@ impl State {
             definition: process::describe(self.origin.is_fork).into(),
         });
         current::push_entry(&self.settings.to_entry());
+        if !cfg!(ringtrace_library) && self.link.is_none() && !self.settings.options.patch.is_empty() {
+            let text = "Nothing was patched: a Rust program needs `ringtrace record --patch` for that.";
+            current::push_entry(&Entry::note(true, text.into()));
+        }
         switches::begin_epoch();
         if let Some(link) = &self.link {
             link.announce(arena, self.origin.is_fork);

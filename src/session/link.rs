@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,7 +20,7 @@ use crate::shared::arena::Arena;
 use crate::shared::hub::{Hub, LAYOUT};
 use crate::shared::notice::{Hindrance, Launch, News, Notice, Sender};
 use crate::sys::pool::Pool;
-use crate::sys::socket::Local;
+use crate::sys::socket::{Local, receive_file, send_file};
 use crate::sys::{self, GuardedFile, KeepErrno, clock, process};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -81,7 +82,18 @@ fn ask_for_pool(address: &Address) -> Option<(Pool, u32)> {
     // A sandbox may kill for a socket.
     (process::seccomp_filters() <= address.filters).then_some(())?;
     let (socket, answer) = greet(address, verb::POOL, 0).ok()?;
-    Some((Pool::open(&socket.receive_file().ok()?).ok()?, answer.trim().parse().ok()?))
+    Some((Pool::open(&receive_file(socket.stream()).ok()?).ok()?, answer.trim().parse().ok()?))
+}
+
+/// Has `record` plan how to patch `file`: gives the plan, or why there is none. `None` if it cannot be asked.
+pub fn ask_for_plan(file: &File) -> Option<Result<Vec<u8>, String>> {
+    let address = Some(&get()?.address).filter(|address| process::seccomp_filters() <= address.filters)?;
+    let (socket, _) = greet(address, verb::PLAN, 0).ok()?;
+    let answer = send_file(socket.stream(), file).and_then(|()| socket.read_line()).ok()?;
+    let Some(length) = answer.strip_prefix(verb::ACCEPTED) else { return Some(Err(answer)) };
+    let (length, mut plan) = (length.trim().parse().ok()?, Vec::new());
+    plan.try_reserve_exact(length).ok()?;
+    socket.stream().take(length as u64).read_to_end(&mut plan).ok().map(|_| Ok(plan))
 }
 
 /// Gives the socket, and the rest of a good answer.

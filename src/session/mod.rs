@@ -21,6 +21,6 @@ pub use control::{
 };
 pub use fork::{after_fork_in_child, after_fork_in_parent, around_fork, before_fork};
 pub use lifecycle::follow_filter;
-pub use link::{announce_failed_exec, announce_launch, variable_for_children};
+pub use link::{announce_failed_exec, announce_launch, ask_for_plan, variable_for_children};
 pub use server::{add_command, listen, serve_port};
 pub use steering::command_versions;

@@ -17,6 +17,8 @@ pub mod verb {
     pub const FOLLOW: &str = "follow";
     /// The next command that `record` does not know itself.
     pub const COMMANDS: &str = "commands";
+    /// The plan for patching a file, whose descriptor follows the answer. A second answer has its length.
+    pub const PLAN: &str = "plan";
     /// From the first release: that the System V segment with that number be drained.
     pub const RECORD: &str = "record";
     /// How a good answer starts.

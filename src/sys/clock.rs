@@ -59,7 +59,7 @@ pub(crate) fn ticks(fenced: bool) -> u64 {
 
 /// Whether the chosen clock is the cycle counter.
 #[inline(always)]
-pub(crate) fn uses_counter() -> bool {
+pub fn uses_counter() -> bool {
     USES_COUNTER.load(Ordering::Relaxed)
 }
 

@@ -80,8 +80,14 @@ impl<T: Copy> MappedVec<T> {
         *self = Self::new();
     }
 
+    /// Where the next item would go.
+    pub fn spare_address(&self) -> usize {
+        self.items.wrapping_add(self.len).expose_provenance()
+    }
+
+    /// Doubles the room. False where `push` would be.
     #[cold]
-    fn grow(&mut self) -> bool {
+    pub fn grow(&mut self) -> bool {
         const { assert!(size_of::<T>() != 0 && align_of::<T>() <= 4096) };
         let _errno = KeepErrno::new();
         let capacity = (self.capacity * 2).max(Self::FIRST_BYTES.div_ceil(size_of::<T>()));

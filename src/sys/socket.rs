@@ -76,17 +76,13 @@ impl Local {
         read_line(&self.0)
     }
 
-    /// Takes the descriptor that [`send_file`] sent.
-    pub(crate) fn receive_file(&self) -> io::Result<File> {
-        let mut rights = Rights::new(-1);
-        // SAFETY: the message points at buffers of the stated sizes.
-        let length = with_message(&mut rights, |message| unsafe {
-            libc::recvmsg(self.0.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
-        });
-        // SAFETY: the kernel has put a new descriptor there, which has no other owner.
-        (length == 1 && rights.descriptor >= 0)
-            .then(|| unsafe { File::from_raw_fd(rights.descriptor) })
-            .ok_or_else(io::Error::last_os_error)
+    pub(crate) fn stream(&self) -> &UnixStream {
+        &self.0
+    }
+
+    /// The next line, within the time that `ask` was given.
+    pub(crate) fn read_line(&self) -> io::Result<String> {
+        read_line(&self.0)
     }
 
     pub(crate) fn into_guarded(self) -> io::Result<GuardedFile> {
@@ -130,6 +126,19 @@ pub fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
     let send = |message: &mut _| unsafe { libc::sendmsg(socket.as_raw_fd(), message, libc::MSG_NOSIGNAL) };
     (with_message(&mut Rights::new(file.as_raw_fd()), send) == 1)
         .then_some(())
+        .ok_or_else(io::Error::last_os_error)
+}
+
+/// Takes the descriptor that [`send_file`] sent.
+pub fn receive_file(socket: &UnixStream) -> io::Result<File> {
+    let mut rights = Rights::new(-1);
+    // SAFETY: the message points at buffers of the stated sizes.
+    let length = with_message(&mut rights, |message| unsafe {
+        libc::recvmsg(socket.as_raw_fd(), message, libc::MSG_CMSG_CLOEXEC)
+    });
+    // SAFETY: the kernel has put a new descriptor there, which has no other owner.
+    (length == 1 && rights.descriptor >= 0)
+        .then(|| unsafe { File::from_raw_fd(rights.descriptor) })
         .ok_or_else(io::Error::last_os_error)
 }
 

@@ -6,7 +6,9 @@
 #[allow(dead_code, reason = "the models use a part")]
 #[path = "../../src/shared"]
 mod shared {
+    pub(crate) mod counts;
     pub(crate) mod handoff;
+    pub(crate) mod index;
     pub(crate) mod mailbox;
     pub(crate) mod request;
     pub(crate) mod ring;
@@ -24,6 +26,7 @@ mod ranges;
 mod sampled;
 
 mod address_models;
+mod count_models;
 mod heap_models;
 mod models;
 mod pool_models;

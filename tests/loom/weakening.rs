@@ -7,11 +7,12 @@ use std::time::Duration;
 use wait_timeout::ChildExt;
 
 /// Each protocol's folder and file, and what marks a line to weaken.
-const FILES: [(&str, &str, &[&str]); 11] = [
+const FILES: [(&str, &str, &[&str]); 12] = [
     ("shared", "mailbox.rs", ORDERINGS),
     ("shared", "stock.rs", &[".compare_exchange"]),
     ("../crates/hooks/src/own_heap", "shard.rs", ORDERINGS),
     ("shared", "handoff.rs", ORDERINGS),
+    ("shared", "index.rs", ORDERINGS),
     ("shared", "request.rs", ORDERINGS),
     ("shared", "ring.rs", ORDERINGS),
     ("shared", "slots.rs", ORDERINGS),
@@ -23,7 +24,7 @@ const FILES: [(&str, &str, &[&str]); 11] = [
 const ORDERINGS: &[&str] = &["Ordering::Acquire", "Ordering::Release"];
 
 /// Each function with an ordering, and the models that must fail without it.
-const NEEDED_BY: [(&str, &str, &[&str]); 34] = [
+const NEEDED_BY: [(&str, &str, &[&str]); 35] = [
     ("mailbox.rs", "claim", &["a_cell_is_not_written_while_it_is_read"]),
     ("mailbox.rs", "free", &["a_cell_is_not_written_while_it_is_read"]),
     ("mailbox.rs", "publish", &["a_notice_is_seen_whole"]),
@@ -52,6 +53,7 @@ const NEEDED_BY: [(&str, &str, &[&str]); 34] = [
     ("handoff.rs", "set", &["definition_before_use"]),
     ("handoff.rs", "borrow", &["borrowing_a_spare_ring"]),
     ("handoff.rs", "put", &["borrowing_a_spare_ring"]),
+    ("index.rs", "", &["all_threads_find_one_meter_for_a_key"]),
     ("request.rs", "", &["flushing"]),
     ("cache.rs", "", &["no_walk_keeps_a_stale_rule"]),
     ("ranges.rs", "", &["an_image_is_found_while_another_is_unloaded"]),
@@ -69,7 +71,7 @@ fn fails(model: &str, place: &str) -> bool {
             &format!("address_models::{model}"),
             &format!("pool_models::{model}"),
         ])
-        .arg(format!("heap_models::{model}"))
+        .args([format!("heap_models::{model}"), format!("count_models::{model}")])
         .env(crate::sync::WEAKEN, place)
         .env("RUST_BACKTRACE", "0");
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

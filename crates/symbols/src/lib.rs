@@ -5,6 +5,7 @@
 mod demangle;
 mod dwarf;
 mod elf;
+mod functions;
 mod module;
 mod nameless;
 mod program;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
 pub use demangle::demangle_type;
+pub use functions::FunctionNames;
 use module::Module;
 pub use program::{Program, examine, obstacle};
 
@@ -42,12 +44,15 @@ struct Cached {
     last_lookup: u64,
 }
 
+fn debug_folders() -> Vec<PathBuf> {
+    let own = std::env::var_os("RINGTRACE_DEBUG_DIR").filter(|folder| !folder.is_empty());
+    own.map(PathBuf::from).into_iter().chain(["/usr/lib/debug".into()]).collect()
+}
+
 impl Symbolizer {
     /// Looks for debug files beside each image, in `$RINGTRACE_DEBUG_DIR` and in `/usr/lib/debug`.
     pub fn new() -> Self {
-        let own = std::env::var_os("RINGTRACE_DEBUG_DIR").filter(|folder| !folder.is_empty());
-        let debug_folders = own.map(PathBuf::from).into_iter().chain(["/usr/lib/debug".into()]).collect();
-        Self { debug_folders, modules: HashMap::new(), lookups: 0 }
+        Self { debug_folders: debug_folders(), modules: HashMap::new(), lookups: 0 }
     }
 
     fn make_room(&mut self) {
@@ -72,20 +77,30 @@ impl Resolver for Symbolizer {
     }
 
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
+        self.ask(image, |module| module.resolve(offset, kind))
+    }
+
+    fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
+        self.ask(image, |module| module.function_name(offset))
+    }
+}
+
+impl Symbolizer {
+    fn ask<T: Default>(&mut self, image: &Image, question: impl FnOnce(&Module) -> T) -> T {
         let key = (image.path.clone(), image.build_id.clone());
         if !self.modules.contains_key(&key) {
             self.make_room();
         }
         // The parsers return errors, but a fault in one must cost no more than a file's names.
         let cached = self.modules.entry(key).or_insert_with(|| Cached {
-            module: catch_unwind(|| Module::load(image, &self.debug_folders)).unwrap_or_default(),
+            module: catch_unwind(|| Module::load(image, &self.debug_folders, true)).unwrap_or_default(),
             last_lookup: 0,
         });
         self.lookups += 1;
         cached.last_lookup = self.lookups;
-        catch_unwind(AssertUnwindSafe(|| cached.module.resolve(offset, kind))).unwrap_or_else(|_| {
+        catch_unwind(AssertUnwindSafe(|| question(&cached.module))).unwrap_or_else(|_| {
             cached.module = Module::default();
-            Vec::new()
+            T::default()
         })
     }
 }

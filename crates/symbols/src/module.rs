@@ -28,13 +28,13 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    pub(crate) fn load(image: &Image, debug_folders: &[PathBuf]) -> Self {
+    pub(crate) fn load(image: &Image, debug_folders: &[PathBuf], wants_lines: bool) -> Self {
         let path = Path::new(&image.path);
         let own = Elf::open_build(path, &image.build_id);
         let table = own.as_ref().and_then(SymbolTable::full);
         let own_dwarf = own.as_ref().filter(|own| Dwarf::is_in(own)).map(|own| (path, own));
         // A debug file found by build id serves even if the image itself has changed or gone.
-        let separate = (table.is_none() || own_dwarf.is_none())
+        let separate = (table.is_none() || wants_lines && own_dwarf.is_none())
             .then(|| {
                 by_build_id(&image.build_id, debug_folders)
                     .or_else(|| by_debug_link(path, own.as_ref()?, debug_folders))
@@ -46,7 +46,7 @@ impl Module {
         let table = table.or_else(|| SymbolTable::dynamic(own.as_ref()?));
         let dwarf = own_dwarf
             .or(separate.as_ref().map(|(path, elf)| (path.as_path(), elf)))
-            .filter(|_| !SYSTEM_LIBRARIES.iter().any(|name| image.name.starts_with(name)))
+            .filter(|_| wants_lines && !SYSTEM_LIBRARIES.iter().any(|name| image.name.starts_with(name)))
             .and_then(|(path, elf)| Dwarf::load(elf, shared_dwarf(path, elf, debug_folders).as_ref()));
         Self { table: table.unwrap_or_default(), dwarf, imports, extents }
     }
@@ -67,6 +67,10 @@ impl Module {
         frames.retain(|inlined| !is_entry && !inlined.name.is_empty());
         frames.push(outermost);
         frames
+    }
+
+    pub(crate) fn function_name(&self, entry: u64) -> Option<String> {
+        self.table.find(entry, true).map(|name| demangle(&name))
     }
 
     pub(crate) fn size(&self) -> usize {

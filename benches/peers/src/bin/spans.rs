@@ -62,6 +62,18 @@ fn ringtrace_session(options: &str, work: impl FnOnce()) -> Result<()> {
     Ok(())
 }
 
+/// Takes each call for two events, whether it was timed or counted.
+struct CountCalls;
+
+impl ringtrace::Sink for CountCalls {
+    fn events(&mut self, _: &ringtrace::Catalog, batch: &ringtrace::Batch) -> std::io::Result<()> {
+        let events =
+            |(_, event)| if let ringtrace::Event::Counted { calls, .. } = event { 2 * calls } else { 1 };
+        EVENTS.fetch_add(batch.iter().map(events).sum(), Relaxed);
+        Ok(())
+    }
+}
+
 fn tracing_spans(subscriber: impl tracing::Subscriber + Send + Sync + 'static, count: u64) {
     let _default = tracing::subscriber::set_default(subscriber);
     (0..count).for_each(|_| drop(tracing::info_span!("span").entered()));
@@ -103,6 +115,12 @@ fn run(tracer: &str, count: u64, threads: u64) -> Result<()> {
         "floor" => (0..count).for_each(|_| floor()),
         "off" => (0..count).for_each(|_| span()),
         "calls" | "counts" if threads == 0 => ringtrace_session(tracer, || (0..count).for_each(|_| span()))?,
+        "adaptive" => {
+            let session =
+                ringtrace::Session::builder().options(tracer).output(FILE).sink(CountCalls).start()?;
+            (0..count).for_each(|_| span());
+            session.finish()?;
+        }
         "calls" => ringtrace_session(tracer, || {
             let busy = || (0..count / threads).for_each(|_| span());
             std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(busy))));

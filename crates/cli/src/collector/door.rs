@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use ringtrace::unstable::collect::{Address, Backing, LAYOUT, open_file_of, send_file, verb};
 use ringtrace_trace::Error;
 
+use super::plans;
 use super::request::{ArenaId, Request};
 use super::tree::{Tree, lock};
 
@@ -133,6 +134,10 @@ impl Door {
                 attendants.retain(is_open);
                 attendants.push(socket);
                 return Ok(());
+            }
+            // If it fails, the process makes its own plan.
+            (verb::PLAN, LAYOUT, _) => {
+                return std::thread::Builder::new().spawn(|| plans::serve(socket)).map(drop);
             }
             (verb::FOLLOW, LAYOUT, _) => Request::Follow { arena: ArenaId::Place(number), socket },
             (verb::FOLLOW, FIRST_RELEASE_LAYOUT, _) => {

@@ -6,10 +6,12 @@
 //! | watcher | takes notices, sees processes end, and hands those with events to the workers |
 //! | workers | run the drains; only they write, so a stalled output holds up nothing else |
 //! | door | answers the few processes that need the socket |
+//! | planners | one for each image that a process wants to patch |
 //! | commands | serves `--port` |
 
 mod commands;
 mod door;
+mod plans;
 mod processes;
 mod request;
 mod roll_call;

@@ -1,5 +1,6 @@
 //! What the collector's threads share: the processes that are being drained, the output, and the outcome.
 
+use std::collections::HashSet;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs::File;
 use std::os::unix::net::UnixStream;
@@ -44,6 +45,8 @@ pub struct Collected {
     pub has_failed_output: bool,
     /// The patterns that no process has matched yet; `None` before the first.
     unmatched: Option<Vec<String>>,
+    /// The names of the images that `patch` has been tried on.
+    pub patched_images: HashSet<String>,
     /// Notes that are about no recorded process.
     remarks: Catalog,
 }
@@ -219,6 +222,9 @@ impl Tree {
             collected.has_calls |= process.has_calls;
             collected.has_runtime |= !process.runtime.is_empty();
         }
+        collected
+            .patched_images
+            .extend(catalog.patchings().map(|(_, it)| catalog.image(it.image).name.clone()));
         catalog
             .notes()
             .iter()

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use ringtrace::unstable::os::{DEFAULT_OUTPUT, empty, try_claim, with_pid};
-use ringtrace_trace::options::Options;
+use ringtrace_trace::options::{Options, glob_matches};
 
 pub use options::RecordingArgs;
 
@@ -27,6 +27,7 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  ringtrace record --patch --adaptive -- ./program
   ringtrace record -- mono -O=-aot app.exe
   ringtrace record --alloc -o heap.rtrace -- ./program input.txt
   ringtrace record --min-duration 20ms --flight 16M -- cargo run --release
@@ -112,6 +113,16 @@ fn explain(collected: &Collected, options: &Options, command: &[OsString], path:
     if collected.has_failed_output || !collected.errors.is_empty() {
         return false;
     }
+    let has_obstacle = || events == 0 && obstacle_of(command).is_some();
+    let is_unmatched = |glob: &&String| {
+        !glob.is_empty() && !collected.patched_images.iter().any(|name| glob_matches(glob, name))
+    };
+    if let Some(glob) = options.patch.iter().find(is_unmatched).filter(|_| !has_obstacle()) {
+        terminal::error(format_args!(
+            "`patch={glob}` matched no image that was loaded; a pattern must match a whole file name, as `libz.so*` does"
+        ));
+        return false;
+    }
     let keeps_only_some = options.min_duration.is_some() || options.alloc_sample.is_some();
     if events == 0 && dropped == 0 && (collected.processes == 0 || !keeps_only_some) {
         terminal::error(format_args!("nothing was recorded: {}", why_empty(options, command, collected)));
@@ -134,21 +145,28 @@ fn explain(collected: &Collected, options: &Options, command: &[OsString], path:
     true
 }
 
+/// What keeps the program itself from loading the library.
+fn obstacle_of(command: &[OsString]) -> Option<String> {
+    ringtrace_symbols::obstacle(&launch::locate(&command[0])?)
+}
+
 fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> String {
-    let program = launch::locate(&command[0]);
     let is_mono = |word: &OsString| {
         Path::new(word).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"mono"))
     };
     if collected.processes > 0 && !options.filter.is_empty() {
         "the filters leave out every call that was made".into()
-    } else if let Some(obstacle) = program.as_deref().and_then(ringtrace_symbols::obstacle) {
+    } else if let Some(obstacle) = obstacle_of(command) {
         obstacle
     } else if command.iter().any(is_mono) && collected.processes == 0 {
         "Mono did not load the profiler module, or only compiled. `MONO_LOG_LEVEL=debug MONO_LOG_MASK=profiler` makes it say why"
             .into()
+    } else if !options.patch.is_empty() {
+        "no patched function ran".into()
     } else if options.records_calls() {
-        "no instrumented function ran. Build C and C++ with -finstrument-functions, or mark Rust functions with \
-         #[ringtrace::trace]; --sample and --alloc need neither. A script must pass its environment on"
+        "no instrumented function ran. Add --patch to trace the program as it is. Or build C and C++ with \
+         -finstrument-functions, or mark Rust functions with #[ringtrace::trace]. A script must pass its \
+         environment on"
             .into()
     } else if options.sample_hz.is_some() {
         "the program used too little processor time for a sample; raise the rate with --sample=HZ".into()

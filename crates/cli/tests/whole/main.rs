@@ -10,6 +10,7 @@ mod heap;
 mod mono;
 mod mono_modes;
 mod native;
+mod patch;
 mod record;
 mod released;
 mod report;

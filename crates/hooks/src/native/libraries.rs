@@ -84,14 +84,30 @@ fn notice_changes() {
 
 /// The start-up code of every object calls this, if anyone defines it, before the object's
 /// constructors. A program built with `-pg` has its own, which wins.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __gmon_start__() {
+    std::arch::naked_asm!(".cfi_startproc", "mov rdi, [rsp]", "jmp {}", ".cfi_endproc", sym before_constructors)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+extern "C" fn __gmon_start__() {
+    before_constructors(0);
+}
+
+/// `caller` is an address in the object.
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+extern "C" fn before_constructors(caller: usize) {
     // Those of the program's own libraries run before ours, and may allocate.
     shielded(crate::malloc::start);
     if HAS_STARTED.load(Relaxed) {
         // The object may lie where one was unloaded unseen, as glibc's own modules are.
         notice_changes();
     }
+    #[cfg(target_arch = "x86_64")]
+    shielded(|| super::x86_64::before_constructors(caller));
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]

@@ -4,6 +4,17 @@ pub const SPAN: &str = "Rust span";
 pub const TAIL: &str = "Rust span, 99.99th percentile";
 pub const THREADS: &str = "Rust span, busy threads";
 pub const LAYER: &str = "`tracing` span";
+pub const LUA: &str = "stock Lua";
+pub const SQLITE: &str = "stock SQLite";
+pub const JAQ: &str = "stock jaq";
+/// Programs as their users build them, each with its command and about how many calls it makes.
+pub const STOCK: [(&str, &str, u64); 3] =
+    [(LUA, "./lua work.lua", 120_000_000), (SQLITE, "./sqlite", 55_000_000), (JAQ, "./jaq -n -f work.jq", 1)];
+pub const ADAPTIVE: &str = "`--patch --adaptive`";
+pub const PATCHED: &str = "`--patch`";
+pub const PATCHED_COUNTS: &str = "`--patch --counts`";
+pub const UFTRACE_PATCHED: &str = "uftrace `-P`";
+pub const CC1: &str = "stock cc1, on an empty file";
 pub const FIB_C: &str = "`fib.c 35`";
 pub const FIB_CS: &str = "`Fib.cs`";
 pub const COMPILER: &str = "C# compiler, calls";
@@ -26,6 +37,8 @@ pub const SCALED: [[&str; 2]; 2] = [["`record`", "`record`, ten times"], ["`repo
 pub enum Check {
     /// Only that it succeeds.
     None,
+    /// The same, after this command has prepared for it.
+    After(&'static str),
     /// The program prints its own time, events, bytes and peak memory.
     Spans,
     /// `file` holds the recording, with `events` for each unit, and `count` prints exactly the units.
@@ -82,6 +95,7 @@ pub fn all() -> Vec<Case> {
         (SPAN, "two `rdtsc`", "floor", 64_000_000, 0),
         (SPAN, "ringtrace", "calls", 64_000_000, 0),
         (SPAN, "ringtrace, `counts`", "counts", 64_000_000, 0),
+        (SPAN, "ringtrace, `adaptive`", "adaptive", 640_000_000, 0),
         (SPAN, "ringtrace, off", "off", 640_000_000, 0),
         (SPAN, "tracy-client", "tracy-client", 4_000_000, 0),
         (SPAN, "fastrace", "fastrace", 4_000_000, 0),
@@ -100,6 +114,28 @@ pub fn all() -> Vec<Case> {
         add(workload, tracer, &format!("spans {name} {count} {threads}"), count, Check::Spans);
     }
 
+    for (workload, command, calls) in STOCK {
+        add(workload, "plain", command, calls, Check::None);
+        for tracer in [ADAPTIVE, PATCHED, PATCHED_COUNTS] {
+            let record = format!("ringtrace record {} -- {command}", tracer.trim_matches('`'));
+            add(workload, tracer, &record, calls, about("trace.rtrace", 2, our_calls("")));
+        }
+        let perf = format!("perf record -q -N -e cpu-clock:u -F 10000 -o perf.data {command}");
+        add(workload, "perf, 10,000 samples a second", &perf, 0, Check::None);
+    }
+    // uftrace cannot follow Lua's `longjmp` unless it records calls into libraries too.
+    for (workload, command, calls) in STOCK {
+        let libraries = if workload == LUA { "" } else { "--no-libcall " };
+        let uftrace = format!("uftrace record --no-event {libraries}-P . {command}");
+        add(workload, UFTRACE_PATCHED, &uftrace, calls, Check::After("rm -rf uftrace.data*"));
+    }
+
+    let (compile, record) = ("./cc1 -quiet /dev/null -o /dev/null", "ringtrace record --patch --adaptive --");
+    add(CC1, "plain", compile, 0, Check::None);
+    // A file that has been touched is planned anew.
+    add(CC1, "with no plan", &format!("{record} {compile}"), 0, Check::After("touch cc1"));
+    add(CC1, "with a kept plan", &format!("{record} {compile}"), 0, Check::None);
+
     let fib = 29_860_703;
     let uftrace_calls = sum("uftrace report -d uftrace.data -f call | grep ' fib$'");
     add(FIB_C, "plain", "./fib 35", fib, Check::None);
@@ -110,6 +146,10 @@ pub fn all() -> Vec<Case> {
         fib,
         exactly("trace.rtrace", 2, our_calls("fib")),
     );
+    for (tracer, flag) in [("ringtrace, `counts`", "--counts"), ("ringtrace, `adaptive`", "--adaptive")] {
+        let record = format!("ringtrace record {flag} -- ./fib 35");
+        add(FIB_C, tracer, &record, fib, exactly("trace.rtrace", 2, our_calls("fib")));
+    }
     add(
         FIB_C,
         "uftrace",
@@ -144,6 +184,13 @@ pub fn all() -> Vec<Case> {
         &format!("ringtrace record -- mono -O=-aot {compile}"),
         calls,
         about("trace.rtrace", 2, our_calls("")),
+    );
+    add(
+        COMPILER,
+        "ringtrace, `adaptive`",
+        &format!("ringtrace record --adaptive -o adaptive.rtrace -- mono -O=-aot {compile}"),
+        calls,
+        about("adaptive.rtrace", 2, our_calls("").replace("trace.rtrace", "adaptive.rtrace")),
     );
     add(
         COMPILER,

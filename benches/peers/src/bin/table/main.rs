@@ -1,8 +1,9 @@
 //! Runs ringtrace and its peers in interleaved rounds, checks what each recorded, and prints a table.
-//! Usage: table WORKLOADS [ROUNDS [PART OF A WORKLOAD'S NAME]]
+//! Usage: table WORKLOADS STOCK_PROGRAMS [ROUNDS [PART OF A WORKLOAD'S NAME]]
 
 mod cases;
 mod measure;
+mod overlap;
 mod targets;
 
 use std::error::Error;
@@ -85,11 +86,14 @@ impl Table {
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let workloads = args.first().ok_or("usage: table WORKLOADS [ROUNDS [PART OF A WORKLOAD'S NAME]]")?;
-    let rounds: u32 = args.get(1).map_or(Ok(3), |text| text.parse())?;
-    let bench = Bench::new(Path::new(workloads))?;
+    let [workloads, stock, args @ ..] = &args[..] else {
+        return Err("usage: table WORKLOADS STOCK_PROGRAMS [ROUNDS [PART OF A WORKLOAD'S NAME]]".into());
+    };
+    let rounds: u32 = args.first().map_or(Ok(3), |text| text.parse())?;
+    let bench = Bench::new(Path::new(workloads), Path::new(stock))?;
+    let is_wanted = |workload: &str| args.get(1).is_none_or(|part| workload.contains(part.as_str()));
     let mut cases = cases::all();
-    cases.retain(|case| args.get(2).is_none_or(|part| case.workload.contains(part.as_str())));
+    cases.retain(|case| is_wanted(case.workload));
     let row = |case: &cases::Case| Row {
         workload: case.workload,
         tracer: case.tracer,
@@ -107,6 +111,19 @@ fn main() -> Result<()> {
     }
     table.print();
     println!();
-    targets::print(&table);
+    let mut overlaps = Vec::new();
+    println!(
+        "| Overlap with perf | `--patch --adaptive` | `--patch` | a second perf |\n|---|---:|---:|---:|"
+    );
+    for (workload, command, _) in cases::STOCK.into_iter().filter(|(workload, ..)| is_wanted(workload)) {
+        eprintln!("overlap with perf: {workload}");
+        let [adaptive, timed, perf] = [Some("--patch --adaptive"), Some("--patch"), None]
+            .map(|flags| overlap::with_perf(&bench, command, flags));
+        let adaptive = adaptive?;
+        println!("| {workload} | {adaptive:.2} | {:.2} | {:.2} |", timed?, perf?);
+        overlaps.push((workload, adaptive));
+    }
+    println!();
+    targets::print(&table, &overlaps);
     Ok(())
 }

@@ -29,7 +29,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(workloads: &Path) -> Result<Self> {
+    pub fn new(workloads: &Path, stock: &Path) -> Result<Self> {
         let programs = std::env::current_exe()?.with_file_name("");
         let path = format!("{}:{}", programs.display(), std::env::var("PATH")?);
         let mut bench = Self { folder: tempfile::tempdir()?, path, libraries: String::new() };
@@ -44,8 +44,11 @@ impl Bench {
             echo 'class P {{ static void Main() {{}} }}' > Empty.cs
             mcs Empty.cs
             cp \"$w/many-ls.sh\" .
-            sh \"$w/compile-input.sh\" > Input.cs",
-            workloads.display()
+            sh \"$w/compile-input.sh\" > Input.cs
+            (cd '{}' && cp lua work.lua sqlite jaq work.jq \"$OLDPWD\")
+            cp \"$(cc -print-prog-name=cc1)\" .",
+            workloads.display(),
+            stock.display()
         ))?;
         Ok(bench)
     }
@@ -60,7 +63,7 @@ impl Bench {
         command
     }
 
-    fn shell(&self, script: &str) -> Result<String> {
+    pub fn shell(&self, script: &str) -> Result<String> {
         let output = self.command("sh").args(["-ec", script]).stderr(Stdio::inherit()).output()?;
         if !output.status.success() {
             return Err(format!("`{script}` failed").into());
@@ -72,8 +75,11 @@ impl Bench {
         // Emptying an old file, or writing one out, must not be charged to this run.
         let old = match &case.check {
             Check::Exactly { file, .. } | Check::About { file, .. } => file,
-            Check::None | Check::Spans => "spans.out",
+            Check::None | Check::After(_) | Check::Spans => "spans.out",
         };
+        if let Check::After(preparation) = case.check {
+            self.shell(preparation)?;
+        }
         self.shell(&format!("rm -rf {old}; sync -f ."))?;
         let (printed, said) = (self.folder.path().join("printed"), self.folder.path().join("said"));
         let words = case.command.split(' ');
@@ -99,7 +105,7 @@ impl Bench {
         }
 
         match &case.check {
-            Check::None => Ok(run),
+            Check::None | Check::After(_) => Ok(run),
             Check::Spans => {
                 let text = fs::read_to_string(printed)?;
                 let [ns, events, bytes, peak_kib] = text.split_whitespace().collect::<Vec<_>>()[..] else {

@@ -8,7 +8,7 @@ enum Goal {
     AtLeast(f64),
 }
 
-pub fn print(table: &Table) {
+pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
     use Goal::{AtLeast, AtMost};
     let ratio = |above: Option<f64>, below: Option<f64>| Some(above? / below?);
     let pair = |workload, tracer| {
@@ -28,9 +28,29 @@ pub fn print(table: &Table) {
         each.into_iter().flatten().reduce(f64::max)
     };
 
+    let of_stock = STOCK.into_iter().flat_map(|(workload, _, calls)| {
+        let a_call = table.added(workload, PATCHED).map(|added| added / calls as f64);
+        let slowdown = ratio(table.seconds(workload, ADAPTIVE), table.seconds(workload, "plain"));
+        let overlap = overlaps.iter().find(|(name, _)| *name == workload).map(|(_, overlap)| *overlap);
+        let targets = [
+            ("`--patch --adaptive`, to the plain run", slowdown, AtMost(1.5)),
+            ("its overlap with perf", overlap, AtLeast(0.85)),
+            ("a timed call, to two `rdtsc`", ratio(a_call, pair(SPAN, "two `rdtsc`")), AtMost(1.1)),
+            ("uftrace's added time, to ours", less_added(workload, UFTRACE_PATCHED, PATCHED), AtLeast(4.0)),
+            (
+                "added time of `counts`, to `calls`",
+                less_added(workload, PATCHED_COUNTS, PATCHED),
+                AtMost(0.5),
+            ),
+        ];
+        targets.map(|(measure, found, goal)| (format!("{workload}: {measure}"), found, goal))
+    });
     let targets = [
+        ("cc1 with no plan: added seconds", table.added(CC1, "with no plan"), AtMost(0.5)),
+        ("cc1 with a kept plan: added seconds", table.added(CC1, "with a kept plan"), AtMost(0.1)),
         ("Rust span, to two `rdtsc`", floors("ringtrace"), AtMost(1.10)),
         ("the same with `counts`", floors("ringtrace, `counts`"), AtMost(0.6)),
+        ("the same, counted by `adaptive`", floors("ringtrace, `adaptive`"), AtMost(0.15)),
         ("the same while off", floors("ringtrace, off"), AtMost(0.05)),
         (
             "the fastest peer's span, to ours",
@@ -51,6 +71,16 @@ pub fn print(table: &Table) {
             AtLeast(5.0),
         ),
         ("`fib.c`: uftrace's added time, to ours", less_added(FIB_C, "uftrace", "ringtrace"), AtLeast(3.0)),
+        (
+            "`fib.c`: added time of `counts`, to `calls`",
+            less_added(FIB_C, "ringtrace, `counts`", "ringtrace"),
+            AtMost(0.5),
+        ),
+        (
+            "compiler: added time of `adaptive`, to `calls`",
+            less_added(COMPILER, "ringtrace, `adaptive`", "ringtrace"),
+            AtMost(0.7),
+        ),
         (
             "`Fib.cs`: `log`'s added time, to ours",
             less_added(FIB_CS, "Mono `log`", "ringtrace"),
@@ -115,7 +145,9 @@ pub fn print(table: &Table) {
         ("ten times the methods: time", growth(MORE_METHODS, Table::seconds), AtMost(11.0)),
     ];
     println!("| Measure | Found | Target | Met |\n|---|---:|---|---|");
-    for (measure, found, goal) in targets {
+    for (measure, found, goal) in
+        of_stock.chain(targets.map(|(measure, found, goal)| (measure.into(), found, goal)))
+    {
         let Some(found) = found else { continue };
         let (target, is_met) = match goal {
             AtMost(limit) => (format!("at most {limit}"), found <= limit),

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use ringtrace::unstable::control::note;
 use ringtrace::unstable::hook::{Frame, Guard};
+use ringtrace::unstable::os::zeroed_thread_local;
 use ringtrace_trace::Exit;
 
 struct Coroutine {
@@ -36,13 +37,14 @@ struct Running {
     floor: usize,
 }
 
-thread_local! {
-    static RUNNING: Cell<Running> = const { Cell::new(Running { stack: 0, floor: 0 }) };
-}
+struct OnThread(Cell<Running>);
+
+// Zeros stand for the thread's own stack, and the cell keeps it from being `Sync`.
+zeroed_thread_local!(unsafe OnThread, "ringtrace_coroutine");
 
 /// The depth at which the calls of the stack that is in use begin.
 pub(super) fn floor() -> usize {
-    RUNNING.get().floor
+    OnThread::current().0.get().floor
 }
 
 /// Never waits for good: a `fork` or a signal handler may have taken the holder away.
@@ -69,7 +71,7 @@ fn lock() -> Option<MutexGuard<'static, Coroutines>> {
 pub(super) fn add(stack: Range<usize>) {
     IS_USED.store(true, Relaxed);
     let Some(mut coroutines) = lock() else { return };
-    let running = RUNNING.get().stack;
+    let running = OnThread::current().0.get().stack;
     // A coroutine may keep another's stack in a local array.
     while let Some((&start, _)) = coroutines
         .range(..stack.end)
@@ -109,7 +111,7 @@ fn is_overrun(stack: Range<usize>, own: &[Frame]) -> bool {
 /// the rest of the move starts from: `from`, or 0 after a swap.
 pub(super) fn switch(guard: &mut Guard, from: usize, to: usize) -> usize {
     let Some(mut coroutines) = IS_USED.load(Relaxed).then(lock).flatten() else { return from };
-    let (running, depth) = (RUNNING.get(), guard.frames().len());
+    let (running, depth) = (OnThread::current().0.get(), guard.frames().len());
     let floor = if running.stack == 0 { depth } else { running.floor.min(depth) };
     let mut target = stack_of(&coroutines, to);
     while target != running.stack
@@ -134,7 +136,7 @@ pub(super) fn switch(guard: &mut Guard, from: usize, to: usize) -> usize {
     for &frame in resumed.iter().flatten() {
         guard.resume(frame);
     }
-    RUNNING.set(Running { stack: target, floor: if target == 0 { 0 } else { floor } });
+    OnThread::current().0.set(Running { stack: target, floor: if target == 0 { 0 } else { floor } });
     0
 }
 

@@ -3,6 +3,7 @@
 mod coroutines;
 mod exceptions;
 mod jumps;
+mod patch;
 mod sampler;
 mod signal_stacks;
 mod system_calls;
@@ -12,6 +13,7 @@ mod timers;
 use ringtrace::unstable::hook::{Frame, Guard};
 use ringtrace_trace::Exit;
 
+pub(super) use patch::before_constructors;
 pub(super) use sampler::update as update_sampling;
 
 pub(super) fn start() {
@@ -21,6 +23,7 @@ pub(super) fn start() {
     signal_stacks::start();
     system_calls::start();
     timers::look_up();
+    patch::start();
     sampler::start();
 }
 

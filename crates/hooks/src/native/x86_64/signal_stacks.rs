@@ -9,6 +9,8 @@ use std::ffi::c_int;
 use std::ptr;
 
 use libc::stack_t;
+use ringtrace::unstable::hook::Unseen;
+use ringtrace::unstable::os::zeroed_thread_local;
 
 use super::sampler;
 use crate::native::next::Next;
@@ -28,6 +30,18 @@ thread_local! {
     static SUBSTITUTE: Cell<(usize, stack_t)> = const { Cell::new((0, NO_STACK)) };
 }
 
+/// The start and the size of the thread's alternate stack, as the kernel has it.
+struct InUse(Cell<(usize, usize)>);
+
+// Zeros stand for none, and the cell keeps it from being `Sync`.
+zeroed_thread_local!(unsafe InUse, "ringtrace_signal_stack");
+
+/// Whether `address` is on this thread's alternate stack.
+pub(super) fn holds(address: usize) -> bool {
+    let (start, size) = InUse::current().0.get();
+    address.wrapping_sub(start) < size
+}
+
 pub(super) fn start() {
     SIGALTSTACK.address();
 }
@@ -37,7 +51,14 @@ pub(super) fn start() {
 unsafe fn next(new: *const stack_t, old: *mut stack_t) -> c_int {
     type Function = unsafe extern "C" fn(*const stack_t, *mut stack_t) -> c_int;
     // SAFETY: that is the function's type, and the caller's promise is the same.
-    unsafe { std::mem::transmute::<usize, Function>(SIGALTSTACK.address())(new, old) }
+    let result = unsafe { std::mem::transmute::<usize, Function>(SIGALTSTACK.address())(new, old) };
+    if result == 0 && !new.is_null() {
+        // Asked anew, since `old` may have been written over `new`.
+        let _unseen = Unseen::new();
+        let stack = current();
+        InUse::current().0.set((stack.ss_sp.addr(), stack.ss_size));
+    }
+    result
 }
 
 fn current() -> stack_t {

@@ -1,0 +1,208 @@
+//! Patches one image: maps its stubs, and writes the jumps to them. Signals are blocked throughout.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::hook::Key;
+use ringtrace::unstable::probe::{Manner, Meter, define_patching};
+use ringtrace_patch::{Assembly, Coverage, Edit, Function, Plan};
+use ringtrace_trace::Patching;
+use ringtrace_trace::options::Options;
+
+use super::memory::{self, Mapped, PAGE, Writable};
+use super::probes::ImageProbes;
+use super::routines::{self, Links};
+use super::selection::Selection;
+use super::stubs::{self, Stubs};
+use super::target::Target;
+use super::{own_calls, plans, slow, unwinding};
+
+/// The most memory that the stubs of a process take, with those of images that have been unloaded.
+const MAX_STUB_BYTES: usize = 1 << 30;
+/// If more functions than this differ from the file, more than a debugger has been at work.
+const MAX_DIFFERENCES: usize = 64;
+
+/// One byte that patching has changed.
+pub(super) struct Witness {
+    address: usize,
+    byte: u8,
+}
+
+impl Witness {
+    /// Only while its image is loaded.
+    pub(super) fn is_in_place(&self) -> bool {
+        // SAFETY: the address is in the image's code.
+        unsafe { (self.address as *const u8).read_volatile() == self.byte }
+    }
+}
+
+/// Says in the trace how it went. Gives `None` if nothing was changed.
+pub(super) fn patch(target: &Target, options: &Options) -> Option<Witness> {
+    let name = &target.image.name;
+    try_to_patch(target, options).unwrap_or_else(|why| {
+        define_patching(Patching::with(|patching| patching.image = target.id));
+        // Every process has the loader, so `--patch='*'` could otherwise never be complete.
+        note(!name.starts_with("ld-"), format!("{name} was not patched: {why}."));
+        None
+    })
+}
+
+fn try_to_patch(target: &Target, options: &Options) -> Result<Option<Witness>, String> {
+    slow::prepare()?;
+    routines::prepare();
+    let plan = plans::plan_for(&target.open()?)?;
+    let mut selection = Selection::new(target, plan.functions(), &options.filter);
+    // SAFETY: the loader gave the segments these rights.
+    let unlock = |it: &super::target::Segment| unsafe { Writable::new(it.addresses.clone(), it.access) };
+    let _writable: Vec<_> = target
+        .code()
+        .map(unlock)
+        .collect::<io::Result<_>>()
+        .map_err(|error| format!("its code cannot be written to: {error}"))?;
+    let mut differences = 0;
+    let witness = loop {
+        let job = Job { target, plan: &plan, wanted: selection.wanted(), is_adaptive: options.adaptive };
+        if !job.wanted.contains(&true) {
+            break None;
+        }
+        match job.install() {
+            Ok(witness) => break witness,
+            Err(Failure::Differs(functions)) if differences + functions.len() <= MAX_DIFFERENCES => {
+                differences += functions.len();
+                functions.into_iter().for_each(|function| selection.note_difference(function));
+            }
+            Err(Failure::Differs(_)) => return Err("its code in memory is not that of its file".into()),
+            Err(Failure::System(error)) => return Err(format!("cannot set up its stubs: {error}")),
+        }
+    };
+    define_patching(selection.describe(target));
+    Ok(witness)
+}
+
+enum Failure {
+    /// The code of these functions is not what the plan expects.
+    Differs(Vec<usize>),
+    System(io::Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::System(error)
+    }
+}
+
+struct Job<'a> {
+    target: &'a Target,
+    plan: &'a Plan,
+    wanted: Vec<bool>,
+    is_adaptive: bool,
+}
+
+impl Job<'_> {
+    fn install(&self) -> Result<Option<Witness>, Failure> {
+        let (mut hasher, image) = (DefaultHasher::new(), &self.target.image);
+        (&image.path, &image.build_id, image.bias, &self.wanted, self.is_adaptive).hash(&mut hasher);
+        let recipe = hasher.finish();
+        let assembly = match stubs::all().find(|stubs| stubs.recipe == recipe) {
+            // The stubs come out the same, and only the edits are wanted.
+            Some(stubs) => {
+                let start = std::ptr::from_ref(stubs.links).addr();
+                self.assemble(start, &mut vec![0; self.max_code_bytes()])?
+            }
+            None => self.make_stubs(recipe)?,
+        };
+        let (bias, functions) = (image.bias as usize, self.plan.functions());
+        own_calls::redirect(|address| {
+            let entry = Some(address).filter(|&it| self.target.holds(it))?.wrapping_sub(bias) as u64;
+            let function = functions.binary_search_by_key(&entry, |function| function.entry).ok()?;
+            Some(assembly.entry_past_probe(function)? as usize)
+        })?;
+        if self.wanted.iter().filter(|&&is_wanted| is_wanted).count() > self.wanted.len() / 2 {
+            self.target.code().for_each(|segment| memory::prepare_to_write(&segment.addresses));
+        }
+        // SAFETY: `assemble` has found each edit to be in the image's code, which is writable now and
+        // which no other thread runs.
+        assembly.edits().for_each(|edit| unsafe { memory::write_code(edit.address as usize, edit.new) });
+        let witness = |edit: Edit<'_>| {
+            let index = edit.old.iter().zip(edit.new).position(|(old, new)| old != new)?;
+            Some(Witness { address: edit.address as usize + index, byte: edit.new[index] })
+        };
+        Ok(assembly.edits().filter_map(witness).last())
+    }
+
+    /// The links and the meters come first in the stubs' memory, and take this much.
+    fn data_bytes(&self) -> usize {
+        (size_of::<Links>() + size_of::<Meter>() * self.wanted.len()).next_multiple_of(PAGE)
+    }
+
+    fn probes(&self, start: usize) -> ImageProbes<'_> {
+        let (functions, is_adaptive) = (self.plan.functions(), self.is_adaptive);
+        ImageProbes { functions, links: start, meters: start + size_of::<Links>(), is_adaptive }
+    }
+
+    fn max_code_bytes(&self) -> usize {
+        self.plan.max_stub_bytes(&self.wanted, &self.probes(0))
+    }
+
+    /// Writes into `code` the stubs for memory that begins at `start`, and checks the edits against the image.
+    fn assemble(&self, start: usize, code: &mut [u8]) -> Result<Assembly, Failure> {
+        let (bias, stubs_at) = (self.target.image.bias, (start + self.data_bytes()) as u64);
+        let assembly = self.plan.assemble(bias, stubs_at, &self.wanted, &self.probes(start), code);
+        let assembly = assembly.ok_or_else(|| io::Error::other("they do not fit"))?;
+        let is_expected = |edit: &Edit<'_>| {
+            let (start, length) = (edit.address as usize, edit.old.len());
+            self.target.code().any(|it| it.addresses.start <= start && start + length <= it.addresses.end)
+                && edit.new.len() == length
+                // SAFETY: the bytes are in the image's code, which is readable while it is writable.
+                && unsafe { std::slice::from_raw_parts(start as *const u8, length) } == edit.old
+        };
+        let mut differing: Vec<_> =
+            assembly.edits().filter(|it| !is_expected(it)).map(|it| it.function).collect();
+        differing.dedup();
+        if differing.is_empty() { Ok(assembly) } else { Err(Failure::Differs(differing)) }
+    }
+
+    fn make_stubs(&self, recipe: u64) -> Result<Assembly, Failure> {
+        let (data_bytes, code_bytes) = (self.data_bytes(), self.max_code_bytes());
+        let used: usize = stubs::all().map(|stubs| stubs.code.len() + size_of_val(stubs.meters)).sum();
+        if used + data_bytes + code_bytes > MAX_STUB_BYTES {
+            return Err(io::Error::other("those of the process have reached their limit of 1 GiB").into());
+        }
+        let mapped = Mapped::near(self.target.addresses(), data_bytes + code_bytes)?;
+        let (start, bias) = (mapped.start(), self.target.image.bias as usize);
+        // SAFETY: the memory is fresh, and nothing else refers to it yet.
+        let assembly = self.assemble(start, &mut unsafe { &mut *mapped.bytes() }[data_bytes..])?;
+        let code = start + data_bytes..start + data_bytes + assembly.code_bytes();
+        // SAFETY: nothing more is written there.
+        unsafe { memory::protect(&code, libc::PROT_READ | libc::PROT_EXEC) }?;
+        mapped.keep_until(code.end);
+
+        let first_meter = self.probes(start).meters as *mut Meter;
+        for (index, function) in self.plan.functions().iter().enumerate() {
+            let meter = Meter::new(Key::address(bias + function.entry as usize), self.tag(function));
+            // SAFETY: `data_bytes` has room for a meter for each function.
+            unsafe { first_meter.add(index).write(meter) };
+        }
+        // SAFETY: the memory is kept for ever, the meters are written, and zeros are valid links.
+        let (links, meters) = unsafe {
+            (&*(start as *const Links), std::slice::from_raw_parts(first_meter, self.wanted.len()))
+        };
+        links.set(Manner::Off);
+        let origins = &*Vec::leak(assembly.origins().to_vec());
+        let unwind_entry = unwinding::describe(&code, bias, origins);
+        stubs::add(Stubs { recipe, bias, code, links, meters, origins, unwind_entry });
+        Ok(assembly)
+    }
+
+    fn tag(&self, function: &Function) -> u32 {
+        let is_of_system = self.target.is_system_library();
+        let bits = [
+            (slow::COUNTED_ONLY, matches!(function.coverage, Coverage::CountedOnly(_))),
+            (slow::OF_SYSTEM, is_of_system),
+            // We stand in front of the system's copy, and see its exceptions there.
+            (slow::RAISES, function.raises_exceptions && !is_of_system),
+        ];
+        bits.iter().filter(|(_, is_set)| *is_set).map(|(bit, _)| bit).sum()
+    }
+}
