@@ -10,6 +10,9 @@ use crate::names::Names;
 use crate::sampled_stacks::{MAX_INLINED, Whose, sampled_stacks};
 use crate::slot;
 
+/// Samplers keep the innermost thousand frames or more, so a stack this deep may lack its outer ones.
+const MAY_BE_CUT: usize = 1000;
+
 /// The time of some samples, by whose it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sampled {
@@ -39,6 +42,8 @@ pub(super) struct Chains {
     pub own: Vec<Sampled>,
     /// By node, those with all below it.
     pub totals: Vec<u64>,
+    /// The outermost nodes that may only be where a stack was cut.
+    pub cut: HashSet<u32>,
     /// By method number.
     is_shown: Vec<bool>,
 }
@@ -49,14 +54,19 @@ impl Chains {
         let mut is_shown = vec![false; names.len()];
         let mut matcher = Matcher::new(catalog, names);
         let mut node_of = vec![0; sampled_ns.len()];
+        // By stack: its number of frames, and the outermost node of its chain.
+        let (mut roots, mut cut) = (vec![(0, 0); sampled_ns.len()], HashSet::new());
         for (index, whose) in sampled_stacks(catalog, sampled_ns) {
             let stack = catalog.stack(StackId::from_index(index));
             let mut node = node_of.get(stack.parent.index()).copied().unwrap_or(0);
+            let (depth, mut root) = roots.get(stack.parent.index()).copied().unwrap_or_default();
             for &number in matcher.traced_at(stack.method) {
                 is_shown[number as usize] = true;
                 node = tree.child(node, number);
+                root = if root == 0 { node } else { root };
             }
-            node_of[index] = node;
+            (node_of[index], roots[index]) = (node, (depth + 1, root));
+            cut.extend((depth == MAY_BE_CUT).then_some(root));
             let sampled = slot(&mut own, node as usize);
             let (kind, time_ns) = (catalog.method(stack.method).kind, sampled_ns[index] as f64);
             sampled.native +=
@@ -70,7 +80,7 @@ impl Chains {
         tree.stop_growing();
         own.resize(tree.nodes().len(), Sampled::default());
         let totals = tree.totals(own.iter().map(|sampled| sampled.all() as u64).collect());
-        Self { tree, own, totals, is_shown }
+        Self { tree, own, totals, cut, is_shown }
     }
 
     /// Whether any sample has this method on its stack.

@@ -111,7 +111,14 @@ impl Owners {
         Vec::from_iter(is_below.then(|| weighed(&heaviest)))
     }
 
-    /// The same for a counted `method`, whose samples come to `sampled_ns`.
+    /// The owners that are known to call a counted `method`, for a sample whose outer frames are missing.
+    pub fn callers(&self, method: u32) -> Vec<(u32, f64)> {
+        let callers = (0..).zip(&self.all).filter(|&(owner, _)| self.early_calls.contains(&(owner, method)));
+        let callers: Vec<_> = callers.map(|(index, owner)| (index, owner.held_ns as f64 + 1.0)).collect();
+        if callers.is_empty() { vec![(0, 1.0)] } else { callers }
+    }
+
+    /// Where a sample in `owner` may be if its next frame is the counted `method`, whose samples come to `sampled_ns`.
     pub fn hosts(&self, owner: u32, method: u32, sampled_ns: f64) -> Vec<(u32, f64)> {
         let Some(unseen) = self.unseen_below.get(&owner) else { return vec![(owner, 1.0)] };
         let weighed = |&host: &u32| (host, self.all[host as usize].held_ns as f64 + 1.0);

@@ -76,6 +76,7 @@ pub(super) fn follow(chains: &Chains, owners: &Owners, roles: &[Role], draft: &m
         let mut steps: Vec<(Way, Option<u32>, f64)> = Vec::new();
         for &way in &ways[starts[chain.parent as usize]..starts[chain.parent as usize + 1]] {
             let choices = match (is_counted, way.is_counted) {
+                (true, _) if chains.cut.contains(&(index as u32)) => owners.callers(method),
                 (true, true) => vec![(way.owner, 1.0)],
                 (true, false) => owners.hosts(way.owner, method, way.share * total_ns),
                 (false, _) => owners.callees(way.owner, method),

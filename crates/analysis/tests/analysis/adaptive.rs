@@ -170,6 +170,14 @@ fn a_recursion_whose_outer_calls_are_timed_is_not_charged_twice() {
 }
 
 #[test]
+fn a_stack_that_was_cut_finds_its_timed_caller() {
+    let mut trace = adaptive(&["main", "down"]);
+    trace.enter(0, "main").call(0, 100, "down").leave(100 * MS).count(MS, "down", 1 << 20);
+    let report = trace.sample(90, &["down"; 1024]).sample(10, &["main"]).report();
+    assert_eq!([times(&report, "main"), times(&report, "down")], [[10, 100], [90, 90]]);
+}
+
+#[test]
 fn a_busy_machine_slows_counted_methods_as_much_as_timed_ones() {
     let mut trace = adaptive(&["a", "b", "c", "waits", "step"]);
     for (index, name) in (0..).zip(["a", "b", "c", "waits"]) {
