@@ -13,8 +13,11 @@ sanitizer=${SANITIZER:-none}
 # Binary seeds are made from the trace that the tests keep.
 ringtrace=$(scripts/program.sh)
 sample=tests/data/version-1.rtrace
-mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile fuzz/corpus/program
+mkdir -p fuzz/corpus/rtrace fuzz/corpus/mlpd fuzz/corpus/aotprofile fuzz/corpus/program fuzz/corpus/planner
 echo 'int main() {}' | cc -x c -finstrument-functions - -o fuzz/corpus/program/sample
+for source in patch/odd.S cases/flow.cpp; do
+    c++ -O2 -s -shared -fPIC -Wl,-z,noseparate-code "crates/cli/tests/programs/$source" -o "fuzz/corpus/planner/${source#*/}"
+done
 cp $sample fuzz/corpus/rtrace/
 "$ringtrace" export $sample --format mlpd -o fuzz/corpus/mlpd/sample
 "$ringtrace" export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample

@@ -127,11 +127,17 @@ impl Guard {
     pub fn wants_calls(&mut self) -> bool {
         if switches::is_steered() {
             // A command is not obeyed inside a hook.
-            self.recorder.set_activity(Activity::Program);
-            switches::timing();
-            self.recorder.set_activity(Activity::Hook);
+            self.set_aside(switches::timing);
         }
         switches::last_timing() != Timing::Off
+    }
+
+    /// Runs `work` as if outside a hook, so that it can take a guard of its own.
+    pub fn set_aside<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.recorder.set_activity(Activity::Program);
+        let result = work();
+        self.recorder.set_activity(Activity::Hook);
+        result
     }
 
     /// Whether a call of this method must be counted, and not put on the stack. A thread that is exiting

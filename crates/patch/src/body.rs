@@ -75,14 +75,19 @@ pub struct Body {
     pub entry: usize,
     /// Why its exits cannot be patched.
     pub untimed: Option<Reason>,
+    pub exits: Vec<usize>,
+    /// The direct ones.
+    pub calls: Vec<usize>,
+    pub jumps: Vec<usize>,
     pub indirect_jumps: Vec<usize>,
     /// The instructions that nothing is known to lead to.
     pub orphans: Vec<usize>,
+    /// Those that were taken for padding. An unclear jump may have changed that since.
+    pub padding: Vec<usize>,
     /// The code of each part, and where that starts in `node_at`.
     parts: Vec<(Range<u32>, usize)>,
     /// For each byte that starts an instruction, its index. Other entries are stale.
     node_at: Vec<u32>,
-    jumps: Vec<usize>,
 }
 
 impl Body {
@@ -91,6 +96,8 @@ impl Body {
         let survey = context.survey;
         self.nodes.clear();
         self.parts.clear();
+        self.exits.clear();
+        self.calls.clear();
         self.jumps.clear();
         self.indirect_jumps.clear();
         self.untimed = None;
@@ -119,13 +126,13 @@ impl Body {
             return Err(Reason::NoRoomAtEntry);
         }
         self.nodes[self.entry].is_pinned = true;
-        self.nodes[0].is_pinned = true;
+
         self.nodes[0].is_frozen |= self.entry == 1;
 
         self.link_jumps(context)?;
         self.find_dead_code();
         crate::indirect::classify(self, context, head)?;
-        if survey.facts[head].returns_flags && self.nodes.iter().any(|node| node.is_exit) {
+        if survey.facts[head].returns_flags && !self.exits.is_empty() {
             return Err(Reason::OddConvention);
         }
         Ok(())
@@ -137,6 +144,11 @@ impl Body {
 
     pub fn leave_untimed(&mut self, reason: Reason) {
         self.untimed.get_or_insert(reason);
+    }
+
+    pub fn add_exit(&mut self, index: usize) {
+        self.nodes[index].is_exit = true;
+        self.exits.push(index);
     }
 
     fn add_part(&mut self, context: &Context, span: usize) {
@@ -169,8 +181,12 @@ impl Body {
                     self.jumps.push(index)
                 }
                 Kind::IndirectJump => self.indirect_jumps.push(index),
-                Kind::Return | Kind::ReturnAndPop if frame != Frame::EMPTY => {
-                    self.leave_untimed(Reason::UnclearFrame);
+                Kind::Call => self.calls.push(index),
+                Kind::Return | Kind::ReturnAndPop => {
+                    self.exits.push(index);
+                    if frame != Frame::EMPTY {
+                        self.leave_untimed(Reason::UnclearFrame);
+                    }
                 }
                 _ => {}
             }
@@ -184,7 +200,8 @@ impl Body {
                 first_source: NONE,
                 next_source: NONE,
                 follows: before.falls_through(),
-                is_pinned: survey.pinned.has(address),
+                // The code before a part may run on into it.
+                is_pinned: offset == 0 || survey.pinned.has(address),
                 is_frozen: kind == Kind::Nop && context.probe_points.binary_search(&address).is_ok(),
                 is_dead: false,
                 is_exit: kind.is_return(),
@@ -234,7 +251,9 @@ impl Body {
         let (survey, node) = (context.survey, self.nodes[index]);
         let is_to_end = self.parts.iter().any(|(code, _)| code.end == node.target);
         let is_callable = match context.entries.index_of(node.target) {
-            Some(function) => !survey.facts[context.parts.heads[function]].needs_earlier_state,
+            Some(function) => {
+                context.parts.heads[function].span.is_none_or(|span| !survey.facts[span].needs_earlier_state)
+            }
             None if survey.unwind.span_at(node.target).is_some() => false,
             None => {
                 survey.called.has(node.target)
@@ -242,7 +261,7 @@ impl Body {
             }
         };
         if is_callable && node.frame == Frame::EMPTY {
-            self.nodes[index].is_exit = true;
+            self.add_exit(index);
         } else if !is_to_end {
             // A jump to the end of a function is LLVM's way to say that it is never taken.
             self.leave_untimed(Reason::RunsOn);
@@ -252,13 +271,16 @@ impl Body {
     /// Finds padding that never runs, the points that calls return to, and orphans.
     fn find_dead_code(&mut self) {
         self.orphans.clear();
+        self.padding.clear();
         let (mut is_after_dead, mut is_after_stay) = (false, false);
         for (index, node) in self.nodes.iter_mut().enumerate() {
             node.follows &= !is_after_dead;
             node.is_pinned |= is_after_stay && node.follows;
             let is_reached = node.follows || node.is_pinned || node.first_source != NONE;
             node.is_dead = !is_reached && node.kind().is_padding() && !node.is_frozen;
-            if !is_reached && !node.is_dead {
+            if node.is_dead {
+                self.padding.push(index);
+            } else if !is_reached {
                 node.is_pinned = true;
                 self.orphans.push(index);
             }
@@ -277,6 +299,16 @@ impl Body {
     /// The instruction that runs after one, if that does not jump.
     pub fn next(&self, index: usize) -> Option<usize> {
         self.nodes.get(index + 1).is_some_and(|next| next.follows).then_some(index + 1)
+    }
+
+    /// The instructions of this function that lead straight to one.
+    pub fn ways_in(&self, index: usize) -> impl Iterator<Item = usize> + use<'_> {
+        self.nodes[index].follows.then(|| index - 1).into_iter().chain(self.sources(index))
+    }
+
+    pub fn starts_part(&self, index: usize) -> bool {
+        let node = &self.nodes[index];
+        !node.follows && self.parts.iter().any(|(code, _)| code.start == node.address)
     }
 
     pub fn contains(&self, address: u32) -> bool {

@@ -53,7 +53,7 @@ impl Copies {
             }
         }
         while let Some(index) = self.work.pop() {
-            for from in body.nodes[index].follows.then(|| index - 1).into_iter().chain(body.sources(index)) {
+            for from in body.ways_in(index) {
                 if self.states[from] == State::Reached {
                     self.copy(from);
                     self.work.push(from);

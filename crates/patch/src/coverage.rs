@@ -59,6 +59,7 @@ phrases! {
     Reason {
         NoRoomAtEntry => "its entry has no room for a jump",
         NoRoomAtExit => "one of its exits has no room for a jump",
+        NoUnwindEntry => "it has no entry in the unwind table",
         NotCalled => "it is not entered by a call",
         OddConvention => "it does not follow the calling convention",
         HoldsData => "it has data among its instructions",

@@ -45,6 +45,8 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub address: u32,
     pub is_object: bool,
+    /// It names a function, and gives its size. The C runtime's few helpers do not.
+    pub is_function: bool,
 }
 
 /// A word that the loader fills in.
@@ -113,7 +115,8 @@ impl<'a> Image<'a> {
                 let address = narrow(symbol.st_value(Le));
                 if self.code.contains(&address) && !name.is_empty() && symbol.st_shndx(Le) != elf::SHN_ABS {
                     let is_object = symbol.st_type() == elf::STT_OBJECT;
-                    self.symbols.push(Symbol { name, address, is_object });
+                    let is_function = symbol.st_type() == elf::STT_FUNC && symbol.st_size(Le) > 0;
+                    self.symbols.push(Symbol { name, address, is_object, is_function });
                 }
             }
         }

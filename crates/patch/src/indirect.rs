@@ -5,7 +5,7 @@
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use crate::Reason;
-use crate::body::{Body, Context};
+use crate::body::{Body, Context, Node};
 use crate::elf::narrow;
 use crate::shape::{Kind, decoder};
 use crate::sweep::is_in_red_zone;
@@ -34,7 +34,7 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
     let facts = context.parts.spans_of(head).map(|span| &survey.facts[span]);
     if body.indirect_jumps.is_empty() {
         // Such addresses mark a range that a signal handler or the kernel looks for, or are data.
-        if facts.clone().any(|facts| facts.has_labels) {
+        if facts.clone().any(|facts| facts.has_labels || facts.has_base_label) {
             return Err(Reason::AddressesTaken);
         }
         freeze_orphans(body);
@@ -45,6 +45,12 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
     let inner = || body.nodes[body.entry + 1..].iter().filter(|node| node.is_pinned);
     let labels = || inner().filter(|it| survey.pointed.has(it.address) && !survey.cases.has(it.address));
     let has_labels = labels().next().is_some();
+    // A label that no jump can land on is there for another purpose.
+    let is_for_jump =
+        |label: &Node| body.indirect_jumps.iter().any(|it| body.nodes[*it].frame == label.frame);
+    if facts.clone().any(|facts| facts.has_labels) && !labels().all(is_for_jump) {
+        return Err(Reason::AddressesTaken);
+    }
     let has_frameless_label = labels().any(|node| node.frame == Frame::EMPTY);
     let has_frameless_case = inner().any(|node| node.frame == Frame::EMPTY && survey.cases.has(node.address));
     // Code that nothing is known to reach is a sign of a table that was not found.
@@ -62,7 +68,7 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
         let may_be_switch = source == Source::Unknown && has_frameless_case && switches < tables as usize;
         let may_stay = has_frameless_label || has_frameless_orphan || may_be_switch;
         if frame == Frame::EMPTY && matches!(source, Source::Pointer | Source::Unknown) && !may_stay {
-            body.nodes[index].is_exit = true;
+            body.add_exit(index);
             continue;
         }
         if !is_switch && frame == Frame::EMPTY {
@@ -76,7 +82,7 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
         }
     }
     if open_frames.is_empty() {
-        if facts.clone().any(|facts| facts.has_base_label && facts.has_labels) {
+        if has_base_label {
             return Err(Reason::AddressesTaken);
         }
         freeze_orphans(body);

@@ -27,9 +27,7 @@ impl Layout<'_> {
             self.doors.places[*index].door_bytes() > 0 || body.sources(*index).next().is_some()
         };
         self.labelled = copies.chosen.iter().copied().filter(is_labelled).collect();
-        for run in
-            copies.chosen.chunk_by(|a, b| a + 1 == *b && body.nodes[*a].end() == body.nodes[*b].address)
-        {
+        for run in copies.chosen.chunk_by(|a, b| a + 1 == *b && !body.starts_part(*b)) {
             self.write_run(run);
         }
         self.write_edits();
@@ -84,39 +82,37 @@ impl Layout<'_> {
         }
     }
 
-    /// The order keeps the code valid after each edit: slots, then jumps and calls, then doors.
+    /// The order keeps the code valid after each edit: jumps and calls, then doors, each after its slot.
     fn write_edits(&mut self) {
         let (body, doors) = (self.body, self.doors);
-        for &index in &doors.order {
-            if let Place::Hop(slot) = doors.places[index] {
-                self.push(Step::Door { address: slot, old: self.old(slot), to: self.behind_door(index) });
+
+        for call in body.calls.iter().map(|index| &body.nodes[*index]).filter(|call| !call.is_frozen) {
+            if let Some(callee) = self.context.entries.index_of(call.target) {
+                self.push(Step::Call { address: call.end() - 4, callee: callee as u32 });
             }
         }
-        for (index, node) in body.nodes.iter().enumerate() {
-            let address = node.end().wrapping_sub(4);
-            if node.kind() == Kind::Call && !node.is_frozen {
-                if let Some(callee) = self.context.entries.index_of(node.target) {
-                    self.push(Step::Call { address, callee: callee as u32 });
-                }
-            } else if node.can_retarget() && !doors.places[index].is_moved() {
+        for &index in &body.jumps {
+            let node = &body.nodes[index];
+            if node.can_retarget() && !doors.places[index].is_moved() {
                 let to = match node.to {
                     NONE if node.is_exit && self.with_exits => self.side_exit(index),
                     to if to != NONE && doors.places[to as usize].is_moved() => self.label(to as usize),
                     _ => continue,
                 };
+                let address = node.end() - 4;
                 self.push(Step::Retarget { address, old: self.old(address), to });
             }
         }
         for &index in &doors.order {
             let address = body.nodes[index].address;
-            self.push(match doors.places[index] {
-                Place::Hop(slot) => Step::Hop {
-                    address,
-                    old: self.old(address),
-                    by: slot.wrapping_sub(address + HOP_BYTES) as u8,
-                },
-                _ => Step::Door { address, old: self.old(address), to: self.behind_door(index) },
-            });
+            let to = self.behind_door(index);
+            if let Place::Hop(slot) = doors.places[index] {
+                self.push(Step::Door { address: slot, old: self.old(slot), to });
+                let by = slot.wrapping_sub(address + HOP_BYTES) as u8;
+                self.push(Step::Hop { address, old: self.old(address), by });
+            } else {
+                self.push(Step::Door { address, old: self.old(address), to });
+            }
         }
     }
 

@@ -9,7 +9,7 @@
 //! | Read the file | `elf`, `unwind`, `hooks` |
 //! | Find everywhere that control can arrive | `sweep`, `shape`, `references`, `parts`, `padding` |
 //! | Understand one function | `body`, `indirect` |
-//! | Choose what moves | `doors`, `copies` |
+//! | Choose what moves | `doors`, `search`, `copies` |
 //! | Keep the result | `layout`, `recipe`, `plan` |
 //! | Make code for one address | `assemble`, `code`, `describe` |
 
@@ -33,6 +33,7 @@ mod plan;
 mod planner;
 mod recipe;
 mod references;
+mod search;
 mod shape;
 mod sweep;
 mod unwind;

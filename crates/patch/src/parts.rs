@@ -5,6 +5,7 @@
 
 use crate::Reason;
 use crate::references::FarCase;
+use crate::shape::{Kind, decoder};
 use crate::sweep::Survey;
 use crate::unwind::Frame;
 
@@ -47,12 +48,20 @@ struct Links {
     has_inner_jump: bool,
 }
 
+/// The start of a function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Head {
+    pub address: u32,
+    /// `None` if only a symbol tells of the function.
+    pub span: Option<usize>,
+}
+
 /// The functions of an image.
 pub struct Parts {
     /// For each span, the span that holds the entry of its function.
     pub owners: Vec<usize>,
-    /// The spans that hold the entry of a function, in order.
-    pub heads: Vec<usize>,
+    /// In order.
+    pub heads: Vec<Head>,
     /// Each head that has cold parts, with one of them, in order.
     cold: Vec<(usize, usize)>,
 }
@@ -73,11 +82,17 @@ impl Parts {
         }
         cold.sort_unstable();
         let mut parts = Self { owners, heads: Vec::new(), cold };
-        parts.note_foreign_jumps(survey);
+        parts.note_foreign_jumps(survey, &links, far_cases);
         for (span, links) in links.iter().enumerate().filter(|(span, _)| parts.owners[*span] == *span) {
             let start = survey.unwind.spans[span].code.start;
             let has_frame = survey.unwind.frame_at(span, start) != Frame::EMPTY;
-            if has_frame || links.name == Name::Cold {
+            // No function that is only jumped to, and on a condition, goes on in the middle of another.
+            let is_stray = links.name == Name::None
+                && links.has_inner_jump
+                && links.rejoins != Others::None
+                && !has_parts[span]
+                && !survey.called.has(start);
+            if has_frame || is_stray || links.name == Name::Cold {
                 survey.doubt(span, Reason::NotCalled);
                 survey.facts[span].needs_earlier_state = true;
                 // A cold part whose function is unknown.
@@ -85,8 +100,13 @@ impl Parts {
                     continue;
                 }
             }
-            parts.heads.push(span);
+            parts.heads.push(Head { address: start, span: Some(span) });
         }
+        let functions = survey.image.symbols.iter().filter(|symbol| symbol.is_function);
+        let uncovered = functions.filter(|symbol| survey.unwind.span_at(symbol.address).is_none());
+        parts.heads.extend(uncovered.map(|symbol| Head { address: symbol.address, span: None }));
+        parts.heads.sort();
+        parts.heads.dedup();
         parts
     }
 
@@ -97,8 +117,34 @@ impl Parts {
     }
 
     /// Jumps between functions are left as they are, so their targets must stay.
-    fn note_foreign_jumps(&self, survey: &mut Survey) {
+    fn note_foreign_jumps(&self, survey: &mut Survey, links: &[Links], far_cases: &[FarCase]) {
         let (unwind, edges) = (survey.unwind, std::mem::take(&mut survey.edges));
+        // What is never called may be a cold part that was not recognised, and share a red zone.
+        let may_share_red_zone = |survey: &Survey, from: usize, to: usize| {
+            survey.facts[from].uses_red_zone
+                && links[to].name != Name::Function
+                && !survey.called.has(unwind.spans[to].code.start)
+                && self.owners[to] == to
+                && self.owners[from] != to
+        };
+        for case in far_cases {
+            if let Some(target) = unwind.span_at(case.target)
+                && may_share_red_zone(survey, case.span, target)
+            {
+                survey.facts[target].needs_earlier_state = true;
+            }
+        }
+        for (span, code) in
+            unwind.spans.iter().map(|span| &span.code).enumerate().take(unwind.spans.len() - 1)
+        {
+            let facts = &survey.facts[span];
+            if facts.runs_on
+                && (facts.uses_red_zone || unwind.frame_at(span, code.end - 1) != Frame::EMPTY)
+                && is_before_next(survey, span)
+            {
+                survey.facts[span + 1].needs_earlier_state = true;
+            }
+        }
         for edge in &edges {
             let target = unwind.span_at(edge.target);
             // Bytes that are data decode to jumps that never run.
@@ -117,12 +163,18 @@ impl Parts {
                 }
             } else if unwind.frame_at(edge.span, edge.source) != Frame::EMPTY
                 && edge.target != unwind.spans[edge.span].code.end
-                && self.owners[target] == target
+                || may_share_red_zone(survey, edge.span, target)
             {
                 survey.facts[target].needs_earlier_state = true;
             }
         }
     }
+}
+
+/// Whether only padding lies between a span and the next.
+fn is_before_next(survey: &Survey, span: usize) -> bool {
+    let gap = survey.unwind.spans[span].code.end..survey.unwind.spans[span + 1].code.start;
+    decoder(survey.image.bytes(gap.clone()), gap.start).into_iter().all(|it| Kind::of(&it) == Kind::Nop)
 }
 
 fn links(survey: &Survey, far_cases: &[FarCase]) -> Vec<Links> {

@@ -46,7 +46,7 @@ pub fn plan(file: &[u8]) -> Result<Plan, Refusal> {
     }
     let parts = Parts::find(&mut survey, &far_cases);
 
-    let entries = Ranked::new(&image.code, parts.heads.iter().map(|head| unwind.spans[*head].code.start));
+    let entries = Ranked::new(&image.code, parts.heads.iter().map(|head| head.address));
     let context =
         Context { survey: &survey, parts: &parts, entries: &entries, probe_points: &image.probe_points() };
     let hooks = Hooks::find(&image)?;
@@ -58,14 +58,20 @@ pub fn plan(file: &[u8]) -> Result<Plan, Refusal> {
         copies: Copies::default(),
     };
     let mut builder = Builder::new(parts.heads.len());
-    for &head in &parts.heads {
-        let code = unwind.spans[head].code.clone();
-        let (coverage, size) = planner.plan(head, builder.recipes());
+    for head in &parts.heads {
+        let (coverage, size) = match head.span {
+            Some(span) => planner.plan(span, builder.recipes()),
+            None => (Coverage::Skipped(Reason::NoUnwindEntry), Size::default()),
+        };
+        let code = head.span.map(|span| unwind.spans[span].code.clone());
         let function = Function {
-            entry: code.start.into(),
+            entry: head.address.into(),
             coverage,
-            raises_exceptions: raisers.contains(&code.start),
-            has_hooks: hooks.as_ref().is_some_and(|hooks| hooks.reports_itself(&image, code)),
+            has_hooks: hooks
+                .as_ref()
+                .zip(code)
+                .is_some_and(|(hooks, code)| hooks.reports_itself(&image, code)),
+            raises_exceptions: raisers.contains(&head.address),
         };
         builder.add(function, size);
     }
@@ -108,8 +114,13 @@ impl Planner<'_> {
     fn choose_doors(&mut self) -> Coverage {
         let (body, spare) = (&self.body, &mut self.spare);
         // The padding inside a function is spare for that function alone.
-        let inner =
-            || body.nodes.iter().filter(|node| node.is_dead).flat_map(|node| node.address..node.end());
+        let inner = || {
+            body.padding
+                .iter()
+                .map(|index| &body.nodes[*index])
+                .filter(|node| node.is_dead)
+                .flat_map(|node| node.address..node.end())
+        };
         inner().for_each(|byte| spare.add(byte));
         let coverage = if body.untimed.is_none() && self.doors.choose(body, spare, true) {
             Coverage::Timed

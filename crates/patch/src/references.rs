@@ -22,6 +22,7 @@ impl Survey<'_> {
         self.pinned.add(address);
         self.pointed.add(address);
         if let Some(span) = self.span_around(address) {
+            self.labels.push(address);
             self.facts[span].has_labels = true;
             self.facts[span].has_base_label |= is_in_code;
         }
@@ -93,6 +94,12 @@ impl Survey<'_> {
                 if is_rseq { self.note_label(number, false) } else { self.note_number(None, number) }
             }
         }
+        // What is not an instruction is data.
+        for label in std::mem::take(&mut self.labels) {
+            if !self.starts.has(label) {
+                self.note_read(label, 1);
+            }
+        }
         Ok(())
     }
 
@@ -142,6 +149,7 @@ impl Survey<'_> {
                     far_cases.push(FarCase { span, target });
                 }
             }
+            self.note_read(table.start, 1);
             self.facts[span].tables += 1;
             true
         });

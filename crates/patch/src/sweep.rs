@@ -26,6 +26,8 @@ pub struct Facts {
     pub returns_flags: bool,
     pub uses_red_zone: bool,
     pub switches_stacks: bool,
+    /// A bit for each register that it has copied the stack pointer to.
+    stack_copies: u16,
     /// Control can run off its end.
     pub runs_on: bool,
     /// Code or a relocation takes an address inside it.
@@ -61,6 +63,8 @@ pub struct Survey<'a> {
     pub facts: Vec<Facts>,
     pub edges: Vec<Edge>,
     pub tables: Vec<Table>,
+    /// The addresses inside spans that the program surely takes.
+    pub labels: Vec<u32>,
     /// The first byte of each instruction.
     pub starts: Bits,
     /// Where control may arrive by a way that cannot be redirected.
@@ -82,6 +86,7 @@ impl<'a> Survey<'a> {
             facts: vec![Facts::default(); unwind.spans.len()],
             edges: Vec::new(),
             tables: Vec::new(),
+            labels: Vec::new(),
             starts: bits(),
             pinned: bits(),
             called: bits(),
@@ -241,7 +246,15 @@ impl<'a> Survey<'a> {
             return;
         }
         let is_first = instruction.op0_register() == Register::RSP;
+        let bit = |register: Register| if register.is_gpr64() { 1 << register.number() } else { 0 };
+        let copies = &mut self.facts[span].stack_copies;
         let loads_stack_pointer = match instruction.mnemonic() {
+            Mnemonic::Mov if !is_first => {
+                *copies |= bit(instruction.op0_register());
+                false
+            }
+            // It only restores what it had, as after an array of variable length.
+            Mnemonic::Mov if *copies & bit(instruction.op1_register()) != 0 => false,
             Mnemonic::Mov | Mnemonic::Pop => is_first,
             Mnemonic::Lea => is_first && instruction.memory_base() != Register::RSP,
             Mnemonic::Xchg => true,

@@ -48,6 +48,13 @@ fn the_throws_of_an_instrumented_program_are_counted() {
 }
 
 #[test]
+fn the_throws_of_a_patched_program_are_counted() {
+    check("clang++", &[], &["--patch", "--adaptive"]);
+    check("g++", &["-static-libstdc++", "-static-libgcc"], &["--patch"]);
+    check("g++", &[], &["--patch=*"]);
+}
+
+#[test]
 fn throws_alone_make_no_recording() {
     let scratch = Scratch::new();
     let program = scratch.native("g++", "sampling/throws.cpp", &["-pthread"]);

@@ -1,7 +1,9 @@
 //! Programs that were built with no instrumentation, under `--patch`.
 
 mod adaptive;
+mod assembly;
 mod flow;
+mod generated;
 mod harm;
 mod images;
 mod options;

@@ -86,7 +86,7 @@ fn commands_switch_patched_calls_off_and_on() {
         let running = Running::start(&mut command);
         for (word, switch) in [("first", "off"), ("second", "on"), ("third", "on")] {
             meet(&running, word);
-            scratch.ringtrace(["ctl", &port(&running), switch]).ok();
+            scratch.ringtrace(["ctl", &port(&running), switch, "calls"]).ok();
             std::fs::write(scratch.path(word), "").unwrap();
         }
         running.wait().ok();

@@ -11,10 +11,11 @@ use ringtrace::unstable::os::{MappedVec, zeroed_thread_local};
 use ringtrace::unstable::probe::{
     Meter, count_interrupting_call, layout, may_be_own_thread, on_thread_exit, recorder_address,
 };
+use ringtrace::unstable::unwind::Registers;
 use ringtrace_trace::Exit;
 
 use crate::native::shielded;
-use crate::native::x86_64::{coroutines, signal_stacks};
+use crate::native::x86_64::{coroutines, signal_stacks, throws};
 
 // The bits of a meter's tag.
 /// Its exits are not patched.
@@ -202,6 +203,11 @@ extern "C" fn enter(meter: &'static Meter, saved: &Saved, is_interrupting: bool)
         }
         if tag & RAISES != 0 {
             Thread::current().has_thrown.set(true);
+            // SAFETY: at an entry, the stack pointer points at the return address.
+            let ip = unsafe { (stack_pointer as *const usize).read() } - 1;
+            let caller = Registers { ip, sp: stack_pointer + 8, bp: saved.frame_pointer };
+            // SAFETY: the tag says that the function is `_Unwind_RaiseException`.
+            guard.set_aside(|| unsafe { throws::note_throw(saved.first_argument, caller) });
         }
         if tag & (COUNTED_ONLY | RAISES) != 0 || guard.must_count(meter) {
             guard.count_call(meter);
