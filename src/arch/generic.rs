@@ -40,3 +40,10 @@ pub(crate) fn annotate_benign_race() -> usize {
 pub(crate) unsafe fn call_on_stack(_top: *mut u8, work: &mut dyn FnMut()) {
     work();
 }
+
+/// # Safety
+/// As for that system call.
+pub(crate) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
+    // SAFETY: the caller's promise.
+    unsafe { libc::syscall(number, a, b, c, d) }
+}

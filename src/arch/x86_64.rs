@@ -105,3 +105,22 @@ pub(crate) unsafe fn call_on_stack(top: *mut u8, mut work: &mut dyn FnMut()) {
     // SAFETY: the caller's promise.
     unsafe { switch(&mut work, top) }
 }
+
+/// Makes a system call without the C library, whose `syscall` may be patched and would count ours. It gives
+/// the kernel's own result, and leaves `errno` alone.
+///
+/// # Safety
+/// As for that system call.
+#[inline(always)]
+pub(crate) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
+    let result;
+    // SAFETY: the caller's promise. The instruction overwrites only these registers.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            lateout("rcx") _, lateout("r11") _, options(nostack, preserves_flags),
+        );
+    }
+    result
+}

@@ -11,11 +11,12 @@ use crate::current::{self, switches};
 use crate::interner;
 use crate::recorder::{self, Unseen, untraced};
 use crate::shared::notice::News;
+use crate::sys::signals::Blocked;
 use crate::sys::{KeepErrno, lifetime, process};
 
 /// The locks that are held across a fork. With `patch` the thread is unseen meanwhile, since the child runs
-/// code of the C library before it has left its parent's ring.
-type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>, Option<Unseen>);
+/// code of the C library before it has left its parent's ring. Signals wait, so that no handler goes unseen too.
+type Held = (MutexGuard<'static, State>, RwLockWriteGuard<'static, ()>, Option<(Unseen, Blocked)>);
 
 thread_local! {
     static HELD: RefCell<ManuallyDrop<Option<Held>>> = const { RefCell::new(ManuallyDrop::new(None)) };
@@ -49,7 +50,10 @@ pub extern "C" fn before_fork() {
     }
     let _errno = KeepErrno::new();
     let (state, interner) = untraced(|| (state::lock(), interner::keep_out()));
-    let unseen = (!state.settings.options.patch.is_empty()).then(Unseen::new);
+    let unseen = (!state.settings.options.patch.is_empty()).then(|| {
+        let blocked = Blocked::all();
+        (Unseen::new(), blocked)
+    });
     untraced(|| HELD.with_borrow_mut(|held| **held = Some((state, interner, unseen))));
 }
 
@@ -62,7 +66,9 @@ pub extern "C" fn after_fork_in_parent() {
 /// Leaves the parent's recording. The child's own starts at its first event.
 pub extern "C" fn after_fork_in_child() {
     let _errno = KeepErrno::new();
-    let held = HELD.with_borrow_mut(|held| held.take()).map(|(state, interner, _)| (state, interner));
+    let held = HELD.with_borrow_mut(|held| held.take());
+    let held =
+        held.map(|(state, interner, patched)| (state, interner, patched.map(|(_unseen, blocked)| blocked)));
     recorder::leave_parents_ring();
     recorder::forget_spare_rings();
     interner::inherit_images();
@@ -71,7 +77,7 @@ pub extern "C" fn after_fork_in_child() {
         process::set_apart(FORKS.load(Relaxed));
         link::get().inspect(|link| link.become_foreign());
     }
-    let Some((mut state, interner)) = held else {
+    let Some((mut state, interner, blocked)) = held else {
         current::set_arena(None);
         link::get().inspect(|link| _ = link.post(News::Failed, 0, b"it was forked from inside the tracer"));
         return switches::switch_off();
@@ -80,8 +86,8 @@ pub extern "C" fn after_fork_in_child() {
     untraced(|| state.become_child(is_clean));
     let wants_samples = state.settings.options.sample_hz.is_some();
     drop((state, interner));
-    // Samples cannot start a recording, as other events do.
-    if wants_samples {
+    // Samples cannot start a recording, as other events do. Nor can the calls of a handler that interrupted a probe.
+    if wants_samples || blocked.is_some() && !is_clean {
         current::arena_for_events();
     }
 }

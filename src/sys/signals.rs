@@ -11,10 +11,9 @@ const LIBCS_OWN: u64 = 0b11 << 31;
 /// Sets this thread's mask, and gives the old one. The C library's function takes far more stack.
 fn exchange_mask(mask: u64) -> u64 {
     let mut old = 0u64;
+    let arguments = [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8];
     // SAFETY: both pointers are valid, and the last argument is the size of the kernel's mask.
-    unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8usize)
-    };
+    unsafe { crate::arch::system_call(libc::SYS_rt_sigprocmask, arguments) };
     old
 }
 

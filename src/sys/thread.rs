@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::arch::system_call;
+
 /// Puts `errno` back when dropped.
 pub(crate) struct KeepErrno(i32);
 
@@ -55,18 +57,25 @@ impl Drop for Uncancellable {
 /// Sleeps while `word` holds `expected`, for at most `timeout`. It works across processes.
 pub(crate) fn futex_wait(word: &AtomicU32, expected: u32, timeout: Duration) {
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
+    let arguments =
+        [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, expected as usize, &raw const timeout as usize];
     // SAFETY: both pointers are valid for the length of the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, expected, &timeout) };
+    unsafe { system_call(libc::SYS_futex, arguments) };
 }
 
 pub(crate) fn futex_wake(word: &AtomicU32) {
     // SAFETY: the pointer is valid for the length of the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+    unsafe {
+        system_call(
+            libc::SYS_futex,
+            [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize, 0],
+        )
+    };
 }
 
 pub(crate) fn thread_id() -> u32 {
     // SAFETY: `gettid` has no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    unsafe { system_call(libc::SYS_gettid, [0; 4]) as u32 }
 }
 
 /// This thread's name as the kernel has it, and its length.

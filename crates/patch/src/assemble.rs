@@ -7,6 +7,12 @@ use crate::{Function, Origin};
 pub const STUB_ALIGNMENT: usize = 16;
 const JUMP: u8 = 0xe9;
 const SHORT_JUMP: u8 = 0xeb;
+const CALL: u8 = 0xe8;
+/// `cs`, which a call ignores.
+const PREFIX: u8 = 0x2e;
+const DROP_WORD: &[u8] = &[0x48, 0x8d, 0x64, 0x24, 8]; // lea rsp, [rsp + 8]
+const PUSH_FROM: &[u8] = &[0xff, 0x35];
+const JUMP_THROUGH: &[u8] = &[0xff, 0x25];
 const BREAKPOINT: u8 = 0xcc;
 const UNSET: u32 = u32::MAX;
 
@@ -136,6 +142,7 @@ impl<'a> Assembler<'a> {
         let mut steps = Reader(recipe);
         // The original instruction that comes next, and the bytes from there on.
         let (mut original, mut source) = (0, &[][..]);
+        let mut return_address_at = 0;
         while !steps.0.is_empty() {
             let mut used = 0;
             match steps.step()? {
@@ -185,6 +192,22 @@ impl<'a> Assembler<'a> {
                     self.aim(hole, to)?;
                 }
                 Step::Call { address, callee } => self.calls.push((address, callee)),
+                Step::Prefix { address, old } => _ = self.change(function, address, &[old], &[PREFIX]),
+                Step::CallDoor { address, old, call } => {
+                    return_address_at = self.code.address();
+                    self.begin(call, true);
+                    self.code.bytes(&self.in_image(address).wrapping_add(old.len() as u64).to_le_bytes());
+                    let door = self.change(function, address, &old, &[CALL]);
+                    self.fill(door, self.code.address())?;
+                    self.code.bytes(DROP_WORD);
+                    self.begin(original, true);
+                    self.code.bytes(&[JUMP, 0, 0, 0, 0]);
+                    let to_probe = Hole::InCode(self.offset() - 4);
+                    let arrival = probes.enter(function, &mut self.code);
+                    self.fill(to_probe, arrival)?;
+                }
+                Step::PushReturn => self.through(original, PUSH_FROM, return_address_at),
+                Step::JumpThrough { slot } => self.through(original, JUMP_THROUGH, self.in_image(slot)),
             }
             (original, source) = (original.wrapping_add(used.into()), source.get(used.into()..)?);
         }
@@ -262,6 +285,13 @@ impl<'a> Assembler<'a> {
         let hole = Hole::InCode(self.offset());
         self.code.bytes(&[0; 4]);
         self.aim(hole, to)
+    }
+
+    /// An instruction of ours whose operand is the word at `slot`.
+    fn through(&mut self, original: u32, opcode: &[u8], slot: u64) {
+        self.begin(original, true);
+        self.code.bytes(opcode);
+        self.code.relative(slot);
     }
 
     #[inline]

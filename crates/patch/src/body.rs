@@ -73,6 +73,8 @@ pub struct Body {
     pub nodes: Vec<Node>,
     /// The instruction before which the enter probe runs: the first, or the one after `endbr64`.
     pub entry: usize,
+    /// The call that stands in for a door at the entry, if any.
+    pub first_call: Option<usize>,
     /// Why its exits cannot be patched.
     pub untimed: Option<Reason>,
     pub exits: Vec<usize>,
@@ -100,7 +102,7 @@ impl Body {
         self.calls.clear();
         self.jumps.clear();
         self.indirect_jumps.clear();
-        self.untimed = None;
+        (self.untimed, self.first_call) = (None, None);
         let facts = context.parts.spans_of(head).map(|span| &survey.facts[span]);
         if let Some(reason) = facts.clone().find_map(|facts| facts.doubt) {
             return Err(reason);

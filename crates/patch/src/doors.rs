@@ -75,7 +75,9 @@ impl Doors {
         let mut goals = std::mem::take(&mut self.goals);
         goals.clear();
         // A loop back to the entry must pass by the probe.
-        goals.extend([body.entry].into_iter().chain(body.sources(body.entry)));
+        goals.extend(
+            body.first_call.is_none().then_some(body.entry).into_iter().chain(body.sources(body.entry)),
+        );
         goals.extend(body.exits.iter().filter(|_| with_exits));
         goals.retain(|goal| *goal == body.entry || !body.nodes[*goal].can_retarget());
 

@@ -42,6 +42,7 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
     }
     let tables: u32 = facts.clone().map(|facts| facts.tables).sum();
     let has_base_label = facts.clone().any(|facts| facts.has_base_label);
+    let uses_red_zone = facts.clone().any(|facts| facts.uses_red_zone);
     let inner = || body.nodes[body.entry + 1..].iter().filter(|node| node.is_pinned);
     let labels = || inner().filter(|it| survey.pointed.has(it.address) && !survey.cases.has(it.address));
     let has_labels = labels().next().is_some();
@@ -65,7 +66,7 @@ pub fn classify(body: &mut Body, context: &Context, head: usize) -> Result<(), R
     for (index, source) in jumps {
         let frame = body.nodes[index].frame;
         let is_switch = source == Source::SwitchTable || source == Source::Sum && tables > 0 && !has_labels;
-        let may_be_switch = source == Source::Unknown && has_frameless_case && switches < tables as usize;
+        let may_be_switch = has_frameless_case && (switches < tables as usize || uses_red_zone);
         let may_stay = has_frameless_label || has_frameless_orphan || may_be_switch;
         if frame == Frame::EMPTY && matches!(source, Source::Pointer | Source::Unknown) && !may_stay {
             body.add_exit(index);

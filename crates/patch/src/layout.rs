@@ -3,6 +3,7 @@
 use crate::body::{Body, Context, NONE, Node};
 use crate::copies::Copies;
 use crate::doors::{Doors, HOP_BYTES, Place};
+use crate::first_call;
 use crate::recipe::{Size, Step, Target};
 use crate::shape::Kind;
 
@@ -37,6 +38,10 @@ impl Layout<'_> {
             self.push(Step::Label);
             self.push(Step::Leave);
             self.push(Step::Jump { length: 0, to: self.outside(node.target) });
+        }
+        if let Some(call) = body.first_call {
+            let callee = self.outside(body.nodes[call].target);
+            first_call::write(body, self.context, call, callee, |step| self.push(step));
         }
         self.size
     }

@@ -9,7 +9,7 @@
 //! | Read the file | `elf`, `unwind`, `hooks` |
 //! | Find everywhere that control can arrive | `sweep`, `shape`, `references`, `parts`, `padding` |
 //! | Understand one function | `body`, `indirect` |
-//! | Choose what moves | `doors`, `search`, `copies` |
+//! | Choose what moves | `doors`, `search`, `first_call`, `copies` |
 //! | Keep the result | `layout`, `recipe`, `plan` |
 //! | Make code for one address | `assemble`, `code`, `describe` |
 
@@ -24,6 +24,7 @@ mod coverage;
 mod describe;
 mod doors;
 mod elf;
+mod first_call;
 mod hooks;
 mod indirect;
 mod layout;

@@ -7,7 +7,7 @@ use crate::recipe::{Reader, Size};
 use crate::{Coverage, Function, Probes, Reason};
 
 /// The last byte changes whenever the same file would get a different plan.
-const MAGIC: [u8; 8] = *b"rtplan\0\x02";
+const MAGIC: [u8; 8] = *b"rtplan\0\x03";
 const HEADER_BYTES: usize = MAGIC.len() + 4;
 const RECORD_BYTES: usize = 24;
 

@@ -12,7 +12,7 @@ use crate::plan::{Builder, Plan};
 use crate::recipe::Size;
 use crate::sweep::Survey;
 use crate::unwind::Unwind;
-use crate::{Coverage, Function, Reason, Refusal, padding};
+use crate::{Coverage, Function, Reason, Refusal, first_call, padding};
 
 /// Helpers that compilers call in the middle of a prologue, or on a stack that is nearly used up.
 const ODD_HELPERS: [&[u8]; 9] = [
@@ -89,10 +89,16 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn plan(&mut self, head: usize, out: &mut Vec<u8>) -> (Coverage, Size) {
-        let coverage = match self.body.read(self.context, head) {
-            Ok(()) => self.choose_doors(),
-            Err(reason) => Coverage::Skipped(reason),
-        };
+        if let Err(reason) = self.body.read(self.context, head) {
+            return (Coverage::Skipped(reason), Size::default());
+        }
+        let mut coverage = self.choose_doors();
+        if let Coverage::Skipped(_) = coverage
+            && let Some(call) = first_call::claim(&mut self.body, self.context)
+        {
+            self.body.first_call = Some(call);
+            coverage = self.choose_doors();
+        }
         if let Coverage::Skipped(_) = coverage {
             return (coverage, Size::default());
         }

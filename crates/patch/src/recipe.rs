@@ -63,6 +63,24 @@ pub enum Step<'a> {
         address: u32,
         callee: u32,
     },
+    /// Writes a byte that only lengthens the call after it.
+    Prefix {
+        address: u32,
+        old: u8,
+    },
+    /// Writes a call of five bytes, and the stub's way from there to the end of the enter probe. `call` is the
+    /// address of the program's own call.
+    CallDoor {
+        address: u32,
+        old: [u8; 5],
+        call: u32,
+    },
+    /// Pushes the return address of that call.
+    PushReturn,
+    /// A jump of ours to the address that `slot` holds.
+    JumpThrough {
+        slot: u32,
+    },
 }
 
 /// The first byte of a step. Lower ones are the length of an instruction that is copied as it is.
@@ -79,6 +97,10 @@ mod tag {
     pub const HOP: u8 = 25;
     pub const RETARGET: u8 = 26;
     pub const CALL: u8 = 27;
+    pub const PREFIX: u8 = 28;
+    pub const CALL_DOOR: u8 = 29;
+    pub const PUSH_RETURN: u8 = 30;
+    pub const JUMP_THROUGH: u8 = 31;
 }
 
 impl Target {
@@ -121,6 +143,12 @@ impl Step<'_> {
             Self::Call { address, callee } => {
                 put(&[&[tag::CALL], &address.to_le_bytes(), &callee.to_le_bytes()])
             }
+            Self::Prefix { address, old } => put(&[&[tag::PREFIX], &address.to_le_bytes(), &[old]]),
+            Self::CallDoor { address, old, call } => {
+                put(&[&[tag::CALL_DOOR], &address.to_le_bytes(), &old, &call.to_le_bytes()])
+            }
+            Self::PushReturn => put(&[&[tag::PUSH_RETURN]]),
+            Self::JumpThrough { slot } => put(&[&[tag::JUMP_THROUGH], &slot.to_le_bytes()]),
         }
     }
 }
@@ -177,6 +205,12 @@ impl<'a> Reader<'a> {
                 Step::Retarget { address: self.number()?, old: self.array()?, to: self.target()? }
             }
             tag::CALL => Step::Call { address: self.number()?, callee: self.number()? },
+            tag::PREFIX => Step::Prefix { address: self.number()?, old: self.byte()? },
+            tag::CALL_DOOR => {
+                Step::CallDoor { address: self.number()?, old: self.array()?, call: self.number()? }
+            }
+            tag::PUSH_RETURN => Step::PushReturn,
+            tag::JUMP_THROUGH => Step::JumpThrough { slot: self.number()? },
             _ => return None,
         })
     }
@@ -197,7 +231,8 @@ impl Size {
         match step {
             Step::Copy { length, .. } => self.bytes += u32::from(*length),
             Step::Jump { .. } => self.bytes += 5,
-            Step::Branch { .. } => self.bytes += 6,
+            Step::Branch { .. } | Step::PushReturn | Step::JumpThrough { .. } => self.bytes += 6,
+            Step::CallDoor { .. } => self.bytes += 18,
             Step::Return { .. } => self.returns += 1,
             Step::Leave => self.leaves += 1,
             _ => {}

@@ -1,6 +1,6 @@
 //! Finds the code addresses that no jump names: those in tables, relocations, symbols and data.
 
-use crate::elf::{NOWHERE, narrow};
+use crate::elf::{NOWHERE, Section, narrow};
 use crate::sweep::{Survey, Table};
 use crate::{Reason, Refusal};
 
@@ -25,6 +25,14 @@ impl Survey<'_> {
             self.labels.push(address);
             self.facts[span].has_labels = true;
             self.facts[span].has_base_label |= is_in_code;
+        }
+    }
+
+    /// The kernel restarts a restartable sequence only if it runs at its own addresses.
+    fn note_sequence(&mut self, address: u32) {
+        self.note_label(address, false);
+        if let Some(span) = self.unwind.span_at(address) {
+            self.doubt(span, Reason::AddressesTaken);
         }
     }
 
@@ -78,8 +86,14 @@ impl Survey<'_> {
                 self.note_read(symbol.address, 1);
             }
         }
+        let is_rseq = |section: &Section| section.name.starts_with(b"__rseq");
+        let sequences: Vec<_> =
+            image.sections.iter().filter(|it| is_rseq(it)).map(|it| it.start..it.end()).collect();
         image.for_each_relocation(|relocation| {
             self.note_label(relocation.target, false);
+            if sequences.iter().any(|section| section.contains(&relocation.place)) {
+                self.note_sequence(relocation.target);
+            }
             if image.code.contains(&relocation.place)
                 && let Some(span) = self.unwind.span_at(relocation.place)
             {
@@ -88,10 +102,10 @@ impl Survey<'_> {
         })?;
         for section in image.sections.iter().filter(|section| section.is_data && image.is_fixed) {
             let aligned = section.bytes.get(section.start.wrapping_neg() as usize % 8..).unwrap_or_default();
-            let is_rseq = section.name.starts_with(b"__rseq");
+            let is_rseq = is_rseq(section);
             for word in aligned.as_chunks().0 {
                 let number = narrow(u64::from_le_bytes(*word));
-                if is_rseq { self.note_label(number, false) } else { self.note_number(None, number) }
+                if is_rseq { self.note_sequence(number) } else { self.note_number(None, number) }
             }
         }
         // What is not an instruction is data.

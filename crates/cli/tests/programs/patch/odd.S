@@ -109,6 +109,26 @@ function pushes_argument
     ret
 end pushes_argument
 
+// These have no room for a jump before their first call.
+function calls_first
+    call seven
+    ret
+end calls_first
+
+function pushes_and_calls
+    push rax
+    .cfi_adjust_cfa_offset 8
+    call [rip + address_of_seven]
+    pop rcx
+    .cfi_adjust_cfa_offset -8
+    ret
+end pushes_and_calls
+
+function seven
+    mov eax, 7
+    ret
+end seven
+
 function jumps_into_instruction
     xor eax, eax
     jmp .Lhidden + 1
@@ -131,7 +151,7 @@ function main
     .cfi_adjust_cfa_offset 8
     mov ebx, 100
 1:
-.irp callee, tiny, loops_to_entry, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, tail_calls_if, pushes_argument, jumps_into_instruction, has_no_table
+.irp callee, tiny, loops_to_entry, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, tail_calls_if, pushes_argument, calls_first, pushes_and_calls, jumps_into_instruction, has_no_table
     xor edi, edi
     call \callee
     sub al, 7
@@ -146,5 +166,8 @@ function main
     .cfi_adjust_cfa_offset -8
     ret
 end main
+
+.data
+address_of_seven: .quad seven
 
 .section .note.GNU-stack, "", @progbits

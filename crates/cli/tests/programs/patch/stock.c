@@ -199,11 +199,12 @@ KEEP void cancel(void) {
     printf("%d\n", handled);
 }
 
-/* Says its word and waits for a file of that name, after each of three times that it calls many. */
+/* Says its word and waits for a file of that name, after each of three runs of a million calls of leaf. */
 KEEP void steps(void) {
     const char *words[] = {"first", "second", "third"};
     for (int i = 0; i < 3; i++) {
-        many(0);
+        for (int call = 0; call < 1000000; call++)
+            leaf();
         printf("%s %d\n", words[i], getpid());
         fflush(stdout);
         while (access(words[i], F_OK))

@@ -1,7 +1,7 @@
 //! Code that is written in assembly is patched rightly, or left alone with a reason.
 
 use super::{MANNERS, record};
-use crate::support::{Scratch, calls};
+use crate::support::{Scratch, callers, calls};
 
 #[test]
 fn odd_functions_keep_their_results() {
@@ -14,6 +14,7 @@ fn odd_functions_keep_their_results() {
             assert_eq!(calls(&report, name), 100, "{name} {manner:?}");
         }
         assert_eq!(calls(&report, "tiny"), 200);
+        assert_eq!(callers(&report, "seven"), [("calls_first", 100), ("pushes_and_calls", 100)]);
 
         let skipped = report["patching"][0]["skipped"].as_array().unwrap();
         let reasons = [

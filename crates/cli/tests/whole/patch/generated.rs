@@ -97,7 +97,7 @@ impl Writer {
 
     fn function(&mut self) -> String {
         let index = self.index;
-        let body = match self.rng.u8(..8) {
+        let body = match self.rng.u8(..10) {
             0 | 1 => String::new(),
             2 => self.statement(0),
             3 => {
@@ -106,6 +106,10 @@ impl Writer {
                     "static void *to[] = {{&&x, &&y, &&z}}; goto *to[a % 3]; x: a += {x}; y: b ^= {y}; z:"
                 )
             }
+            4 => "static const void *const to[] = {&&x, &&y, &&z}; const void *volatile code[3]; volatile word kept = b; \
+                  for (int i = 0; i < 3; i++) code[i] = to[i < 2 ? a >> i & 1 : 2]; const void *volatile *next = code; \
+                  goto **next++; x: a += kept; goto **next++; y: a ^= kept; goto **next++; z: return a + kept;"
+                .into(),
             _ => self.block(2),
         };
         // One that does not count itself can be as small as a compiler makes them.
@@ -131,7 +135,8 @@ fn check(compiler: &str, builds: &[&str]) {
     let (scratch, mut seeds) = (Scratch::new(), Rng::with_seed(compiler.len() as u64));
     for (index, flags) in builds.iter().cycle().take(rounds * builds.len()).enumerate() {
         let seed = seeds.u64(..);
-        fs::write(scratch.path("made.cpp"), source(seed)).unwrap();
+        let source = source(seed);
+        fs::write(scratch.path("made.cpp"), &source).unwrap();
         run(scratch.command(compiler).args(["made.cpp", "-w", "-o", "made"]).args(flags.split(' '))).ok();
         let plain = run(&mut scratch.command("./made")).ok().stdout;
         let manner = MANNERS[(index + index / builds.len()) % MANNERS.len()];
@@ -142,10 +147,15 @@ fn check(compiler: &str, builds: &[&str]) {
         let entry = |list: &serde_json::Value, name| {
             list.as_array().unwrap().iter().find(|it| it["name"] == name).cloned()
         };
-        let counted: Vec<_> = plain.lines().skip(1).map(|line| line.split_once(' ').unwrap()).collect();
-        let mut patched = counted.clone();
-        patched.retain(|(name, _)| entry(&report["patching"][0]["skipped"], *name).is_none());
-        assert!(patched.len() >= FUNCTIONS / 3 && patched.len() + 2 >= counted.len(), "{case}");
+        let counted = plain.lines().skip(1).map(|line| line.split_once(' ').unwrap());
+        let (patched, mut skipped): (Vec<_>, Vec<_>) =
+            counted.partition(|(name, _)| entry(&report["patching"][0]["skipped"], *name).is_none());
+        // A computed goto may lead anywhere in a function that has no frame.
+        let has_goto = |name: &str| {
+            source.lines().any(|it| it.contains(&format!("word {name}(")) && it.contains("goto"))
+        };
+        skipped.retain(|(name, _)| !has_goto(name));
+        assert!(patched.len() >= FUNCTIONS / 3 && skipped.len() <= 1, "{skipped:?}, {case}");
         for (name, count) in patched {
             let found = entry(&report["methods"], name).map(|method| method["calls"].to_string());
             assert_eq!(found.as_deref(), Some(count), "{name}, {case}");

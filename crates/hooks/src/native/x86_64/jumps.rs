@@ -129,7 +129,10 @@ unsafe fn before_longjmp(call: &mut Call) {
     // A signal handler that interrupted a hook may be jumping out of it for good.
     if guard().is_none() && signal_frame().is_some_and(|frame| !(call.stack_pointer()..frame).contains(&to)) {
         // SAFETY: the jump leaves the handler, and with it the hook under it.
-        unsafe { abandon_hook() };
+        unsafe {
+            super::patch::abandon_slow_path();
+            abandon_hook();
+        }
     }
     let Some(mut guard) = guard() else { return };
     crate::malloc::abandon_request();

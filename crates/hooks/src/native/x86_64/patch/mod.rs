@@ -21,7 +21,7 @@ mod unwinding;
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 
 use ringtrace::unstable::control::{ambient, note};
 use ringtrace::unstable::define::{find_defined_image, sync_changed_images, sync_images};
@@ -32,6 +32,7 @@ use ringtrace_trace::ImageId;
 use ringtrace_trace::options::Options;
 
 use self::install::Witness;
+pub(super) use self::slow::abandon_slow_path;
 use self::target::Target;
 use crate::native::shielded;
 
@@ -60,6 +61,7 @@ pub(in crate::native) fn before_constructors(caller: usize) {
     let mut is_first = false;
     FIRST.call_once(|| {
         is_first = true;
+        slow::note_main_thread();
         untraced(|| {
             if ambient::options_from_environment().ok().flatten().is_some_and(|it| !it.patch.is_empty()) {
                 ambient::set_resolver(crate::naming::new_resolver);
@@ -107,9 +109,14 @@ fn patch_images(options: &Options, is_alone: bool, caller: usize) {
         // The C library unloads some modules unseen, and may load one again in the same place.
         let is_intact = |old: &Handled| old.witness.as_ref().is_none_or(Witness::is_in_place);
         handled.retain(|old| targets.iter().any(|target| target.id == old.id) && is_intact(old));
-        for target in targets.iter().filter(|target| is_alone || target.holds(caller)) {
+        // One library's constructors may call into another that was loaded with it, and whose turn is yet to come.
+        static WAS_IN_TIME: OnceLock<bool> = OnceLock::new();
+        let sees_every_load = *WAS_IN_TIME.get_or_init(|| is_alone) && caller != 0;
+        let has_not_run = |it: &Target| it.holds(caller) || sees_every_load && it.announces_itself();
+        for target in &targets {
             if !handled.iter().any(|old| old.id == target.id)
                 && options.patches(&target.image.name, target.image.is_main)
+                && (is_alone || has_not_run(target))
             {
                 let witness = install::patch(target, options);
                 HAS_STUBS.fetch_or(witness.is_some(), Relaxed);

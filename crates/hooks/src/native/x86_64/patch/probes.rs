@@ -4,7 +4,7 @@
 
 use std::mem::offset_of;
 
-use ringtrace::unstable::probe::{Meter, layout};
+use ringtrace::unstable::probe::{Meter, command_versions, layout};
 use ringtrace_patch::{Code, Coverage, Function, Probes};
 
 use super::routines::{Links, recorder_offset};
@@ -12,6 +12,10 @@ use super::routines::{Links, recorder_offset};
 const SAVE_RAX: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0xf0]; // mov [rsp - 16], rax
 const RESTORE_RAX: &[u8] = &[0x48, 0x8b, 0x44, 0x24, 0xf0]; // mov rax, [rsp - 16]
 const INCREMENT: &[u8] = &[0x48, 0xff, 0x00]; // inc qword ptr [rax]
+const KEEP_RAX: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0xe8]; // mov [rsp - 24], rax
+const COMPARE_KEPT: &[u8] = &[0x48, 0x3b, 0x44, 0x24, 0xe8]; // cmp rax, [rsp - 24]
+/// It takes a whole address.
+const LOAD_RAX_FAR: &[u8] = &[0x48, 0xa1];
 const RETURN: &[u8] = &[0xc3];
 const TRAP: &[u8] = &[0xcc];
 // These take an address relative to their end.
@@ -27,11 +31,14 @@ const ADD_TO_RAX: &[u8] = &[0x64, 0x48, 0x03, 0x04, 0x25];
 const JUMP: u8 = 0xeb;
 const JUMP_IF_BELOW: u8 = 0x72;
 const JUMP_UNLESS_BELOW: u8 = 0x73;
+const JUMP_UNLESS_EQUAL: u8 = 0x75;
 
 const THROUGH_BYTES: u8 = 6;
 /// The two parts of an enter that counts: the call of the routine, and then the counting.
 const DETOUR_BYTES: u8 = 16;
 const COUNTING_BYTES: u8 = 40;
+/// What the counting takes besides, to look for a new command.
+const STEERING_BYTES: u8 = 32;
 
 pub(super) struct ImageProbes<'a> {
     pub(super) functions: &'a [Function],
@@ -40,6 +47,10 @@ pub(super) struct ImageProbes<'a> {
     pub(super) meters: usize,
     /// Whether most calls will only be counted.
     pub(super) is_adaptive: bool,
+}
+
+fn counting_bytes() -> u8 {
+    COUNTING_BYTES + command_versions().map_or(0, |_| STEERING_BYTES)
 }
 
 fn relative(code: &mut Code, operation: &[u8], address: usize) {
@@ -54,7 +65,7 @@ fn of_recorder(code: &mut Code, operation: &[u8], field: usize) {
 
 impl Probes for ImageProbes<'_> {
     fn max_bytes(&self) -> [usize; 3] {
-        [(DETOUR_BYTES + COUNTING_BYTES).into(), 18, 17]
+        [(DETOUR_BYTES + counting_bytes()).into(), 18, 17]
     }
 
     fn enter(&self, index: usize, code: &mut Code) -> u64 {
@@ -74,16 +85,26 @@ impl Probes for ImageProbes<'_> {
         }
         // The detour comes first, so that a counted call takes no jump.
         call_routine(code);
-        code.bytes(&[JUMP, 1 + COUNTING_BYTES]);
+        code.bytes(&[JUMP, 1 + counting_bytes()]);
         code.bytes(TRAP);
         code.bytes(SAVE_RAX);
+        let take_detour =
+            |code: &mut Code, jump| code.bytes(&[jump, start.wrapping_sub(code.address() + 2) as u8]);
+        if let Some(versions) = command_versions() {
+            for (version, then) in versions.into_iter().zip([KEEP_RAX, COMPARE_KEPT]) {
+                code.bytes(LOAD_RAX_FAR);
+                code.bytes(&version.as_ptr().addr().to_le_bytes());
+                code.bytes(then);
+            }
+            take_detour(code, JUMP_UNLESS_EQUAL);
+        }
         relative(code, LOAD_RAX, meter + layout::METER_SHORTCUT);
         of_recorder(code, COMPARE_RAX, layout::COUNTS_LIMIT);
-        code.bytes(&[JUMP_UNLESS_BELOW, start.wrapping_sub(code.address() + 2) as u8]);
+        take_detour(code, JUMP_UNLESS_BELOW);
         of_recorder(code, ADD_TO_RAX, layout::COUNTS);
         code.bytes(INCREMENT);
         code.bytes(RESTORE_RAX);
-        debug_assert_eq!(code.address() - start, u64::from(DETOUR_BYTES + COUNTING_BYTES));
+        debug_assert_eq!(code.address() - start, u64::from(DETOUR_BYTES + counting_bytes()));
         start + u64::from(DETOUR_BYTES)
     }
 

@@ -51,7 +51,7 @@ impl Links {
             Manner::Timed => enter_timed,
             Manner::Untimed => enter_untimed,
             Manner::Adaptive => enter_adaptive,
-            Manner::Slowly => enter_slowly,
+            Manner::Slowly => enter_if_seen,
         });
         UNSTEERED.store(enter, Relaxed);
         self.enter.store(if is_steered { address(enter_steered) } else { enter }, Relaxed);

@@ -47,7 +47,7 @@ struct Thread {
 // Zeros are valid for every field, and the cells keep it from being `Sync`.
 zeroed_thread_local!(unsafe Thread, "ringtrace_probes");
 
-// Relaxed: `prepare` sets these before there is any stub.
+// Relaxed: these are set before there is any stub.
 /// Where a thread's recorder is, from its thread pointer, and where its `Thread` is.
 pub(super) static RECORDER: AtomicIsize = AtomicIsize::new(0);
 static THREAD: AtomicIsize = AtomicIsize::new(0);
@@ -60,6 +60,24 @@ fn thread_pointer() -> usize {
     pointer
 }
 
+/// For the thread that starts the process.
+pub(super) fn note_main_thread() {
+    MAIN_THREAD.store(thread_pointer(), Relaxed);
+}
+
+/// Takes back the place for vector registers from a slow path that will never finish.
+///
+/// # Safety
+/// The thread is in no slow path that will go on.
+pub(in crate::native) unsafe fn abandon_slow_path() {
+    let thread = Thread::current();
+    // SAFETY: only a slow path and the thread's exit use it otherwise.
+    let state = unsafe { &mut *thread.state.get() };
+    if !state.is_full() {
+        thread.free_state.set(state.spare_address());
+    }
+}
+
 /// The error says why probes cannot work here.
 pub(super) fn prepare() -> Result<(), String> {
     THREAD.store(
@@ -67,7 +85,6 @@ pub(super) fn prepare() -> Result<(), String> {
         Relaxed,
     );
     RECORDER.store(recorder_address().wrapping_sub(thread_pointer()).cast_signed(), Relaxed);
-    _ = MAIN_THREAD.compare_exchange(0, thread_pointer(), Relaxed, Relaxed);
     on_thread_exit(|_| {
         Thread::current().free_state.set(0);
         // SAFETY: the hook has the guard, and the thread is in no slow path that will return.

@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use ringtrace::unstable::probe::{Manner, Meter};
+use ringtrace_patch::Origin;
 
 use super::routines::Links;
-
-/// On `ringtrace_patch::Origin::original`.
-const IS_PROBE: u32 = 1 << 31;
 
 /// Those of one image.
 pub(super) struct Stubs {
@@ -18,7 +16,7 @@ pub(super) struct Stubs {
     pub(super) code: Range<usize>,
     pub(super) links: &'static Links,
     pub(super) meters: &'static [Meter],
-    pub(super) origins: &'static [ringtrace_patch::Origin],
+    pub(super) origins: &'static [Origin],
     /// The address of their entry for unwinders.
     pub(super) unwind_entry: usize,
 }
@@ -63,5 +61,5 @@ pub(super) fn origin_of(address: usize) -> Option<(usize, bool)> {
     let stubs = all().find(|stubs| stubs.code.contains(&address))?;
     let after = stubs.origins.partition_point(|origin| origin.stub as usize <= address - stubs.code.start);
     let original = stubs.origins.get(after.checked_sub(1)?)?.original;
-    Some((stubs.bias + (original & !IS_PROBE) as usize, original & IS_PROBE != 0))
+    Some((stubs.bias + (original & !Origin::OURS) as usize, original & Origin::OURS != 0))
 }

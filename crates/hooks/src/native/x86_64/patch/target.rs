@@ -95,6 +95,18 @@ impl Target {
         unsafe { std::slice::from_raw_parts(segment.addresses.start as *const u8, segment.addresses.len()) }
     }
 
+    /// Whether it calls `__gmon_start__` before its constructors. The names that it imports follow its headers.
+    pub(super) fn announces_itself(&self) -> bool {
+        let has_name = |head| memchr::memmem::find(head, b"\0__gmon_start__\0").is_some();
+        self.head().is_some_and(has_name)
+    }
+
+    /// The segment that starts with the file's headers.
+    fn head(&self) -> Option<&[u8]> {
+        let is_head = |it: &&Segment| it.file_offset == 0 && it.access & !libc::PROT_EXEC == libc::PROT_READ;
+        self.layout.segments.iter().find(is_head).map(|head| self.bytes(head))
+    }
+
     /// Whether the tracer itself calls into it.
     pub(super) fn is_system_library(&self) -> bool {
         ["libc.so", "libgcc_s.so", "libpthread.so", "libdl.so", "librt.so"]
@@ -104,9 +116,8 @@ impl Target {
 
     /// Its file, unless another has taken its name.
     pub(super) fn open(&self) -> Result<File, String> {
-        let is_head = |it: &&Segment| it.file_offset == 0 && it.access & !libc::PROT_EXEC == libc::PROT_READ;
-        let head = self.layout.segments.iter().find(is_head).ok_or("its headers are not loaded")?;
-        let head = &self.bytes(head)[..head.addresses.len().min(HEAD_BYTES)];
+        let head = self.head().ok_or("its headers are not loaded")?;
+        let head = &head[..head.len().min(HEAD_BYTES)];
         let open = |path: &Path| {
             let (file, mut start) = (File::open(path)?, vec![0; head.len()]);
             file.read_exact_at(&mut start, 0)?;
