@@ -1,5 +1,6 @@
 //! From a ring's words to a batch.
 
+use std::hint::select_unpredictable as select;
 use std::sync::atomic::AtomicU64;
 
 use ringtrace_trace::format::BATCH_WORDS;
@@ -150,20 +151,20 @@ impl<'a> Decoder<'a> {
             // The last word is left to the caller, which saves a check for an enter's second.
             let [first, second, ..] = rest else { break };
             let first = get(first);
-            let is_return = if TIMED { first < word::UNTIMED_ENTER } else { first == word::UNTIMED_LEAVE };
-            let (code, ticks) = if is_return {
-                let Some(lower) = height.checked_sub(1) else { break };
-                (height, rest) = (lower, &rest[1..]);
-                (Exit::Return as u32, first)
-            } else {
-                let is_enter = if TIMED { first.cast_signed() < 0 } else { first.cast_signed() > 0 };
-                let Some(code) = cache.get(first).filter(|_| is_enter) else { break };
-                (height, rest) = (height + 1, &rest[1 + usize::from(TIMED)..]);
-                (code, get(second))
-            };
-            if TIMED {
-                time = timebase.advance(time, ticks);
+            // A real program's enters and returns come in no order that the processor could predict.
+            let is_enter = if TIMED { first.cast_signed() < 0 } else { first != word::UNTIMED_LEAVE };
+            let (known, code) = cache.place_of(select(is_enter, first, 0));
+            let is_plain_enter = (known == first) & (TIMED | (first.cast_signed() > 0));
+            let is_plain_return = (height > 0) & (!TIMED | (first < word::UNTIMED_ENTER));
+            if !select(is_enter, is_plain_enter, is_plain_return) {
+                break;
             }
+            height = height + 2 * u64::from(is_enter) - 1;
+            rest = &rest[1 + usize::from(TIMED & is_enter)..];
+            if TIMED {
+                time = timebase.advance(time, select(is_enter, get(second), first));
+            }
+            let code = select(is_enter, code, Exit::Return as u32);
             code_place.write(code);
             time_place.write(time);
             count += 1;

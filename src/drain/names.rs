@@ -26,11 +26,10 @@ impl CallCache {
         (enter.wrapping_mul(SPREAD) >> (64 - CACHE_BITS)) as usize
     }
 
-    /// `word` must not be 0, which is what an empty place holds.
+    /// The entry that would hold `word`. An empty one holds zeros.
     #[inline(always)]
-    pub(super) fn get(&self, word: u64) -> Option<u32> {
-        let (known, code) = self.0[Self::index(word)];
-        (known == word).then_some(code)
+    pub(super) fn place_of(&self, word: u64) -> (u64, u32) {
+        self.0[Self::index(word)]
     }
 }
 

@@ -174,10 +174,12 @@ impl Guard {
     pub fn close_above(&self, depth: usize, exit: Exit) {
         // SAFETY: recording a leave does not use the frames.
         let frames = unsafe { self.frames_mut() };
-        self.recorder.ceiling.set(0);
         while frames.len() > depth
             && let Some(frame) = frames.pop()
         {
+            if frame.is_probed() {
+                self.recorder.ceiling.set(frame.outer_ceiling);
+            }
             self.recorder.leave(frame.timing, exit);
             if frame.timing == Timing::Adaptive {
                 frame.feed_meter(frames);
@@ -193,6 +195,7 @@ impl Guard {
             timing => timing,
         };
         // It may now stand on other calls than before.
+        self.recorder.ceiling.set(0);
         let outer_ceiling = frame.outer_ceiling.min(UNKNOWN_CEILING);
         self.open(Frame { timing, outer_ceiling, is_sent: false, ..frame }, word::RESUMED);
     }

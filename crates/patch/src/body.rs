@@ -237,6 +237,7 @@ impl Body {
                     self.nodes[locked as usize].is_frozen = true;
                     self.nodes[locked as usize].is_pinned = true;
                 }
+                Some(0) if self.follows_epilogue(index) => self.add_exit(index),
                 Some(to) => {
                     let to = (to as usize).max(self.entry);
                     self.nodes[index].to = to as u32;
@@ -246,6 +247,12 @@ impl Body {
             }
         }
         Ok(())
+    }
+
+    /// Whether a frame was taken down on the way to a jump. One to the entry is then a tail call, and no loop.
+    fn follows_epilogue(&self, jump: usize) -> bool {
+        let mut before = (0..jump).rev().take_while(|it| self.nodes[it + 1].follows && !self.nodes[*it].kind().stays());
+        self.nodes[jump].frame == Frame::EMPTY && before.any(|it| self.nodes[it].frame != Frame::EMPTY)
     }
 
     /// A jump out of the function is a tail call if it goes to what can be called.

@@ -66,6 +66,8 @@ pub struct Image<'a> {
     pub code: Range<u32>,
     /// Whether it is loaded at a fixed address, so that any number in it may be a pointer.
     pub is_fixed: bool,
+    /// Where the kernel starts the program.
+    pub entry: u32,
     /// The symbols that are defined in `code`.
     pub symbols: Vec<Symbol<'a>>,
 }
@@ -99,7 +101,8 @@ impl<'a> Image<'a> {
         if code.len() > MAX_CODE_BYTES.min(file.len() + MAX_HOLE_BYTES) {
             return Err(Refusal::TooLarge);
         }
-        let mut image = Self { file, table, sections, code, is_fixed: kind == elf::ET_EXEC, symbols: vec![] };
+        let (is_fixed, entry) = (kind == elf::ET_EXEC, narrow(header.e_entry(Le)));
+        let mut image = Self { file, table, sections, code, is_fixed, entry, symbols: vec![] };
         image.read_symbols()?;
         image.sections.iter().find_map(refusal_for_section).map_or(Ok(image), Err)
     }

@@ -95,8 +95,9 @@ impl Parts {
             if has_frame || is_stray || links.name == Name::Cold {
                 survey.doubt(span, Reason::NotCalled);
                 survey.facts[span].needs_earlier_state = true;
-                // A cold part whose function is unknown.
-                if links.name != Name::Function && !survey.called.has(start) && !survey.pointed.has(start) {
+                // Neither the program's start nor a cold part whose function is unknown has calls to miss.
+                let is_named = links.name == Name::Function || survey.pointed.has(start);
+                if !survey.called.has(start) && (!is_named || start == survey.image.entry) {
                     continue;
                 }
             }

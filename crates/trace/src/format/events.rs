@@ -126,7 +126,9 @@ impl Encoder {
         split_times(&batch.times, &mut self.planes);
         put_records(&batch.words, &mut self.planes.records);
         let matching = if batch.is_urgent { Effort::Repeats } else { Effort::Full };
-        let efforts = [matching, Effort::Entropy, matching, Effort::Entropy, matching];
+        // Without times the steps are one long run, which is slow to count for entropy coding.
+        let steps = if first_time == last_time { Effort::Repeats } else { Effort::Entropy };
+        let efforts = [matching, steps, matching, Effort::Entropy, matching];
         self.payload.clear();
         head.put(&mut self.payload);
         for (plane, effort) in self.planes.all().into_iter().zip(efforts) {

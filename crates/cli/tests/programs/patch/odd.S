@@ -30,6 +30,19 @@ function loops_to_entry
     ret
 end loops_to_entry
 
+// This one takes its frame down first, so the jump is a call: 7 in all.
+function tail_calls_itself
+    push rbx
+    .cfi_adjust_cfa_offset 8
+    lea edi, [rdi + 1]
+    mov eax, edi
+    cmp edi, 7
+    pop rbx
+    .cfi_adjust_cfa_offset -8
+    jne tail_calls_itself
+    ret
+end tail_calls_itself
+
 function has_second_entry
     push 7
     .cfi_adjust_cfa_offset 8
@@ -151,7 +164,7 @@ function main
     .cfi_adjust_cfa_offset 8
     mov ebx, 100
 1:
-.irp callee, tiny, loops_to_entry, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, tail_calls_if, pushes_argument, calls_first, pushes_and_calls, jumps_into_instruction, has_no_table
+.irp callee, tiny, loops_to_entry, tail_calls_itself, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, tail_calls_if, pushes_argument, calls_first, pushes_and_calls, jumps_into_instruction, has_no_table
     xor edi, edi
     call \callee
     sub al, 7

@@ -13,7 +13,7 @@ fn odd_functions_keep_their_results() {
         for name in once.into_iter().chain(["tail_calls_if", "pops_argument", "pushes_argument"]) {
             assert_eq!(calls(&report, name), 100, "{name} {manner:?}");
         }
-        assert_eq!(calls(&report, "tiny"), 200);
+        assert_eq!([calls(&report, "tiny"), calls(&report, "tail_calls_itself")], [200, 700]);
         assert_eq!(callers(&report, "seven"), [("calls_first", 100), ("pushes_and_calls", 100)]);
 
         let skipped = report["patching"][0]["skipped"].as_array().unwrap();

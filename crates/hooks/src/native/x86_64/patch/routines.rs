@@ -57,20 +57,21 @@ impl Links {
         self.enter.store(if is_steered { address(enter_steered) } else { enter }, Relaxed);
         let is_off = manner == Manner::Off && !is_steered;
         self.enter_slowly.store(address(if is_off { enter_nothing } else { enter_if_seen }), Relaxed);
-        self.leave.store(address(leave), Relaxed);
-        self.leave_and_return.store(address(leave_and_return), Relaxed);
+        let is_untimed = manner == Manner::Untimed;
+        self.leave.store(address(if is_untimed { leave_untimed } else { leave }), Relaxed);
+        let returning = if is_untimed { leave_untimed_and_return } else { leave_and_return };
+        self.leave_and_return.store(address(returning), Relaxed);
     }
 }
 
-/// Saves registers, and leaves the address of the recorder in `rcx`.
+/// Saves registers, and leaves the recorder's offset in the thread's storage in `rcx`.
 macro_rules! begin {
     () => {
         "mov [rsp - 16], rcx
         mov [rsp - 24], rdx
         mov [rsp - 32], rsi
         mov [rsp - 40], rdi
-        mov rcx, fs:[0]
-        add rcx, [rip + {recorder}]"
+        mov rcx, [rip + {recorder}]"
     };
 }
 
@@ -88,7 +89,7 @@ macro_rules! restore {
 macro_rules! frame_address {
     () => {
         "imul rdi, rdi, {frame_bytes}
-        add rdi, [rcx + {frames}]"
+        add rdi, fs:[rcx + {frames}]"
     };
 }
 
@@ -103,8 +104,8 @@ macro_rules! read_counter {
 /// Publishes the ring up to the position in `rsi`.
 macro_rules! publish {
     () => {
-        "mov [rcx + {position}], rsi
-        mov rax, [rcx + {head}]
+        "mov fs:[rcx + {position}], rsi
+        mov rax, fs:[rcx + {head}]
         mov [rax], rsi"
     };
 }
@@ -116,9 +117,9 @@ macro_rules! enter_routine {
             naked_asm!(
                 ".cfi_startproc",
                 begin!(),
-                "cmp byte ptr [rcx + {activity}], 0",
+                "cmp byte ptr fs:[rcx + {activity}], 0",
                 "jne 3f",
-                "mov byte ptr [rcx + {activity}], {in_probe}",
+                "mov byte ptr fs:[rcx + {activity}], {in_probe}",
                 ".if {timing} == {adaptive}",
                 // The method is counted, and this thread lacks its cell.
                 "cmp qword ptr [rax + {shortcut}], -1",
@@ -126,20 +127,20 @@ macro_rules! enter_routine {
                 ".endif",
                 // At or above the ceiling, calls have ended unseen.
                 "lea rdx, [rsp + 8]",
-                "mov rsi, [rcx + {ceiling}]",
+                "mov rsi, fs:[rcx + {ceiling}]",
                 "cmp rdx, rsi",
                 "jae 2f",
-                "mov rdi, [rcx + {depth}]",
-                "cmp rdi, [rcx + {capacity}]",
+                "mov rdi, fs:[rcx + {depth}]",
+                "cmp rdi, fs:[rcx + {capacity}]",
                 "je 2f",
                 frame_address!(),
                 "mov [rdi + {frame_stack_pointer}], rdx",
                 "mov [rdi + {frame_outer_ceiling}], rsi",
-                "mov rsi, [rcx + {position}]",
+                "mov rsi, fs:[rcx + {position}]",
                 "add rsi, {words}",
-                "cmp rsi, [rcx + {limit}]",
+                "cmp rsi, fs:[rcx + {limit}]",
                 "ja 2f",
-                "mov [rcx + {ceiling}], rdx",
+                "mov fs:[rcx + {ceiling}], rdx",
                 "mov word ptr [rdi + {frame_timing}], {timing}",
                 ".if {timing} == {adaptive}",
                 "mov [rdi + {frame_meter}], rax",
@@ -147,24 +148,24 @@ macro_rules! enter_routine {
                 "mov rax, [rax + {key}]",
                 "mov [rdi + {frame_key}], rax",
                 "bts rax, {tag_bit}",
-                "mov rdx, [rcx + {origin}]",
+                "mov rdx, fs:[rcx + {origin}]",
                 "mov [rdx + 8 * rsi - 8 * {words}], rax",
                 ".if {words} == 2",
                 read_counter!(),
-                "mov rdx, [rcx + {origin}]",
+                "mov rdx, fs:[rcx + {origin}]",
                 "mov [rdx + 8 * rsi - 8], rax",
                 ".endif",
                 ".if {timing} == {adaptive}",
                 "mov [rdi + {frame_start}], rax",
                 ".endif",
-                "inc qword ptr [rcx + {depth}]",
+                "inc qword ptr fs:[rcx + {depth}]",
                 publish!(),
-                "mov byte ptr [rcx + {activity}], 0",
+                "mov byte ptr fs:[rcx + {activity}], 0",
                 restore!(),
                 "mov rax, [rsp - 8]",
                 "ret",
                 "2:",
-                "mov byte ptr [rcx + {activity}], 0",
+                "mov byte ptr fs:[rcx + {activity}], 0",
                 "3:",
                 restore!(),
                 "jmp {otherwise}",
@@ -264,49 +265,51 @@ unsafe extern "C" fn enter_steered() {
     )
 }
 
-/// `$above` is how far above the routine's own return address the function's lies.
+/// `$above` is how far above the routine's own return address the function's lies. A call whose timing is
+/// neither `$usual` nor adaptive takes the slow path.
 macro_rules! leave_routine {
-    ($name:ident, $above:literal) => {
+    ($name:ident, $above:literal, $usual:expr) => {
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
                 "mov [rsp - 8], rax",
                 begin!(),
-                "cmp byte ptr [rcx + {activity}], 0",
+                "cmp byte ptr fs:[rcx + {activity}], 0",
                 "jne 3f",
-                "mov byte ptr [rcx + {activity}], {in_probe}",
-                "mov rdi, [rcx + {depth}]",
+                "mov byte ptr fs:[rcx + {activity}], {in_probe}",
+                "mov rdi, fs:[rcx + {depth}]",
                 "sub rdi, 1",
                 "jb 6f",
                 frame_address!(),
                 "lea rax, [rsp + {above}]",
                 "cmp rax, [rdi + {frame_stack_pointer}]",
                 "jne 6f",
-                "mov rsi, [rcx + {position}]",
-                "cmp rsi, [rcx + {limit}]",
+                "mov rsi, fs:[rcx + {position}]",
+                "cmp rsi, fs:[rcx + {limit}]",
                 "jae 6f",
-                "cmp byte ptr [rdi + {frame_timing}], {timed}",
+                "cmp byte ptr [rdi + {frame_timing}], {usual}",
                 "jne 4f",
+                ".if {usual} == {untimed}",
+                "movabs rax, {untimed_leave}",
+                ".else",
                 read_counter!(),
+                ".endif",
                 // Writes the word in `rax`, and takes the frame off.
                 "2:",
-                "mov rdx, [rcx + {origin}]",
+                "mov rdx, fs:[rcx + {origin}]",
                 "mov [rdx + 8 * rsi], rax",
                 "inc rsi",
                 publish!(),
                 "mov rax, [rdi + {frame_outer_ceiling}]",
-                "mov [rcx + {ceiling}], rax",
-                "dec qword ptr [rcx + {depth}]",
-                "mov byte ptr [rcx + {activity}], 0",
+                "mov fs:[rcx + {ceiling}], rax",
+                "dec qword ptr fs:[rcx + {depth}]",
+                "mov byte ptr fs:[rcx + {activity}], 0",
                 "3:",
                 restore!(),
                 "mov rax, [rsp - 8]",
                 "ret",
                 "4:",
-                "movabs rax, {untimed_leave}",
-                "cmp byte ptr [rdi + {frame_timing}], {untimed}",
-                "je 2b",
                 "cmp byte ptr [rdi + {frame_timing}], {adaptive}",
                 "jne 6f",
                 "cmp byte ptr [rip + {uses_counter}], 0",
@@ -323,16 +326,16 @@ macro_rules! leave_routine {
                 "jb 5f",
                 "add [rdx + {ticks}], rsi",
                 "5:",
-                "mov rsi, [rcx + {position}]",
+                "mov rsi, fs:[rcx + {position}]",
                 "jmp 2b",
                 "6:",
-                "mov byte ptr [rcx + {activity}], 0",
+                "mov byte ptr fs:[rcx + {activity}], 0",
                 restore!(),
                 "mov eax, {above}",
                 "jmp {slowly}",
                 ".cfi_endproc",
                 above = const $above,
-                timed = const TIMED,
+                usual = const $usual,
                 untimed = const UNTIMED,
                 adaptive = const ADAPTIVE,
                 untimed_leave = const UNTIMED_LEAVE,
@@ -361,5 +364,7 @@ macro_rules! leave_routine {
     };
 }
 
-leave_routine!(leave, 8);
-leave_routine!(leave_and_return, 0);
+leave_routine!(leave, 8, TIMED);
+leave_routine!(leave_and_return, 0, TIMED);
+leave_routine!(leave_untimed, 8, UNTIMED);
+leave_routine!(leave_untimed_and_return, 0, UNTIMED);

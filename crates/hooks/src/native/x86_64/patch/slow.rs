@@ -4,7 +4,7 @@ use std::arch::{asm, naked_asm};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 
 use ringtrace::unstable::hook::Guard;
 use ringtrace::unstable::os::{MappedVec, zeroed_thread_local};
@@ -52,6 +52,8 @@ zeroed_thread_local!(unsafe Thread, "ringtrace_probes");
 pub(super) static RECORDER: AtomicIsize = AtomicIsize::new(0);
 static THREAD: AtomicIsize = AtomicIsize::new(0);
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
+/// Whether the processor has `xsavec`, which passes over the registers that are not in use.
+static CAN_COMPACT: AtomicBool = AtomicBool::new(false);
 
 fn thread_pointer() -> usize {
     let pointer;
@@ -85,6 +87,7 @@ pub(super) fn prepare() -> Result<(), String> {
         Relaxed,
     );
     RECORDER.store(recorder_address().wrapping_sub(thread_pointer()).cast_signed(), Relaxed);
+    CAN_COMPACT.store(is_x86_feature_detected!("xsavec"), Relaxed);
     on_thread_exit(|_| {
         Thread::current().free_state.set(0);
         // SAFETY: the hook has the guard, and the thread is in no slow path that will return.
@@ -147,7 +150,13 @@ macro_rules! slow_routine {
                 "and rsp, -16",
                 "mov eax, {mask}",
                 "xor edx, edx",
+                "cmp byte ptr [rip + {can_compact}], 0",
+                "je 4f",
+                "xsavec64 [rbx]",
+                "jmp 5f",
+                "4:",
                 "xsave64 [rbx]",
+                "5:",
                 // Cancellation must not unwind through Rust. It is asynchronous around glibc's own system calls.
                 "mov edi, {deferred}",
                 "lea rsi, [rbp - 96]",
@@ -184,6 +193,7 @@ macro_rules! slow_routine {
                 "ret",
                 ".cfi_endproc",
                 thread = sym THREAD,
+                can_compact = sym CAN_COMPACT,
                 recorder = sym RECORDER,
                 work = sym $work,
                 activity = const layout::ACTIVITY,
