@@ -110,6 +110,7 @@ impl Analysis {
         for (_, process) in catalog.processes().filter(|(id, _)| scope.has_process(*id)) {
             self.evidence.add_process(process);
         }
+        self.evidence.find_library_functions(catalog, scope.filter());
         report.is_adaptive = self.evidence.is_adaptive;
 
         self.managed.summarize(catalog, scope, &self.calls, &mut report);

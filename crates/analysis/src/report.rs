@@ -177,6 +177,13 @@ pub struct MethodStats {
     pub callers: Vec<Caller>,
 }
 
+impl MethodStats {
+    /// Whether it is in a library that was not patched, so that samples give its time and nothing its calls.
+    pub fn is_only_sampled(&self) -> bool {
+        self.estimated && self.calls == 0 && self.resumes == 0
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caller {
     /// An index into the report's methods.

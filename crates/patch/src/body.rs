@@ -251,7 +251,8 @@ impl Body {
 
     /// Whether a frame was taken down on the way to a jump. One to the entry is then a tail call, and no loop.
     fn follows_epilogue(&self, jump: usize) -> bool {
-        let mut before = (0..jump).rev().take_while(|it| self.nodes[it + 1].follows && !self.nodes[*it].kind().stays());
+        let mut before =
+            (0..jump).rev().take_while(|it| self.nodes[it + 1].follows && !self.nodes[*it].kind().stays());
         self.nodes[jump].frame == Frame::EMPTY && before.any(|it| self.nodes[it].frame != Frame::EMPTY)
     }
 

@@ -21,6 +21,7 @@ pub struct Frame(u32);
 impl Frame {
     /// The stack pointer points at the return address, as it does right after a call.
     pub const EMPTY: Self = Self::new(X86_64::RSP.0, 8);
+    pub const ONE_WORD: Self = Self::new(X86_64::RSP.0, 16);
     /// The rule is an expression, or there is no caller.
     const OTHER: Self = Self(u32::MAX);
 

@@ -28,6 +28,17 @@ pub(crate) fn demangle(symbol: &str) -> String {
     rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.chars().take(MAX_NAME_BYTES).collect())
 }
 
+/// The same for an entry point. A part that the compiler has split off keeps its number, since its calls are
+/// not its function's.
+pub(crate) fn demangle_entry(symbol: &str) -> String {
+    let (name, suffix) = (demangle(symbol), &symbol[without_clone_suffix(symbol).len()..]);
+    match suffix.split_once(".part.").and_then(|(_, rest)| rest.split('.').next()) {
+        Some(number) if symbol.starts_with("_Z") => format!("{name} [clone .part.{number}]"),
+        Some(number) => format!("{name}.part.{number}"),
+        None => name,
+    }
+}
+
 /// A C++ type, from the name in its `std::type_info`.
 pub fn demangle_type(mangled: &str) -> String {
     let name = cpp(&format!("_ZTS{mangled}"));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use object::Object;
 use ringtrace_trace::{Image, MethodKind, Symbol};
 
-use crate::demangle::demangle;
+use crate::demangle::{demangle, demangle_entry};
 use crate::dwarf::Dwarf;
 use crate::elf::{Elf, hex};
 use crate::nameless::{Extents, Imports};
@@ -57,7 +57,7 @@ impl Module {
         let mut outermost = frames.pop().unwrap_or_default();
         // DWARF leaves out the namespace and parameters of some functions; the table never does.
         if let Some(name) = self.table.find(offset, is_entry) {
-            outermost.name = demangle(&name);
+            outermost.name = if is_entry { demangle_entry(&name) } else { demangle(&name) };
         } else if let Some(name) = self.imports.name(offset).filter(|_| !is_entry) {
             outermost.name = name;
         }
@@ -70,7 +70,7 @@ impl Module {
     }
 
     pub(crate) fn function_name(&self, entry: u64) -> Option<String> {
-        self.table.find(entry, true).map(|name| demangle(&name))
+        self.table.find(entry, true).map(|name| demangle_entry(&name))
     }
 
     pub(crate) fn size(&self) -> usize {

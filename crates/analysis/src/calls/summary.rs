@@ -32,6 +32,7 @@ impl Calls {
         report: &mut Report,
     ) -> Vec<u32> {
         self.paths.stop_growing();
+        evidence.library_functions().for_each(|id| _ = self.learn(catalog, id));
         let durations = self.durations.finish(self.methods.len());
         let describe = |call| self.describe(catalog, scope, pauses, call);
         report.slowest = self.slowest.ranked().into_iter().map(describe).collect();

@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use ringtrace_trace::{Catalog, ImageId, Method, MethodId, MethodKind, PathTree, StackId};
+use ringtrace_trace::{Catalog, Method, MethodId, MethodKind, PathTree, StackId, without_clone_suffix};
 
+use super::Evidence;
+use super::libraries::{Build, build_of, patched_builds};
 use super::spans::plain_path;
 use crate::names::Names;
 use crate::sampled_stacks::{MAX_INLINED, Whose, sampled_stacks};
@@ -49,10 +51,12 @@ pub(super) struct Chains {
 }
 
 impl Chains {
-    pub fn new(catalog: &Catalog, names: &Names, sampled_ns: &[u64]) -> Self {
+    pub fn new(catalog: &Catalog, names: &Names, evidence: &Evidence) -> Self {
+        let sampled_ns = &evidence.sampled_ns;
         let (mut tree, mut own) = (PathTree::default(), Vec::<Sampled>::new());
         let mut is_shown = vec![false; names.len()];
         let mut matcher = Matcher::new(catalog, names);
+        let is_of_library = |number| catalog.method(names.id(number)).kind == MethodKind::Place;
         let mut node_of = vec![0; sampled_ns.len()];
         // By stack: its number of frames, and the outermost node of its chain.
         let (mut roots, mut cut) = (vec![(0, 0); sampled_ns.len()], HashSet::new());
@@ -67,6 +71,10 @@ impl Chains {
             }
             (node_of[index], roots[index]) = (node, (depth + 1, root));
             cut.extend((depth == MAY_BE_CUT).then_some(root));
+            let function = evidence.library_functions[index];
+            if let Some(number) = names.known(function).filter(|&it| node != 0 && is_of_library(it)) {
+                node = tree.child(node, number);
+            }
             let sampled = slot(&mut own, node as usize);
             let (kind, time_ns) = (catalog.method(stack.method).kind, sampled_ns[index] as f64);
             sampled.native +=
@@ -89,13 +97,6 @@ impl Chains {
     }
 }
 
-/// An image's name and build id.
-type Build<'a> = (&'a str, &'a str);
-
-fn build_of(catalog: &Catalog, image: ImageId) -> Build<'_> {
-    (&catalog.image(image).name, &catalog.image(image).build_id)
-}
-
 /// Tells which traced method a sample's frame is in.
 struct Matcher<'a> {
     catalog: &'a Catalog,
@@ -114,10 +115,9 @@ impl<'a> Matcher<'a> {
         let traced = (0..names.len() as u32).map(|number| (catalog.method(names.id(number)), number));
         let spans = traced.filter(|(method, _)| method.kind == MethodKind::Span);
         let spans = spans.map(|(method, number)| (plain_path(&method.name), number)).collect();
-        let (mut entries, mut patched) = (BTreeMap::new(), HashSet::new());
+        let (mut entries, patched) = (BTreeMap::new(), patched_builds(catalog));
         for (_, patching) in catalog.patchings() {
             let build = build_of(catalog, patching.image);
-            patched.extend((patching.timed > 0 || patching.counted_only > 0).then_some(build));
             entries.extend(patching.skipped.iter().map(|skipped| ((build, skipped.offset), None)));
         }
         for (id, method) in catalog.methods().filter(|(_, method)| method.kind == MethodKind::Function) {
@@ -145,18 +145,21 @@ impl<'a> Matcher<'a> {
         // Hooks and spans are inlined with their function. A patch sees only the calls that are left.
         let is_passed_by = frame.inlined_into != MethodId::NONE
             && self.patched.contains(&build_of(self.catalog, frame.image));
-        let function = || self.names.find(self.catalog, id).or_else(|| self.by_address(frame));
+        let is_traced = |number: &u32| self.catalog.method(self.names.id(*number)).kind != MethodKind::Place;
+        let function =
+            || self.by_address(frame).or_else(|| self.names.find(self.catalog, id).filter(is_traced));
         let span = || self.spans.get(&plain_path(&frame.name)).copied();
         if is_passed_by { span() } else { function().or_else(span) }
     }
 
-    /// Code without symbols is taken to be of the nearest function before it.
+    /// The nearest function before a frame, if the frame is in a part of that name, or neither has a symbol.
     fn by_address(&self, frame: &Method) -> Option<u32> {
         let build = build_of(self.catalog, frame.image);
-        let is_bare_address = frame.name == format!("{}+{:#x}", build.0, frame.offset);
-        let mut before = self.entries.range((build, 0)..=(build, frame.offset));
-        let function = (*before.next_back().filter(|_| is_bare_address)?.1)?;
+        let id = (*self.entries.range((build, 0)..=(build, frame.offset)).next_back()?.1)?;
+        let function = self.catalog.method(id);
+        let is_its_part = function.name != frame.name && without_clone_suffix(&function.name) == frame.name;
         // A function that has a symbol would have given its name to the frame.
-        self.names.find(self.catalog, function).filter(|_| self.catalog.method(function).is_unresolved)
+        let are_nameless = function.is_unresolved && frame.name == format!("{}+{:#x}", build.0, frame.offset);
+        self.names.find(self.catalog, id).filter(|_| is_its_part || are_nameless)
     }
 }

@@ -6,6 +6,7 @@
 //!
 //! | Module | Step |
 //! |---|---|
+//! | `libraries` | finds the samples that end in a library which is not patched |
 //! | `chains` | reduces each sample to the traced methods on its stack |
 //! | `owners` | gathers measured time under the calls that were always timed |
 //! | `visits` | finds the owner of each sample, and its path in the new tree |
@@ -17,12 +18,14 @@ mod chains;
 mod counts;
 mod draft;
 mod figures;
+mod libraries;
 mod owners;
 mod spans;
 mod times;
 mod visits;
 
-use ringtrace_trace::{Catalog, MethodKind, Process, StackId};
+use ringtrace_trace::options::Filter;
+use ringtrace_trace::{Catalog, MethodId, MethodKind, Process, StackId};
 use rustc_hash::FxHashMap;
 
 use self::chains::Chains;
@@ -41,6 +44,8 @@ pub(crate) struct Evidence {
     pub is_adaptive: bool,
     /// By stack, the time that its samples stand for.
     sampled_ns: Vec<u64>,
+    /// By stack, the library function that takes that time, if any.
+    library_functions: Vec<MethodId>,
     /// By node of the measured tree, the GC pauses in which its own thread was the one that collected.
     collecting_ns: FxHashMap<u32, u64>,
     /// The longest time between two real samples.
@@ -66,6 +71,16 @@ impl Evidence {
 
     pub fn add_collection(&mut self, node: u32, duration_ns: u64) {
         add(self.collecting_ns.entry(node).or_default(), duration_ns);
+    }
+
+    /// After the last sample.
+    pub fn find_library_functions(&mut self, catalog: &Catalog, filter: &Filter) {
+        self.library_functions = libraries::library_functions(catalog, &self.sampled_ns, filter);
+    }
+
+    /// Those need a method number, though they have no calls.
+    pub fn library_functions(&self) -> impl Iterator<Item = MethodId> {
+        self.library_functions.iter().copied().filter(|&id| id != MethodId::NONE)
     }
 
     pub fn has_samples(&self) -> bool {
@@ -105,12 +120,13 @@ pub(crate) fn estimate(
     measured: Unindexed,
     methods: &mut [MethodStats],
 ) -> (Unindexed, Overhead) {
-    let chains = Chains::new(catalog, names, &evidence.sampled_ns);
+    let chains = Chains::new(catalog, names, evidence);
     let role = |(number, method): (usize, &MethodStats)| {
         // A function that has no samples took next to no time. A span may just have another name.
-        let is_span = catalog.method(names.id(number as u32)).kind == MethodKind::Span;
-        let is_visible = evidence.has_samples() && (!is_span || chains.shows(number));
-        match (method.calls > method.timed_calls, is_visible) {
+        let kind = catalog.method(names.id(number as u32)).kind;
+        let is_visible = evidence.has_samples() && (kind != MethodKind::Span || chains.shows(number));
+        // A library function is known from samples alone.
+        match (method.calls > method.timed_calls || kind == MethodKind::Place, is_visible) {
             (false, true) => Role::Timed,
             (false, false) => Role::TimedUnseen,
             (true, true) => Role::Counted,

@@ -135,11 +135,12 @@ impl<S: Sink> Selector<S> {
         let (window_ns, description) = (Some(selection.window_ns()), selection.describe());
         let (depth, has_min_duration) =
             (selection.depth, selection.min_duration.is_some_and(|it| !it.is_zero()));
+        let filter = selection.filter.clone();
         Self {
             sink,
             is_everything: selection == Selection::default(),
             choices: Choices { selection, ..Choices::default() },
-            scope: Scope { window_ns, depth, has_min_duration, description, ..Scope::default() },
+            scope: Scope { window_ns, depth, has_min_duration, filter, description, ..Scope::default() },
             threads: Vec::new(),
             calls: Batch::default(),
             others: Batch::default(),

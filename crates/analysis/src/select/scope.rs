@@ -105,6 +105,7 @@ pub struct Scope {
     pub(super) window_ns: Option<(u64, u64)>,
     pub(super) depth: Option<usize>,
     pub(super) has_min_duration: bool,
+    pub(super) filter: Filter,
     pub(super) description: String,
     pub(super) unmatched: Vec<String>,
     pub(super) late_threads: usize,
@@ -152,6 +153,10 @@ impl Scope {
     /// The depth that calls were kept to, if any.
     pub(crate) fn depth(&self) -> Option<usize> {
         self.depth
+    }
+
+    pub(crate) fn filter(&self) -> &Filter {
+        &self.filter
     }
 
     pub(crate) fn has_min_duration(&self) -> bool {

@@ -53,16 +53,19 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
             unless_zero(method.gc_ns, duration),
             unless_zero(method.jit_ns, duration),
             summed(method.total_ns),
-            count(method.calls),
-            if has_counted { count(method.timed_calls) } else { String::new() },
+            if method.is_only_sampled() { "-".into() } else { count(method.calls) },
+            if has_counted && !method.is_only_sampled() { count(method.timed_calls) } else { String::new() },
             percentile(single(timed(report, method.median_ns))),
             percentile(single(timed(report, method.p99_ns))),
             single(timed(report, method.max_ns)),
             with_place(method),
         ]);
         for caller in method.callers.iter().take(options.callers) {
-            let calls = marked(method.has_estimated_callers, count(caller.calls));
-            table.detail(format!("← {calls}× {}", report.methods[caller.method].name));
+            let part = match method.is_only_sampled() {
+                true => format!("~{} in", duration(caller.total_ns)),
+                false => format!("{}×", marked(method.has_estimated_callers, count(caller.calls))),
+            };
+            table.detail(format!("← {part} {}", report.methods[caller.method].name));
         }
         if (1..method.callers.len()).contains(&options.callers) {
             let more = counted((method.callers.len() - options.callers) as u64, "more caller");
@@ -87,6 +90,7 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
 
 fn with_place(method: &MethodStats) -> String {
     match (method.file.rsplit(['/', '\\']).next().unwrap_or_default(), method.line) {
+        _ if method.is_only_sampled() => format!("{}  ({}, not traced)", method.name, method.image),
         ("", _) => method.name.clone(),
         (file, 0) => format!("{}  ({file})", method.name),
         (file, line) => format!("{}  ({file}:{line})", method.name),

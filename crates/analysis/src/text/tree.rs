@@ -98,7 +98,10 @@ pub(super) fn calls(page: &mut Page, report: &Report) -> io::Result<()> {
         let MethodStats { name, estimated, calls, .. } = &report.methods[node.method as usize];
         let [total, own] = [node.total, node.own].map(|time| marked(*estimated, duration(time)));
         // A path that has all of its method's calls has the exact number.
-        let calls = marked(is_guessed[index as usize] && node.calls != *calls, count(node.calls));
+        let calls = match report.methods[node.method as usize].is_only_sampled() {
+            true => "-".into(),
+            false => marked(is_guessed[index as usize] && node.calls != *calls, count(node.calls)),
+        };
         let numbers = lead([&total, &share, &own, &calls, &hidden]);
         page.fitted(&[(Ink::PLAIN, &numbers), (Ink::DIM, &guides(&is_last_at))], Ink::PLAIN, name)?;
     }

@@ -56,6 +56,8 @@ pub struct RollCall {
     wants_calls: bool,
     wants_allocations: bool,
     wants_samples: bool,
+    /// Any program could then have had calls.
+    patches: bool,
     /// Several can have one id, each in a pid namespace of its own.
     awaited: HashMap<Sender, Vec<Launched>>,
     /// Shells of `system` and `popen`, by who started them.
@@ -73,6 +75,7 @@ impl RollCall {
             wants_calls: options.records_calls() || options.heapshot.is_some(),
             wants_allocations: options.records_allocations(),
             wants_samples: options.sample_hz.is_some(),
+            patches: !options.patch.is_empty(),
             ..Self::default()
         }
     }
@@ -208,7 +211,9 @@ impl RollCall {
     }
 
     fn could_have_events(&self, program: &Program) -> bool {
-        self.wants_allocations || self.wants_samples || self.wants_calls && program.could_make_calls
+        self.wants_allocations
+            || self.wants_samples
+            || self.wants_calls && (self.patches || program.could_make_calls)
     }
 
     fn miss(&mut self, pid: Option<u32>, launched: &Launched) {
@@ -240,7 +245,7 @@ impl RollCall {
         };
         let pid = pid.unwrap_or(0);
         match launched.crate_sees_heap {
-            Some(sees_heap) if self.wants_samples || self.wants_allocations && !sees_heap => {
+            Some(sees_heap) if self.wants_samples || self.patches || self.wants_allocations && !sees_heap => {
                 self.add(pid, format!("was recorded only by its Rust crate: {why}."), true);
             }
             Some(_) => {}

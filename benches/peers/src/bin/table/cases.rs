@@ -9,7 +9,7 @@ pub const SQLITE: &str = "stock SQLite";
 pub const JAQ: &str = "stock jaq";
 /// Programs as their users build them, each with its command and about how many calls it makes.
 pub const STOCK: [(&str, &str, u64); 3] =
-    [(LUA, "./lua work.lua", 120_000_000), (SQLITE, "./sqlite", 55_000_000), (JAQ, "./jaq -n -f work.jq", 432_000_000)];
+    [(LUA, "./lua work.lua", 120_000_000), (SQLITE, "./sqlite", 55_000_000), (JAQ, "./jaq -n -f work.jq", 171_000_000)];
 pub const ADAPTIVE: &str = "`--patch --adaptive`";
 pub const PATCHED: &str = "`--patch`";
 pub const PATCHED_COUNTS: &str = "`--patch --counts`";
@@ -123,10 +123,10 @@ pub fn all() -> Vec<Case> {
         let perf = format!("perf record -q -N -e cpu-clock:u -F 10000 -o perf.data {command}");
         add(workload, "perf, 10,000 samples a second", &perf, 0, Check::None);
     }
-    // uftrace cannot follow Lua's `longjmp` unless it records calls into libraries too.
+    // uftrace crashes on Lua's `longjmp` unless it leaves return addresses alone, and only estimates returns.
     for (workload, command, calls) in STOCK {
-        let libraries = if workload == LUA { "" } else { "--no-libcall " };
-        let uftrace = format!("uftrace record --no-event {libraries}-P . {command}");
+        let estimate = if workload == LUA { "--estimate-return " } else { "" };
+        let uftrace = format!("uftrace record --no-event --no-libcall {estimate}-P . {command}");
         add(workload, UFTRACE_PATCHED, &uftrace, calls, Check::After("rm -rf uftrace.data*"));
     }
 

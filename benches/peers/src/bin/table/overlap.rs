@@ -40,8 +40,9 @@ pub fn with_perf(bench: &Bench, command: &str, flags: Option<&str>) -> Result<f6
 /// Each line has a time and a name.
 fn add(times: &mut Times, lines: &str) -> Result<()> {
     for (time, name) in lines.lines().filter_map(|line| line.split_once('\t')) {
-        // perf has a function's cold part apart.
-        let name = name.trim().trim_end_matches(".cold");
+        // perf has the pieces and copies of a function apart.
+        let starts = [".cold", ".part.", ".isra.", ".constprop.", ".llvm."].map(|suffix| name.find(suffix));
+        let name = name[..starts.into_iter().flatten().min().unwrap_or(name.len())].trim();
         *times.entry(name.into()).or_default() += time.trim().parse::<f64>()?;
     }
     Ok(())

@@ -102,6 +102,15 @@ function keeps_red_zone.cold
     ret
 end keeps_red_zone.cold
 
+function split
+    jmp split.part.0
+end split
+
+function split.part.0
+    mov eax, 7
+    ret
+end split.part.0
+
 function tail_calls_if
     test edi, edi
     jz tiny
@@ -164,7 +173,7 @@ function main
     .cfi_adjust_cfa_offset 8
     mov ebx, 100
 1:
-.irp callee, tiny, loops_to_entry, tail_calls_itself, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, tail_calls_if, pushes_argument, calls_first, pushes_and_calls, jumps_into_instruction, has_no_table
+.irp callee, tiny, loops_to_entry, tail_calls_itself, has_second_entry, uses_second_entry, holds_data, reads_carry, passes_carry, keeps_red_zone, split, tail_calls_if, pushes_argument, calls_first, pushes_and_calls, jumps_into_instruction, has_no_table
     xor edi, edi
     call \callee
     sub al, 7

@@ -212,6 +212,16 @@ KEEP void steps(void) {
     }
 }
 
+/* Copies in the C library, until the process has run for 0.2 s. */
+KEEP void copies(void) {
+    static char from[1 << 16], to[1 << 16];
+    void *(*volatile copy)(void *, const void *, size_t) = memcpy;
+    while (clock() < CLOCKS_PER_SEC / 5)
+        for (int i = 0; i < 100; i++)
+            copy(to, from, sizeof to);
+    THEN();
+}
+
 #define IS(mode) if (!strcmp(argv[1], mode))
 int main(int argc, char **argv) {
     IS("mixed") mixed();
@@ -225,6 +235,7 @@ int main(int argc, char **argv) {
     IS("crash") crash();
     IS("plugins") plugins(argv[2]);
     IS("cancel") cancel();
+    IS("copies") copies();
     IS("steps") steps();
     IS("kill") many(0), raise(SIGKILL);
     IS("library") for (int i = 0; i < 100000; i++) sink += strtol("12", 0, 10);

@@ -44,3 +44,25 @@ fn counts_stay_exact_beside_other_options() {
     }
     scratch.ringtrace(["record", "--adaptive", "--counts", "--", &stock]).says("exclude each other");
 }
+
+#[test]
+fn time_in_a_library_is_not_its_callers_own() {
+    let scratch = Scratch::new();
+    let (_, report) = record(&scratch, &["--patch", "--adaptive"], &[&stock(&scratch, "gcc", &[]), "copies"]);
+    let time_of = |report: &Value, image: &str| {
+        let images = report["images"].as_array().unwrap().iter();
+        images.filter(|it| it["name"] == image).map(|it| it["self_ns"].as_u64().unwrap()).sum::<u64>()
+    };
+    let in_library = time_of(&report, "libc.so.6");
+    assert!(in_library > 50_000_000, "{}", report["images"]);
+    assert!(method(&report, "copies")["total_ns"].as_u64().unwrap() >= in_library / 10 * 9);
+    let folded = scratch.ringtrace(["report", "--json", "--exclude", "libc.so*", "t.rtrace"]).ok().json();
+    assert!(time_of(&folded, "libc.so.6") == 0 && time_of(&folded, "stock") >= in_library);
+}
+
+#[test]
+fn a_part_that_is_called_by_itself_is_counted_apart() {
+    let scratch = Scratch::new();
+    let (_, report) = record(&scratch, &["--patch"], &[&scratch.native("gcc", "patch/odd.S", &[])]);
+    assert_eq!([calls(&report, "split"), calls(&report, "split.part.0")], [100, 100]);
+}

@@ -129,3 +129,19 @@ fn the_library_patches_without_record() {
         assert_eq!(report["threads"].as_array().unwrap().len(), 1, "{options}: {}", report["threads"]);
     }
 }
+
+#[test]
+fn a_child_that_cannot_be_patched_makes_the_trace_incomplete() {
+    let scratch = Scratch::new();
+    let child = format!("{} tails; true", stock(&scratch, "gcc", &["-static"]));
+    scratch.ringtrace(["record", "--patch", "--", "sh", "-c", &child]).says("statically linked");
+    assert_eq!(scratch.report("trace.rtrace")["complete"], false);
+}
+
+#[test]
+fn monos_own_functions_can_be_patched_beside_its_methods() {
+    let scratch = Scratch::new();
+    let fib = scratch.csharp("workloads/Fib.cs", &[]);
+    let (_, report) = record(&scratch, &["--patch", "--adaptive"], &["mono", &fib]);
+    assert_eq!([calls(&report, "mono_jit_exec"), calls(&report, "FibWorkload:Fib (int)")], [1, 7_049_155]);
+}
