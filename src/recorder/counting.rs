@@ -27,7 +27,12 @@ impl Counts {
     /// Counts a call if its method is only counted, and this thread has the cell.
     #[inline(always)]
     pub(crate) fn try_count(&self, meter: &Meter) -> bool {
-        let offset = meter.shortcut.get();
+        self.try_count_at(meter.shortcut.get())
+    }
+
+    /// The same for the cell at this offset.
+    #[inline(always)]
+    pub(super) fn try_count_at(&self, offset: u64) -> bool {
         let is_inside = offset < self.limit.get();
         if is_inside {
             // SAFETY: the limit is at most the table's size, and arenas are never unmapped.

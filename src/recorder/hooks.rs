@@ -35,6 +35,9 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
             producer.write(2, fill).then_some(timing)
         } else if timing == Timing::Untimed {
             producer.write(1, |words| put(&words[0], word::UNTIMED_ENTER | key.0)).then_some(timing)
+        } else if timing == Timing::Adaptive {
+            // A counted call is on the shadow stack too, for its leave to find and for the stacks of allocations.
+            meters::counted_cell(key).is_some_and(|cell| recorder.counts.try_count_at(cell)).then_some(Timing::Off)
         } else {
             (timing == Timing::Off).then_some(timing)
         };
@@ -44,21 +47,9 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
         }
     }
     if timing == Timing::Adaptive {
-        enter_adaptively(guard, key, stack_pointer);
+        enter_metered(guard, key, stack_pointer);
     } else {
         enter_slowly(guard, key, stack_pointer, timing);
-    }
-}
-
-/// A counted call is on the shadow stack too, for its leave to find and for the stacks of allocations.
-#[inline(never)]
-fn enter_adaptively(guard: Guard, key: Key, stack_pointer: usize) {
-    // SAFETY: the guard is ours alone, so nothing borrows the frames.
-    let frames = unsafe { guard.frames_mut() };
-    if !frames.is_full() && meters::find(key).is_some_and(|meter| guard.recorder.counts.try_count(meter)) {
-        frames.push(Frame::new(key, stack_pointer, Timing::Off));
-    } else {
-        enter_metered(guard, key, stack_pointer);
     }
 }
 
@@ -66,7 +57,10 @@ fn enter_adaptively(guard: Guard, key: Key, stack_pointer: usize) {
 fn enter_metered(guard: Guard, key: Key, stack_pointer: usize) {
     match meters::find(key).or_else(|| meters::add(key)) {
         Some(meter) if meter.is_counting() => {
-            guard.recorder.count_slowly(meter, true);
+            if !guard.recorder.counts.try_count(meter) {
+                guard.recorder.count_slowly(meter, true);
+            }
+            meters::remember_counted(meter);
             guard.open(Frame::new(key, stack_pointer, Timing::Off), 0);
         }
         Some(meter) => guard.open_metered(Frame::new(key, stack_pointer, Timing::Adaptive), meter),
@@ -126,20 +120,21 @@ pub(crate) fn end_metered_span(exit: Exit) {
     // SAFETY: a span does not end in the middle of the tracer's own use of the frames.
     let frames = unsafe { &mut *recorder.frames.get() };
     if let Some(frame) = frames.pop().filter(|frame| frame.timing == Timing::Adaptive) {
-        recorder.leave(frame.timing, exit);
-        frame.feed_meter(frames);
+        frame.leave_metered(recorder, exit, frames);
     }
 }
 
 impl Frame {
-    /// Tells its meter of a call with `Timing::Adaptive` that has just ended.
-    fn feed_meter(&self, callers: &[Frame]) {
+    /// Records the end of a call with `Timing::Adaptive`, and tells its meter.
+    fn leave_metered(&self, recorder: &Recorder, exit: Exit, callers: &[Frame]) {
+        let end = clock::ticks(false);
+        if exit != Exit::Return || !recorder.producer.write(1, |words| put(&words[0], end)) {
+            recorder.leave(self.timing, exit);
+        }
         // SAFETY: both are written for that timing.
         let (meter, start) = unsafe { (self.meter.assume_init(), self.start.assume_init()) };
         let is_recursive = || callers.iter().rev().take(RECURSION_REACH).any(|caller| caller.key == self.key);
-        if meter.add_call(start, clock::ticks(false), is_recursive)
-            && switches::last_timing() == Timing::Adaptive
-        {
+        if meter.add_call(start, end, is_recursive) && switches::last_timing() == Timing::Adaptive {
             on_own_stack(|| meter.start_counting());
         }
     }
@@ -180,9 +175,9 @@ impl Guard {
             if frame.is_probed() {
                 self.recorder.ceiling.set(frame.outer_ceiling);
             }
-            self.recorder.leave(frame.timing, exit);
-            if frame.timing == Timing::Adaptive {
-                frame.feed_meter(frames);
+            match frame.timing {
+                Timing::Adaptive => frame.leave_metered(self.recorder, exit, frames),
+                timing => self.recorder.leave(timing, exit),
             }
         }
     }
@@ -203,8 +198,19 @@ impl Guard {
     /// Begins a call, which `meter` watches if its timing is `Adaptive`.
     pub(super) fn open_metered(&self, mut frame: Frame, meter: &'static Meter) {
         frame.meter.write(meter);
-        frame.start.write(clock::ticks(false));
-        self.open(frame, 0);
+        let start = *frame.start.write(clock::ticks(false));
+        // SAFETY: the borrow ends with the push.
+        let frames = unsafe { self.frames_mut() };
+        let fill = |words: &[_]| {
+            put(&words[0], word::TIMED_ENTER | frame.key.0);
+            put(&words[1], start);
+        };
+        // One reading of the clock then serves both the ring and the meter.
+        if frame.timing == Timing::Adaptive && !frames.is_full() && self.recorder.producer.write(2, fill) {
+            frames.push(frame);
+        } else {
+            self.open(frame, 0);
+        }
     }
 
     /// Begins a span's call under `adaptive`, which [`end_metered_span`] must end.

@@ -34,9 +34,9 @@ fn short_bursts_of_work_get_the_samples_and_not_the_waits_between_them() {
 #[test]
 fn the_rate_is_the_one_that_is_asked_for() {
     const COMPUTE: &str = "Sampled:Compute ()";
-    let samples = Samples::record(&["--sample=5000"], &["mono", &SAMPLED, "compute", "300"]);
+    let samples = Samples::record(&["--sample=2000"], &["mono", &SAMPLED, "compute", "300"]);
     let (all, distinct) = (samples.count(|it| it.is_in(COMPUTE)), samples.distinct_in(COMPUTE));
-    assert!((500..3000).contains(&all), "{all}");
+    assert!((200..1200).contains(&all), "{all}");
     assert_eq!(samples.sampler(), best_sampler());
     assert_eq!(distinct > all / 3, best_sampler() == "perf_event", "{distinct} of {all}");
 }

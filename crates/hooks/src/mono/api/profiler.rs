@@ -2,6 +2,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ringtrace::unstable::control::note;
 use ringtrace::unstable::os::warn;
@@ -22,25 +24,56 @@ pub fn shield<R>(work: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
-/// One of the profilers that Mono calls. Each has its own callbacks.
+/// How many profilers share one handle.
+const MAX_SHARING: usize = 24;
+
+/// One of the profilers that Mono calls. Each has its own callbacks, and the newest is called first.
+///
+/// They share a handle, since Mono looks at every handle for every enter and leave.
 #[derive(Clone, Copy)]
-pub struct Profiler(MonoProfilerHandle);
+pub struct Profiler {
+    handle: MonoProfilerHandle,
+    /// From `MAX_SHARING` on, it has the handle to itself.
+    rank: usize,
+}
+
+/// The callbacks for one event, by rank. Relaxed: each is code, and Mono's own setter orders nothing either.
+struct Listeners([AtomicUsize; MAX_SHARING]);
+
+impl Listeners {
+    fn newest_first(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().rev().map(|callback| callback.load(Relaxed)).filter(|&callback| callback != 0)
+    }
+
+    /// Gives what Mono is to call: the one callback, or else `dispatcher`.
+    fn add(&self, rank: usize, callback: *const (), dispatcher: *const ()) -> *const () {
+        let Some(place) = self.0.get(rank) else { return callback };
+        place.store(callback.expose_provenance(), Relaxed);
+        if self.newest_first().count() > 1 { dispatcher } else { callback }
+    }
+}
 
 impl Profiler {
     /// Only during init.
     pub fn new() -> Self {
-        Self(mono_profiler_create(0))
+        static SHARED: OnceLock<MonoProfilerHandle> = OnceLock::new();
+        // It only hands out numbers, so it is relaxed.
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let (rank, create) = (MADE.fetch_add(1, Relaxed), || mono_profiler_create(0));
+        Self { handle: if rank < MAX_SHARING { *SHARED.get_or_init(create) } else { create() }, rank }
     }
 
     pub fn handle(self) -> MonoProfilerHandle {
-        self.0
+        self.handle
     }
 
     fn set(self, setter: &Import, callback: *const ()) {
         type Setter = unsafe extern "C" fn(MonoProfilerHandle, *const ());
         match setter.load() {
             // SAFETY: every setter has this signature, and `callbacks!` gives each event's own.
-            Ok(address) => unsafe { std::mem::transmute::<*mut c_void, Setter>(address)(self.0, callback) },
+            Ok(address) => unsafe {
+                std::mem::transmute::<*mut c_void, Setter>(address)(self.handle, callback)
+            },
             Err(why) => {
                 let text = format!("One kind of event is not recorded: {why}.");
                 warn(&text);
@@ -64,8 +97,18 @@ macro_rules! callbacks {
                     let callback: F = unsafe { std::mem::zeroed() };
                     shield(|| callback($($argument),*)) $(.map(<$raw>::from))?.unwrap_or_default()
                 }
+                static LISTENERS: Listeners = Listeners([const { AtomicUsize::new(0) }; _]);
+                extern "C" fn dispatch(state: *mut c_void, $($argument: $type),*) $(-> $raw)? {
+                    type Call = extern "C" fn(*mut c_void, $($type),*) $(-> $raw)?;
+                    let results = LISTENERS.newest_first().map(|callback| {
+                        // SAFETY: each is a `call` of this event.
+                        (unsafe { std::mem::transmute::<usize, Call>(callback) })(state, $($argument),*)
+                    });
+                    // As in Mono, what any filter asks for is done.
+                    results.reduce(|_all, _one| { $(<$raw as std::ops::BitOr>::bitor(_all, _one))? }).unwrap_or_default()
+                }
                 let setter = Import::new(concat!("mono_profiler_set_", stringify!($event), "_callback\0"));
-                self.set(&setter, call::<F> as *const ());
+                self.set(&setter, LISTENERS.add(self.rank, call::<F> as *const (), dispatch as *const ()));
             }
         )*}
     };

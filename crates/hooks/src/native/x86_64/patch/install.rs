@@ -128,7 +128,7 @@ impl Job<'_> {
             let index = edit.old.iter().zip(edit.new).position(|(old, new)| old != new)?;
             Some(Witness { address: edit.address as usize + index, byte: edit.new[index] })
         };
-        Ok(assembly.edits().filter_map(witness).last())
+        Ok(assembly.edits().find_map(witness))
     }
 
     /// The links and the meters come first in the stubs' memory, and take this much.
@@ -150,12 +150,13 @@ impl Job<'_> {
         let (bias, stubs_at) = (self.target.image.bias, (start + self.data_bytes()) as u64);
         let assembly = self.plan.assemble(bias, stubs_at, &self.wanted, &self.probes(start), code);
         let assembly = assembly.ok_or_else(|| io::Error::other("they do not fit"))?;
+        let segments: Vec<_> = self.target.code().map(|segment| segment.addresses.clone()).collect();
         let is_expected = |edit: &Edit<'_>| {
             let (start, length) = (edit.address as usize, edit.old.len());
-            self.target.code().any(|it| it.addresses.start <= start && start + length <= it.addresses.end)
+            segments.iter().any(|it| it.start <= start && start + length <= it.end)
                 && edit.new.len() == length
                 // SAFETY: the bytes are in the image's code, which is readable while it is writable.
-                && unsafe { std::slice::from_raw_parts(start as *const u8, length) } == edit.old
+                && unsafe { std::slice::from_raw_parts(start as *const u8, length) }.iter().eq(edit.old)
         };
         let mut differing: Vec<_> =
             assembly.edits().filter(|it| !is_expected(it)).map(|it| it.function).collect();
