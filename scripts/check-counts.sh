@@ -26,7 +26,8 @@ check() {
     timeout 3000 valgrind -q --tool=callgrind --dump-instr=yes --compress-pos=no --compress-strings=no \
         --callgrind-out-file=callgrind.out "./$name" "$@" >theirs.out
     # To callgrind, a jump to a cold part is a call. The C runtime's few helpers have no size, and no unwind table.
-    nm --defined-only --print-size "$name" |
+    # jaq splits and hashes its environment, to which each tool adds variables of its own.
+    nm --defined-only --print-size "$name" | grep -v -e memchr_aligned -e hash_bytes_medium |
         awk 'NF == 4 && $3 ~ /[tTW]/ && $4 !~ /\.cold/ && $4 != "_start" { sub(/^0*/, "0x", $1); print $1 }' >functions
     awk -F '[= ]' -v file="$work/$name" '
         NR == FNR { is_function[$1] = 1; next }
