@@ -22,11 +22,11 @@ pub use ringtrace_trace::options::OnFull;
 pub use ringtrace_trace::{
     ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Ending, Error, ErrorKind, Event,
     Events, Exit, Image, ImageId, Method, MethodId, MethodKind, Note, Process, ProcessId, Reader, Sink,
-    StackId, Summary, Thread, ThreadId,
+    StackId, Summary, Thread, ThreadId, WaitKind,
 };
-pub use rust::Span;
 #[cfg(feature = "tracing")]
 pub use rust::TracingLayer;
+pub use rust::{Parent, Span};
 pub use session::{Session, SessionBuilder};
 
 #[doc(hidden)]

@@ -22,10 +22,10 @@ pub mod probe {
     pub use crate::sys::clock::uses_counter;
 }
 
-/// Recording native allocations, and throws.
+/// Recording native allocations, and other events with native stacks.
 pub mod heap {
     pub use crate::allocator::{
-        ByteSampler, record_alloc, record_free, record_free_undone, record_throw, remember_if_sampling,
+        ByteSampler, record_alloc, record_free, record_free_undone, record_with_stack, remember_if_sampling,
         wants_throws,
     };
     pub use crate::current::library::HeapHooks;
@@ -70,7 +70,8 @@ pub mod launches {
 pub mod os {
     pub use crate::arch::zeroed_thread_local;
     pub use crate::recorder::{on_large_stack, on_own_stack, with_own_descriptors};
-    pub use crate::sys::clock::now_ns;
+    pub use crate::sys::blocking::{FUTEX, kind_of_futex};
+    pub use crate::sys::clock::{now_ns, thread_time_ns};
     pub use crate::sys::loader::{Entry as LoaderEntry, find_map_images, image_range, thread_sanitizer};
     pub use crate::sys::output::{DEFAULT_OUTPUT, claim_output, empty, try_claim, with_pid};
     pub use crate::sys::{GuardedFile, MappedVec, warn};
@@ -79,7 +80,8 @@ pub mod os {
 /// What `record` needs to drain other processes.
 pub mod collect {
     pub use crate::drain::{
-        Drain, Drained, Flight, NO_FLIGHT, Part, Setup, Step, Wishes, unmatched_error, unmatched_patterns,
+        Drain, Drained, Flight, NO_FLIGHT, Part, Setup, Step, Switches, WaitSource, Wishes, unmatched_error,
+        unmatched_patterns,
     };
     pub use crate::session::{Status, reply, serve_port};
     pub use crate::shared::address::{Address, VARIABLE, verb};
@@ -97,7 +99,7 @@ pub mod collect {
 /// What the macros expand to.
 pub mod macros {
     pub use crate::rust::Site;
-    pub use crate::rust::{CounterSite, FutureValue, Integer, enclosing_function, mark, traced};
+    pub use crate::rust::{CounterSite, FutureValue, Integer, enclosing_function, mark, parent, traced};
     #[cfg(feature = "off")]
     pub use crate::rust::{NO_COUNTER, NO_SITE};
 }

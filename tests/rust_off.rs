@@ -14,10 +14,11 @@ fn plain_canary(id: u8) -> u8 {
     let _span = span!("span canary", id);
     mark!("mark canary");
     counter!("counter canary", id);
+    let _inner = ringtrace::parent!("parent canary", id).enter();
     id + 1
 }
 
-#[trace(name = "future canary", value = id)]
+#[trace(name = "future canary", value = id, text = id)]
 async fn future(id: u8) -> u8 {
     id + 2
 }
@@ -30,7 +31,14 @@ fn names_are_in_the_program_only_while_tracing_is_compiled_in() {
     let program =
         String::from_utf8_lossy(&std::fs::read(std::env::current_exe().unwrap()).unwrap()).into_owned();
     // In capitals here, so that the test does not find its own text.
-    for name in ["PLAIN_CANARY::HERE", "SPAN CANARY", "MARK CANARY", "COUNTER CANARY", "FUTURE CANARY"] {
+    for name in [
+        "PLAIN_CANARY::HERE",
+        "SPAN CANARY",
+        "MARK CANARY",
+        "PARENT CANARY",
+        "COUNTER CANARY",
+        "FUTURE CANARY",
+    ] {
         assert_eq!(program.contains(&name.to_lowercase()), !cfg!(feature = "off"), "{name}");
     }
 }

@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU8;
 
-use ringtrace_trace::{ClassId, Event, ManagedEvent, StackId};
+use ringtrace_trace::{ClassId, Event, StackId};
 
 use super::sampled::{Bucket, Buckets, SampledBlocks};
 use crate::arch::Registers;
@@ -133,15 +133,14 @@ pub fn wants_throws() -> bool {
     !is_inside_tracer() && calls_on() && current::arena().is_some()
 }
 
-/// Records it, with the callers of the function that `start` describes. That is done here since each stack
+/// Records an event with the callers of the function that `start` describes. That is done here since each stack
 /// of a thread goes into the ring as a change from the one before.
-pub fn record_throw(class: ClassId, object: usize, start: Registers) {
+pub fn record_with_stack(event: &Event<'_>, start: Registers) {
     with_guard(|guard| {
         // SAFETY: the stacks are this thread's, and the guard keeps every other use out.
         let stacks = Stacks::of_thread(guard).map(|mut stacks| unsafe { stacks.as_mut() });
         let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start));
-        let event = ManagedEvent::Throw { class, stack: StackId::NONE, object: object as u64 };
-        guard.emit_with(&Event::Managed(event), Extras { stack, ..Extras::NONE });
+        guard.emit_with(event, Extras { stack, ..Extras::NONE });
     });
 }
 

@@ -15,6 +15,7 @@ mod prune;
 mod round;
 mod step;
 mod unmatched;
+mod waits;
 mod wishes;
 
 pub(crate) use fan_out::{FanOut, FanOutHandle};
@@ -22,4 +23,5 @@ pub use flight::{Flight, Part};
 pub use round::{Drain, Setup};
 pub use step::{Drained, Step};
 pub use unmatched::{unmatched_error, unmatched_patterns};
+pub use waits::{Switches, WaitSource};
 pub use wishes::{NO_FLIGHT, Wishes};

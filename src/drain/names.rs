@@ -156,6 +156,7 @@ impl Names {
             process.is_timed |= options.calls;
             process.clock_cost_ps = self.clock_cost_ps;
             process.is_adaptive |= options.adaptive;
+            process.has_waits |= options.waits;
             process.has_allocations |= options.records_allocations();
             process.alloc_sample_bytes = options.alloc_sample.unwrap_or(0);
             process.sample_hz = options.sample_hz.unwrap_or(0);

@@ -35,6 +35,11 @@ impl Outputs {
         self.tell_follower(|follower| follower.watermark(catalog, process, time_ns));
     }
 
+    /// Tells the flight recorder, if a slow call `was_seen`, which it then no longer is.
+    pub(super) fn note_slow_call(&self, was_seen: &mut bool) {
+        self.lane.iter().filter(|_| std::mem::take(was_seen)).for_each(Lane::note_slow_call);
+    }
+
     /// A failure only means that the program has gone.
     fn tell_follower(&mut self, tell: impl FnOnce(&mut Late<TraceWriter>) -> io::Result<()>) {
         self.follower.take_if(|follower| tell(follower).is_err());

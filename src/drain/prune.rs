@@ -14,6 +14,9 @@ use ringtrace_trace::{
 /// A thread that holds back this many events lets them all go, short calls or not.
 const MAX_HELD: usize = 1 << 20;
 
+/// An open call counts as stuck no sooner than this, since idle threads look the same.
+const LEAST_STUCK_NS: u64 = 1_000_000_000;
+
 #[derive(Clone, Copy, Debug, Default)]
 enum Fate {
     Excluded,
@@ -43,6 +46,10 @@ struct ThreadCalls {
     undecided: usize,
     /// So many of the outermost calls must not cause a flight snapshot.
     excused: usize,
+    /// The depth of the outermost open call that has a value, such as a request.
+    valued: Option<usize>,
+    /// Since when the thread was stuck, as last reported.
+    reported_stuck: u64,
     /// The held events that go with a short call: enters, resumes and values. They are kept apart from
     /// the others, so that a call is discarded by cutting off the end, however much happened in it.
     held: Batch,
@@ -159,7 +166,10 @@ impl Pruner {
         self.ready.reset(batch.thread);
         self.ready.is_urgent = batch.is_urgent;
         for (time, event) in batch {
-            let is_value = matches!(event, Event::Value { .. } | Event::Argument { .. });
+            let is_value = event.is_of_call();
+            if matches!(event, Event::Value { .. } | Event::Argument { .. }) {
+                thread.valued = thread.valued.or(thread.open.len().checked_sub(1));
+            }
             let goes_with_call = match thread.open.follow(time, &event) {
                 Move::Began(call) if !self.verdicts.allows(catalog, call.method) => {
                     call.data = Fate::Excluded;
@@ -175,6 +185,7 @@ impl Pruner {
                 Move::Ended(EndedCall { call, duration_ns, depth, .. }) => {
                     let is_excused = depth < thread.excused;
                     thread.excused = thread.excused.min(depth);
+                    thread.valued = thread.valued.filter(|&valued| valued < depth);
                     match call.data {
                         Fate::Excluded => continue,
                         Fate::Delivered => {}
@@ -200,7 +211,16 @@ impl Pruner {
                 }
                 Move::Stayed => match (event, thread.open.last().map(|call| call.data)) {
                     (_, Some(Fate::Excluded)) if is_value => continue,
-                    (Event::Latency { duration_ns, .. }, _) if duration_ns < self.min_ns => continue,
+                    (
+                        Event::Latency { duration_ns, .. } | Event::Future { latency_ns: duration_ns, .. },
+                        _,
+                    ) => {
+                        if duration_ns < self.min_ns {
+                            continue;
+                        }
+                        self.saw_slow_call |= duration_ns > self.slow_ns;
+                        false
+                    }
                     (Event::Leave(_), _) => continue,
                     _ => is_value,
                 },
@@ -238,6 +258,26 @@ impl Pruner {
             settled = settled.min(thread.held.times.first().copied().unwrap_or(now));
         }
         settled
+    }
+
+    /// Takes a call that is stuck at `now` for a slow one. Gives whether another may yet be.
+    pub(super) fn watch_open_calls(&mut self, now: u64) -> bool {
+        let mut may_get_stuck = false;
+        for thread in self.threads.values_mut().filter(|_| self.slow_ns < u64::MAX) {
+            let is_open =
+                thread.open.iter().skip(thread.excused).any(|it| !matches!(it.data, Fate::Excluded));
+            // A request is stuck even if it keeps calling. Any other call is while its thread calls nothing.
+            let since = thread.valued.map_or(thread.open.latest_ns(), |depth| thread.open[depth].start_ns);
+            if !is_open || since == thread.reported_stuck {
+                continue;
+            }
+            if now.saturating_sub(since) > self.slow_ns.max(LEAST_STUCK_NS) {
+                (thread.reported_stuck, self.saw_slow_call) = (since, true);
+            } else {
+                may_get_stuck = true;
+            }
+        }
+        may_get_stuck
     }
 
     pub(super) fn forget_thread(&mut self, thread: ThreadId) {

@@ -15,6 +15,7 @@ use super::flight::{Flight, Lane};
 use super::names::Names;
 use super::outputs::Outputs;
 use super::prune::Pruner;
+use super::waits::Waits;
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
 use crate::shared::slots::{End, Sighting};
@@ -96,6 +97,7 @@ pub struct Drain<'a> {
     pub(super) names: Names,
     rings: Rings,
     pub(super) counts: Counts,
+    pub(super) waits: Waits,
     pub(super) pruner: Pruner,
     pub(super) outputs: Outputs,
     pub(super) sleep: Duration,
@@ -119,6 +121,7 @@ impl<'a> Drain<'a> {
             names: Names::new(resolver),
             rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
             counts: Counts::new(arena),
+            waits: Waits::default(),
             pruner: Pruner::new(options),
             outputs: Outputs { sinks, lane, follower: None, summary: Summary::default(), latest_ns: 0 },
             sleep: Duration::ZERO,
@@ -142,6 +145,7 @@ impl<'a> Drain<'a> {
     /// Gives the share of the fullest ring in use.
     pub(super) fn round(&mut self, must_catch_up: bool) -> f32 {
         let (tables, sightings): (Vec<_>, Vec<_>) = self.scan().into_iter().partition(|it| it.holds_counts);
+        let mut fullness = self.waits.read_switches(self.timebase);
         let table = self.arena.table();
         let newest = table.newest();
         for position in table.between(self.rings.seen_entry, newest) {
@@ -152,7 +156,7 @@ impl<'a> Drain<'a> {
         }
         self.rings.seen_entry = newest;
 
-        let (mut fullness, died_earlier) = (0f32, std::mem::take(&mut self.rings.dead));
+        let died_earlier = std::mem::take(&mut self.rings.dead);
         for sighting in &sightings {
             fullness = fullness.max(self.read_ring(sighting, sighting.head));
             if let Some(end) = sighting.end {
@@ -201,7 +205,9 @@ impl<'a> Drain<'a> {
             Entry::Define { id, key, definition } => self.names.define(id, key, definition, is_current),
             Entry::Forget { heads, methods, classes, image } => {
                 // A ring may have been opened since this round's scan.
-                for sighting in if is_current { self.scan() } else { Vec::new() } {
+                let sightings = if is_current { self.scan() } else { Vec::new() };
+                self.waits.read_switches(self.timebase);
+                for sighting in sightings {
                     self.read_ring(
                         &sighting,
                         heads.get(sighting.index).map_or(0, |&head| head.min(sighting.head)),
@@ -263,6 +269,7 @@ impl<'a> Drain<'a> {
         }
         let mut position = start;
         loop {
+            let latest_ns = thread.last_time;
             let mut decoder =
                 Decoder::new(&mut self.names, thread, batch, self.timebase, &mut claim.reported_drops);
             let is_at_head;
@@ -272,6 +279,7 @@ impl<'a> Drain<'a> {
             }
             let is_last = is_at_head && !decoder.close_early(closed_in_gap);
             decoder.finish();
+            self.waits.merge(&self.names.catalog, batch, latest_ns);
             batch.is_urgent = slot.indices.head().saturating_sub(position) > ring.capacity() / 4;
             slot.indices.release(position);
             // A thread that is woken for less soon sleeps again. The swap is a full barrier, and pairs
@@ -282,15 +290,34 @@ impl<'a> Drain<'a> {
             self.arena.header().progress.fetch_add(1, Relaxed);
             let catalog = &self.names.catalog;
             self.pruner.pass(catalog, batch, thread.depth, &mut |batch| self.outputs.events(catalog, batch));
-            if let Some(lane) =
-                self.outputs.lane.as_ref().filter(|_| std::mem::take(&mut self.pruner.saw_slow_call))
-            {
-                lane.note_slow_call();
-            }
+            self.outputs.note_slow_call(&mut self.pruner.saw_slow_call);
             if is_last {
                 return (head - start) as f32 / ring.capacity() as f32;
             }
         }
+    }
+
+    /// Delivers the waits that no event of their thread has followed. `now` was read before the round, and the
+    /// result is the time before which none is held back.
+    pub(super) fn deliver_waits(&mut self, now: u64, everything: bool) -> u64 {
+        if !self.waits.is_on() {
+            return now;
+        }
+        let (catalog, Rings { threads, batch, .. }) = (&self.names.catalog, &mut self.rings);
+        let os_id = |thread: &ThreadState| catalog.thread(thread.id).os_id as u32;
+        self.waits.look_at_blocked(self.timebase, threads.values().map(os_id), self.with_files);
+        let mut settled = now;
+        for thread in threads.values_mut() {
+            batch.reset(thread.id);
+            settled =
+                settled.min(self.waits.flush(os_id(thread), now, everything, &mut thread.last_time, batch));
+            if !batch.is_empty() {
+                self.pruner
+                    .pass(catalog, batch, thread.depth, &mut |batch| self.outputs.events(catalog, batch));
+            }
+        }
+        self.waits.tidy(now);
+        settled
     }
 
     fn retire(&mut self, sighting: &Sighting<'a>, end: End) {

@@ -10,6 +10,7 @@ use ringtrace_trace::{Catalog, Ending, Error, ProcessId, Summary, TraceWriter};
 use super::flight::Part;
 use super::late::Late;
 use super::round::Drain;
+use super::waits::WaitSource;
 use super::wishes::Wishes;
 use crate::sys::clock::{self, Timebase};
 
@@ -47,6 +48,11 @@ impl Drain<'_> {
         if uses_counter {
             self.timebase = of_counter();
         }
+    }
+
+    /// Says where it learns of waits. Call it before the first step.
+    pub fn set_wait_source(&mut self, source: WaitSource) {
+        self.waits.source = source;
     }
 
     /// Whether anything still wants the events.
@@ -98,10 +104,13 @@ impl Drain<'_> {
     fn deliver(&mut self, must_catch_up: bool) -> f32 {
         let now = self.timebase.now();
         let fullness = self.round(must_catch_up);
+        let waits_settled = self.deliver_waits(now, must_catch_up);
         let catalog = &self.names.catalog;
         let settled =
             self.pruner.release(now, must_catch_up, &mut |batch| self.outputs.events(catalog, batch));
-        self.is_waiting |= settled < now;
+        let settled = settled.min(waits_settled);
+        self.is_waiting |= self.pruner.watch_open_calls(now) | (settled < now);
+        self.outputs.note_slow_call(&mut self.pruner.saw_slow_call);
         let state = (self.outputs.summary, catalog.revision());
         if std::mem::replace(&mut self.marked, state) != state || must_catch_up || self.was_active {
             self.outputs.watermark(catalog, self.names.process, settled);
@@ -153,6 +162,7 @@ impl Drain<'_> {
     fn catalog_for_flight(&mut self, ending: Ending, end_ns: u64) -> Catalog {
         self.forget_threads(1);
         let mut catalog = self.names.as_ended(ending, end_ns);
+        self.waits.explain(&mut catalog, self.names.process);
         catalog.remove_threads(&self.names.forgotten_threads);
         catalog
     }
@@ -174,7 +184,9 @@ impl Drain<'_> {
     ) -> Drained {
         self.arena.abandon();
         self.counts.ended_ns = ended_ns;
+        let before = self.timebase.now();
         self.round(true);
+        self.deliver_waits(ended_ns.map_or(before, |time| time.max(self.outputs.latest_ns)), true);
         self.name_live_threads();
         let now = self.timebase.now();
         self.pruner.release(now, true, &mut |batch| self.outputs.events(&self.names.catalog, batch));
@@ -188,6 +200,7 @@ impl Drain<'_> {
         if let Some(text) = self.pruner.explanation() {
             catalog.add_advice(process, text);
         }
+        self.waits.explain(catalog, process);
         last_words(catalog, process);
         self.outputs.watermark(catalog, process, now);
         self.outputs.sinks.each(|sink| sink.finish(catalog));

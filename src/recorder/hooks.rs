@@ -37,7 +37,9 @@ pub fn hook_enter(key: Key, stack_pointer: usize) {
             producer.write(1, |words| put(&words[0], word::UNTIMED_ENTER | key.0)).then_some(timing)
         } else if timing == Timing::Adaptive {
             // A counted call is on the shadow stack too, for its leave to find and for the stacks of allocations.
-            meters::counted_cell(key).is_some_and(|cell| recorder.counts.try_count_at(cell)).then_some(Timing::Off)
+            meters::counted_cell(key)
+                .is_some_and(|cell| recorder.counts.try_count_at(cell))
+                .then_some(Timing::Off)
         } else {
             (timing == Timing::Off).then_some(timing)
         };

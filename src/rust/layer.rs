@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
-use ringtrace_trace::Event;
+use ringtrace_trace::{Awaited, EndedFuture, Event};
 use rustc_hash::FxHashMap;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id};
@@ -14,8 +14,10 @@ use tracing_core::{Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use super::awaiting::{Polled, flow_id, report, swap_innermost};
 use super::macros::emit;
 use super::site::{Site, Span};
+use super::text::ShortText;
 use crate::current::switches::calls_on;
 use crate::recorder::untraced;
 use crate::sys::clock::now_ns;
@@ -23,8 +25,8 @@ use crate::sys::clock::now_ns;
 /// A [`Layer`] that records `tracing` spans, each named `target::name`.
 ///
 /// A span counts as one call however often it is entered, and is charged for the time that it is
-/// entered, on whichever thread. The first integer field that it is made with becomes its value. One
-/// that was entered more than once, as a future's is, also reports its latency when it closes.
+/// entered, on whichever thread. The first integer field that it is made with becomes its value, and
+/// the first string its text. One that was entered more than once, as a future's is, also reports its latency when it closes.
 ///
 /// ```
 /// use tracing_subscriber::layer::SubscriberExt;
@@ -64,24 +66,22 @@ impl Default for TracingLayer {
 }
 
 /// What is kept for a span between its creation and its close.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct State {
     site: &'static Site,
-    value: Option<i64>,
+    carried: Carried,
     entries: u8,
     /// 0 if the first entry was not recorded.
     start_ns: u64,
+    busy_ns: u64,
+    awaited: Awaited,
 }
 
-impl State {
-    #[inline]
-    fn count_entry(&mut self) -> Self {
-        if self.entries == 0 && calls_on() {
-            self.start_ns = now_ns();
-        }
-        self.entries = self.entries.saturating_add(1);
-        *self
-    }
+/// The first integer and the first string among a span's fields.
+#[derive(Clone, Copy, Debug, Default)]
+struct Carried {
+    value: Option<i64>,
+    text: Option<ShortText>,
 }
 
 /// A span that is entered on this thread.
@@ -89,6 +89,10 @@ struct Entered {
     id: u64,
     site: &'static Site,
     span: Option<Span>,
+    /// 0 if the time is not wanted.
+    since_ns: u64,
+    /// The future that was being polled before.
+    outer: Polled,
 }
 
 const CACHED_SITES: usize = 64;
@@ -120,15 +124,17 @@ fn site_of(metadata: &'static Metadata<'static>) -> &'static Site {
     })
 }
 
-struct FirstInteger(Option<i64>);
-
-impl Visit for FirstInteger {
+impl Visit for Carried {
     fn record_i64(&mut self, _: &Field, value: i64) {
-        self.0.get_or_insert(value);
+        self.value.get_or_insert(value);
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
         self.record_i64(field, value.cast_signed());
+    }
+
+    fn record_str(&mut self, _: &Field, text: &str) {
+        self.text.get_or_insert_with(|| ShortText::new(text));
     }
 
     fn record_debug(&mut self, _: &Field, _: &dyn fmt::Debug) {}
@@ -140,53 +146,82 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
         if cfg!(feature = "off") {
             return;
         }
-        let mut value = FirstInteger(None);
-        attributes.record(&mut value);
-        let state = State { site: site_of(attributes.metadata()), value: value.0, entries: 0, start_ns: 0 };
+        let (site, mut carried) = (site_of(attributes.metadata()), Carried::default());
+        attributes.record(&mut carried);
+        let state = State { site, carried, entries: 0, start_ns: 0, busy_ns: 0, awaited: Awaited::NONE };
         self.shard(id.into_u64()).insert(id.into_u64(), state);
     }
 
     fn on_enter(&self, id: &Id, _: Context<'_, S>) {
-        let id = id.into_u64();
+        let (id, since_ns) = (id.into_u64(), if calls_on() { now_ns() } else { 0 });
+        let count_entry = |state: &mut State| {
+            state.start_ns = if state.entries == 0 { since_ns } else { state.start_ns };
+            state.entries = state.entries.saturating_add(1);
+            (state.site, state.carried, state.entries, state.start_ns)
+        };
         // Recording may wait for room, so it comes after the lock is released.
-        let Some(State { site, value, entries, .. }) = self.shard(id).get_mut(&id).map(State::count_entry)
-        else {
+        let Some((site, carried, entries, start_ns)) = self.shard(id).get_mut(&id).map(count_entry) else {
             return;
         };
         let span = if entries == 1 { site.enter() } else { site.resume() };
-        if let Some(value) = value {
-            span.value(value);
+        if span.is_recorded() {
+            carried.value.inspect(|&value| emit(&Event::Value { value }));
+            carried.text.inspect(|text| emit(&text.event()));
+            // Most spans are entered once, and are spared this.
+            if entries > 1 {
+                emit(&Event::Flow { id: flow_id(start_ns ^ id, site), is_first: entries == 2 });
+            }
         }
-        let _ = ENTERED.try_with(|stack| stack.borrow_mut().push(Entered { id, site, span: Some(span) }));
+        let _ = ENTERED.try_with(|stack| {
+            let outer =
+                swap_innermost(Polled { method: site.method().unwrap_or_default(), awaited: Awaited::NONE });
+            stack.borrow_mut().push(Entered { id, site, span: Some(span), since_ns, outer });
+        });
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
-        let _ = ENTERED.try_with(|stack| exit(&mut stack.borrow_mut(), id.into_u64()));
+        let id = id.into_u64();
+        if let Ok(Some((since_ns @ 1.., awaited))) =
+            ENTERED.try_with(|stack| exit(&mut stack.borrow_mut(), id))
+            && let Some(state) = self.shard(id).get_mut(&id)
+        {
+            state.busy_ns += now_ns().saturating_sub(since_ns);
+            awaited.iter().for_each(|(method, time_ns)| state.awaited.add(method, time_ns));
+        }
     }
 
     fn on_close(&self, id: Id, _: Context<'_, S>) {
         let state = self.shard(id.into_u64()).remove(&id.into_u64());
-        if let Some(State { site, entries: 2.., start_ns: start_ns @ 1.., .. }) = state
+        if let Some(State { site, carried, entries: 2.., start_ns: start_ns @ 1.., busy_ns, awaited }) = state
             && let Some(method) = site.method()
         {
-            emit(&Event::Latency {
+            report(EndedFuture {
                 method,
-                duration_ns: now_ns().saturating_sub(start_ns),
-                cancelled: false,
+                latency_ns: now_ns().saturating_sub(start_ns),
+                busy_ns,
+                value: carried.value,
+                // `tracing` enters the span once more, to drop the future.
+                other_entries: 1,
+                awaited,
+                arguments: carried.text.as_ref().map_or("", ShortText::as_arguments),
+                ..EndedFuture::default()
             });
         }
     }
 }
 
-/// Leaves a span. Those entered after it and still open step aside, and go on under its caller.
-fn exit(stack: &mut Vec<Entered>, id: u64) {
-    if stack.pop_if(|innermost| innermost.id == id).is_some() {
-        return;
+/// Leaves a span, and gives when it was entered and what ended in it. Those entered after it and still open
+/// step aside, and go on under its caller.
+fn exit(stack: &mut Vec<Entered>, id: u64) -> Option<(u64, Awaited)> {
+    if let Some(innermost) = stack.pop_if(|innermost| innermost.id == id) {
+        return Some((innermost.since_ns, swap_innermost(innermost.outer).awaited));
     }
-    let Some(depth) = stack.iter().rposition(|entered| entered.id == id) else { return };
+    let depth = stack.iter().rposition(|entered| entered.id == id)?;
     stack[depth + 1..].iter_mut().rev().filter_map(|above| above.span.take()).for_each(Span::suspend);
-    stack.remove(depth);
+    let Entered { since_ns, outer, span, .. } = stack.remove(depth);
+    drop(span);
     for above in &mut stack[depth..] {
         above.span = Some(above.site.resume());
     }
+    Some((since_ns, std::mem::replace(&mut stack[depth].outer, outer).awaited))
 }

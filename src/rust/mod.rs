@@ -1,12 +1,16 @@
 //! The macros and adapters of Rust programs.
 
 #[cfg_attr(feature = "off", allow(dead_code))]
+mod awaiting;
+#[cfg_attr(feature = "off", allow(dead_code))]
 mod future;
 #[cfg(feature = "tracing")]
 mod layer;
 mod macros;
 mod numbers;
+mod parent;
 mod site;
+mod text;
 
 pub use future::{FutureValue, traced};
 #[cfg(feature = "tracing")]
@@ -15,6 +19,7 @@ pub use macros::{CounterSite, enclosing_function, mark};
 #[cfg(feature = "off")]
 pub use macros::{NO_COUNTER, NO_SITE};
 pub use numbers::Integer;
+pub use parent::{Parent, parent};
 pub use site::{Site, Span};
 
 /// Before the 2024 edition, the temporaries of a body's last expression outlive its variables.

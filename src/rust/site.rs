@@ -8,6 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use ringtrace_trace::options::Filter;
 use ringtrace_trace::{Event, Exit, Image, ImageId, Method, MethodId};
 
+use super::text::ShortText;
 use crate::current::services;
 use crate::current::switches::{self, Timing};
 use crate::recorder::{Activity, Meter, Recorder, end_metered_span, guard, untraced};
@@ -301,6 +302,22 @@ impl Span {
             && let Some(guard) = guard()
         {
             guard.emit(&Event::Value { value });
+        }
+    }
+
+    /// Gives the call a short text, such as a route, of which 80 bytes are kept. No span inside it may be open.
+    /// The text is formatted only while recording, and without an allocation.
+    ///
+    /// ```
+    /// # let (method, path) = ("GET", "/cart");
+    /// let span = ringtrace::span!("request");
+    /// span.text(format_args!("{method} {path}"));
+    /// ```
+    #[inline]
+    pub fn text(&self, text: impl std::fmt::Display) {
+        if self.is_recorded() {
+            let text = ShortText::new(text);
+            guard().inspect(|guard| guard.emit(&text.event()));
         }
     }
 

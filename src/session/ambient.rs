@@ -100,7 +100,8 @@ pub fn start(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), Error> {
 
 /// Has `hook` run with the options of each call of [`start`], before any thread of ours is started for it.
 pub fn before_start(hook: fn(&Options)) {
-    lifecycle::BEFORE_START.get_or_init(|| hook);
+    let has_room = lifecycle::BEFORE_START.iter().any(|place| place.set(hook).is_ok());
+    debug_assert!(has_room);
 }
 
 /// Has `hook` run whenever a recording starts, in forked children too.

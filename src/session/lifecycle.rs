@@ -21,7 +21,7 @@ use crate::shared::notice::News;
 use crate::sys::output::DEFAULT_OUTPUT;
 use crate::sys::{self, KeepErrno, clock, images, lifetime, process};
 
-pub(super) static BEFORE_START: OnceLock<fn(&Options)> = OnceLock::new();
+pub(super) static BEFORE_START: [OnceLock<fn(&Options)>; 2] = [const { OnceLock::new() }; _];
 
 /// Who starts a recording, or adds to the one that runs.
 #[derive(Clone, Copy)]
@@ -99,8 +99,8 @@ pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(
         if !matches!(starter, Starter::FirstEvent) {
             prepare_process();
         }
-        if let Some((hook, options)) = BEFORE_START.get().zip(starter.options()) {
-            hook(options);
+        if let Some(options) = starter.options() {
+            BEFORE_START.iter().filter_map(OnceLock::get).for_each(|hook| hook(options));
         }
         let mut state = lock();
         let before = state.settings.clone();
@@ -249,6 +249,14 @@ impl State {
         // The drain cannot change between timed and untimed calls, and `record` has the say.
         if (self.link.is_some() || matches!(self.phase, Phase::Running(_))) && old.records_calls() {
             (merged.calls, merged.counts, merged.adaptive) = (old.calls, old.counts, old.adaptive);
+        }
+        // A drain gets its source of waits as it starts.
+        if self.link.is_some() || matches!(self.phase, Phase::Running(_)) {
+            if merged.waits && !old.waits {
+                let text = "No waits are recorded: `waits` must be among the options that the recording starts with.";
+                current::push_entry(&Entry::note(true, text.into()));
+            }
+            merged.waits = old.waits;
         }
         merged
     }

@@ -25,6 +25,11 @@ pub fn now_ns() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
+/// The processor time of this thread. Unlike the other clocks, it takes a system call.
+pub fn thread_time_ns() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 pub(crate) fn unix_ns() -> u64 {
     read(libc::CLOCK_REALTIME)
 }
@@ -143,6 +148,15 @@ impl Timebase {
     fn to_ns(self, ticks: u64) -> u64 {
         let elapsed = i128::from(ticks.wrapping_sub(self.ticks).cast_signed()) * i128::from(self.rate);
         self.ns.wrapping_add((elapsed >> 32) as u64)
+    }
+
+    /// What to add to the monotonic clock to get this scale. It drifts, since the rate was measured once.
+    pub(crate) fn lead_ns(self) -> i64 {
+        let bracket = |_| {
+            let (before, ns, after) = (self.now(), now_ns(), self.now());
+            (after.wrapping_sub(before), before.midpoint(after).wrapping_sub(ns).cast_signed())
+        };
+        if self.uses_counter { (0..3).map(bracket).min().unwrap_or_default().1 } else { 0 }
     }
 
     /// The present, on the same scale as converted readings.

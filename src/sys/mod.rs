@@ -3,6 +3,7 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("ringtrace runs on 64-bit Linux");
 
+pub(crate) mod blocking;
 pub(crate) mod clock;
 mod file;
 pub(crate) mod images;
@@ -16,6 +17,7 @@ pub(crate) mod process;
 pub(crate) mod ranges;
 pub(crate) mod signals;
 pub(crate) mod socket;
+pub(crate) mod switches;
 pub(crate) mod tasks;
 mod thread;
 

@@ -27,7 +27,7 @@ pub(crate) struct Threads {
     listed: Option<Option<HashMap<u32, u32>>>,
 }
 
-fn thread_ids(process: impl std::fmt::Display) -> io::Result<Vec<u32>> {
+pub(crate) fn thread_ids(process: impl std::fmt::Display) -> io::Result<Vec<u32>> {
     let id = |task: fs::DirEntry| task.file_name().to_str()?.parse().ok();
     fs::read_dir(format!("/proc/{process}/task"))?.filter_map(|task| task.map(id).transpose()).collect()
 }

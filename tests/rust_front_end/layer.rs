@@ -15,7 +15,7 @@ fn record_layer(work: impl FnOnce()) -> Vec<Seen> {
 }
 
 #[test]
-fn spans_nest_with_the_crate_s_own_and_carry_their_first_integer() {
+fn spans_nest_with_the_crate_s_own_and_carry_their_first_integer_and_string() {
     let events = record_layer(|| {
         let _request = info_span!("request", path = "/", id = 42_u64, size = 7).entered();
         let _own = ringtrace::span!("own");
@@ -25,7 +25,7 @@ fn spans_nest_with_the_crate_s_own_and_carry_their_first_integer() {
     });
     assert_eq!(
         story(&events),
-        "enter request, value 42, enter own, enter parse, leave parse, leave own, leave request"
+        "enter request, value 42, text /, enter own, enter parse, leave parse, leave own, leave request"
     );
     assert_eq!(events[0].full_name, "rust_front_end::layer::request");
 }
@@ -96,4 +96,38 @@ fn instrumented_tasks_on_tokio_are_one_call_each() {
     let texts = ["enter local", "completed local", "enter task", "completed task"];
     assert_eq!(texts.map(|text| count(&events, text)), [1, 1, TASKS, TASKS]);
     assert_eq!(count(&events, "leave task"), TASKS + count(&events, "resume task"));
+}
+
+#[test]
+fn the_layer_counts_the_same_polls_and_finds_the_same_child_as_the_attribute() {
+    struct Ended(std::sync::mpsc::Sender<(String, u32, String)>);
+    impl ringtrace::Sink for Ended {
+        fn events(&mut self, catalog: &ringtrace::Catalog, batch: &ringtrace::Batch) -> std::io::Result<()> {
+            let name = |id| catalog.method(id).name.rsplit("::").next().unwrap().to_owned();
+            for (_, event) in batch {
+                if let ringtrace::Event::Future { method, other_entries, first_awaited, .. } = event {
+                    self.0.send((name(method), other_entries, name(first_awaited))).unwrap();
+                }
+            }
+            Ok(())
+        }
+    }
+    #[ringtrace::trace]
+    async fn marked() {
+        pause().instrument(info_span!("inner")).await;
+    }
+    let work = || complete(marked().instrument(info_span!("outer")));
+    let events = record_layer(work);
+    let (_turn, (sender, ended)) = (crate::support::turn(), std::sync::mpsc::channel());
+    let session = ringtrace::Session::builder().sink(Ended(sender)).start().unwrap();
+    work();
+    session.finish().unwrap();
+    let polls = |(name, other_entries, child): (String, u32, String)| {
+        let polls = 1 + count(&events, &format!("resume {name}")) - other_entries as usize;
+        format!("{name} {polls} {child}")
+    };
+    assert_eq!(
+        ended.iter().map(polls).collect::<Vec<_>>(),
+        ["inner 2 [unknown]", "marked 2 inner", "outer 2 marked"]
+    );
 }

@@ -179,3 +179,32 @@ fn early_returns_and_panics_end_their_calls() {
          enter doomed, enter parse, leave parse, leave doomed, enter inner, leave inner"
     );
 }
+
+#[test]
+fn a_text_is_cut_between_characters_and_made_only_while_recording() {
+    #[ringtrace::trace(text = made(path))]
+    fn serve(path: &str, made: &dyn Fn(&str) -> String) {}
+    let events = record(|| {
+        serve("/cart", &str::to_owned);
+        ringtrace::span!("long").text(format_args!("a{}b", "é".repeat(50)));
+        ringtrace::span!("nul").text("a\0b");
+    });
+    let long = format!("enter long, text a{}, leave long", "é".repeat(39));
+    assert_eq!(
+        story(&events),
+        format!("enter serve, text /cart, leave serve, {long}, enter nul, text a, leave nul")
+    );
+    let _turn = crate::support::turn();
+    serve("/", &|_| panic!("nothing is recording"));
+}
+
+#[test]
+fn a_parent_is_one_call_on_any_number_of_threads() {
+    let events = record(|| {
+        let parent = ringtrace::parent!("job", 7);
+        std::thread::spawn(move || drop(parent.enter())).join().unwrap();
+        crate::support::complete(parent.carry(crate::support::pause()));
+    });
+    let count = |text| crate::support::count(&events, text);
+    assert_eq!(["enter job", "resume job", "value 7"].map(count), [1, 3, 4]);
+}

@@ -42,6 +42,9 @@ impl Sink for Collector {
                     latency_ns = duration_ns;
                     (if cancelled { "cancelled" } else { "completed" }, name(method))
                 }
+                Event::Argument { value, .. } => ("text", value.into()),
+                // The tests of whole programs see these through reports.
+                Event::Future { .. } | Event::Flow { .. } => continue,
                 other => panic!("unexpected {other:?}"),
             };
             let text = format!("{verb} {}", full_name.rsplit("::").next().unwrap());

@@ -3,17 +3,21 @@
 use std::io;
 
 use ringtrace_trace::{
-    Batch, Catalog, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId, process_ends,
+    Batch, Catalog, EndedFuture, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId, WaitKind,
+    process_ends,
 };
 use rustc_hash::FxHashMap;
 
-use crate::annotations::{Counters, Futures, Marks};
+use crate::annotations::{Counters, Marks};
 use crate::calls::{Calls, PathBudget, Stack};
 use crate::estimate::Evidence;
+use crate::futures::Futures;
 use crate::heap::{HeapOptions, HeapSink};
 use crate::managed::Managed;
 use crate::overview::{self, ThreadTotals};
 use crate::samples::SampleCounts;
+use crate::site::Site;
+use crate::waits::{Wait, Waits, Wake};
 use crate::{Number, Report, Scope, add, caveats, patching};
 
 /// What an [`Analysis`] keeps.
@@ -59,6 +63,7 @@ pub struct Analysis {
     marks: Marks,
     counters: Counters,
     futures: Futures,
+    waits: Waits,
     managed: Managed,
     heap: HeapSink,
 }
@@ -73,7 +78,8 @@ impl Analysis {
             evidence: Evidence::default(),
             marks: Marks::default(),
             counters: Counters::default(),
-            futures: Futures::default(),
+            futures: Futures::new(config.slowest),
+            waits: Waits::default(),
             managed: Managed::default(),
             heap: HeapSink::new(config.heap),
         }
@@ -96,6 +102,7 @@ impl Analysis {
             self.calls.close(stack, ends[catalog.thread(*id).process.index()]);
             add(&mut totals.calls, stack.calls);
             totals.total_ns = stack.total_ns();
+            totals.waiting_ns = stack.waiting_ns;
             if stack.is_timed() {
                 let cost_ps = catalog.process(catalog.thread(*id).process).clock_cost_ps;
                 add(&mut clock_ns, (2 * stack.calls).saturating_mul(cost_ps) / 1000);
@@ -104,16 +111,19 @@ impl Analysis {
         }
         for process in 0..ends.len() {
             self.calls.settle_pauses(self.managed.pauses(), ProcessId::from_index(process), None);
+            self.waits.wakers.settle(ProcessId::from_index(process), u64::MAX);
         }
         report.has_times = has_timed || !has_untimed;
 
         for (_, process) in catalog.processes().filter(|(id, _)| scope.has_process(*id)) {
             self.evidence.add_process(process);
+            report.has_waits |= process.has_waits;
         }
         self.evidence.find_library_functions(catalog, scope.filter());
         report.is_adaptive = self.evidence.is_adaptive;
 
         self.managed.summarize(catalog, scope, &self.calls, &mut report);
+        report.waits = self.waits.summarize(catalog, &self.calls);
         let places = self.calls.summarize(catalog, scope, self.managed.pauses(), &self.evidence, &mut report);
         if !report.is_adaptive {
             report.overhead.tracer_ns = clock_ns;
@@ -128,6 +138,7 @@ impl Analysis {
         report.marks = self.marks.summarize(catalog, scope);
         report.counters = self.counters.summarize();
         report.futures = self.futures.summarize(catalog, &report.methods);
+        report.slowest_futures = self.futures.slowest(catalog, scope);
         report.notes.extend(self.managed.hidden_calls_note(catalog, &report.methods));
         if has_timed && has_untimed {
             report.notes.push("Some processes only counted their calls, so those add no time.".into());
@@ -206,7 +217,25 @@ impl Analysis {
                 self.counters.add(catalog, process, counter, time, Number::Fraction(value));
             }
             Event::Latency { method, duration_ns, cancelled } => {
-                self.futures.add(catalog, method, duration_ns, cancelled);
+                self.futures.add_latency(catalog, method, duration_ns, cancelled);
+            }
+            Event::Future { .. } => {
+                EndedFuture::of(&event)
+                    .inspect(|future| self.futures.add_details(catalog, process, time, future));
+            }
+            Event::Wait { stack, kind, duration_ns, object, name } => {
+                let (start, site) = (time.saturating_sub(duration_ns), Site::new(stack, state.stack.node()));
+                let waker = (object != 0).then(|| self.waits.wakers.ask(process, start, time, object));
+                let wait = Wait { kind, name: self.waits.name(name), site, duration_ns, waker };
+                if kind == WaitKind::Lock && name != WaitKind::MONITOR {
+                    self.managed.add_native_lock((catalog.process(process).pid, object), &wait);
+                }
+                self.waits.add(&wait);
+                self.calls.add_wait(&mut state.stack, time, wait);
+            }
+            Event::Wake { stack, object } => {
+                let wake = Wake { thread: id, stack, call_path: state.stack.node() };
+                self.waits.wakers.add_wake(process, time, object, wake);
             }
             Event::Managed(event) => {
                 if catalog.process(process).is_adaptive {
@@ -240,6 +269,7 @@ impl Sink for Analysis {
     fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
         self.calls.settle_pauses(self.managed.pauses(), process, Some(time_ns));
         self.managed.watermark(process, time_ns);
+        self.waits.wakers.settle(process, time_ns);
         self.heap.watermark(catalog, process, time_ns)
     }
 

@@ -1,14 +1,11 @@
-//! What a program says about itself: marks, counters, and the latency of its futures.
+//! What a program says about itself: marks and counters.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use ringtrace_trace::{Catalog, CounterId, MethodId, ProcessId};
 use rustc_hash::FxHashMap;
 
-use crate::durations::Durations;
-use crate::names::{Names, name_and_image};
-use crate::{CounterStats, FutureStats, MarkStats, MethodStats, Number, Scope, slot};
+use crate::{CounterStats, MarkStats, Number, Scope};
 
 #[derive(Debug, Default)]
 pub(crate) struct Marks {
@@ -111,46 +108,5 @@ fn mono_unit(flags: u32, value: Number) -> (&'static str, Number) {
         (_, 1, _) => ("bytes", value),
         (_, 2, Number::Whole(ticks)) => ("ns", Number::Whole(ticks.saturating_mul(100))),
         _ => ("", value),
-    }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Futures {
-    names: Names,
-    /// By method number: the latencies, and how many were cancelled.
-    ended: Vec<(Durations, u64)>,
-}
-
-impl Futures {
-    pub fn add(&mut self, catalog: &Catalog, method: MethodId, latency_ns: u64, is_cancelled: bool) {
-        let (latencies, cancelled) = slot(&mut self.ended, self.names.number(catalog, method) as usize);
-        latencies.add(latency_ns);
-        *cancelled += u64::from(is_cancelled);
-    }
-
-    pub fn summarize(&self, catalog: &Catalog, methods: &[MethodStats]) -> Vec<FutureStats> {
-        if self.ended.is_empty() {
-            return Vec::new();
-        }
-        let polled: HashMap<_, _> =
-            methods.iter().map(|method| ((&method.name, &method.image), method)).collect();
-        let describe = |(number, (latencies, cancelled)): (usize, &(Durations, u64))| {
-            let (name, image) = name_and_image(catalog, self.names.id(number as u32));
-            let method = polled.get(&(&name, &image));
-            FutureStats {
-                completed: latencies.count() - cancelled,
-                cancelled: *cancelled,
-                polls: method.map_or(0, |method| method.calls + method.resumes),
-                busy_ns: method.map_or(0, |method| method.total_ns),
-                latency_median_ns: latencies.percentile(50),
-                latency_p99_ns: latencies.percentile(99),
-                latency_max_ns: latencies.max(),
-                name: name.clone(),
-                image: image.clone(),
-            }
-        };
-        let mut futures: Vec<_> = self.ended.iter().enumerate().map(describe).collect();
-        futures.sort_by_key(|future| Reverse(future.latency_max_ns));
-        futures
     }
 }

@@ -1,7 +1,9 @@
 //! The report as JSON. It is written as it is made, and no list is cut.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
+use ringtrace_trace::with_source_name;
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
@@ -60,7 +62,11 @@ impl Serialize for Document<'_> {
                     map.serialize_entry("slowest_calls", &report.slowest)?;
                     map.serialize_entry("outliers", &report.outliers)?;
                 }
-                Section::Futures => map.serialize_entry("futures", &report.futures)?,
+                Section::Futures => {
+                    map.serialize_entry("futures", &report.futures)?;
+                    map.serialize_entry("slowest_futures", &report.slowest_futures)?;
+                }
+                Section::Waits => map.serialize_entry("waits", &report.waits)?,
                 Section::Samples => map.serialize_entry("samples", &samples(&report.samples))?,
                 Section::Gc => map.serialize_entry("gc", &report.gc)?,
                 Section::Exceptions => {
@@ -92,6 +98,8 @@ fn method<'a>(report: &'a Report, stats: &'a MethodStats) -> impl Serialize + 'a
     struct Method<'a> {
         #[serde(flatten)]
         stats: &'a MethodStats,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        source_name: Option<Cow<'a, str>>,
         callers: Vec<Caller<'a>>,
     }
     #[derive(Serialize)]
@@ -105,7 +113,8 @@ fn method<'a>(report: &'a Report, stats: &'a MethodStats) -> impl Serialize + 'a
         let MethodStats { name, image, .. } = &report.methods[caller.method];
         Caller { name, image, calls: caller.calls, total_ns: caller.total_ns }
     });
-    Method { stats, callers: callers.collect() }
+    let source_name = Some(with_source_name(&stats.name)).filter(|name| *name != stats.name);
+    Method { stats, source_name, callers: callers.collect() }
 }
 
 fn thread<'a>(report: &'a Report, stats: &'a ThreadStats) -> impl Serialize + 'a {

@@ -13,19 +13,24 @@ mod durations;
 mod estimate;
 #[cfg(feature = "flame")]
 pub mod flame;
+mod futures;
 pub mod heap;
 mod json;
 mod managed;
 mod names;
 mod overview;
 mod patching;
+mod ranking;
+mod replay;
 mod report;
 mod sampled_stacks;
 mod samples;
 mod section;
 mod select;
+mod site;
 pub mod text;
 mod tree;
+mod waits;
 
 use ringtrace_trace::slot;
 
@@ -34,6 +39,7 @@ pub use calls::PathBudget;
 pub use json::write_json;
 pub use managed::data::*;
 pub use overview::{dropped_problem, notes_of, process_of};
+pub use replay::Replay;
 pub use report::*;
 pub use section::Section;
 pub use select::{Scope, Selection, Selector};

@@ -13,6 +13,7 @@ pub(crate) struct ThreadTotals {
     pub dropped: u64,
     pub calls: u64,
     pub total_ns: u64,
+    pub waiting_ns: u64,
     pub samples: u64,
     pub latest: u64,
     /// Method numbers, innermost first.
@@ -103,6 +104,10 @@ pub(crate) fn summarize(
             dropped_events: totals.dropped,
             calls: totals.calls,
             total_ns: totals.total_ns,
+            running_ns: catalog
+                .process(thread.process)
+                .has_waits
+                .then(|| totals.total_ns.saturating_sub(totals.waiting_ns)),
             samples: totals.samples,
             open_stack: totals
                 .open_stack

@@ -1,6 +1,7 @@
 //! What an analysis yields. Times are in nanoseconds, and moments count from the trace's start.
 #![allow(missing_docs)]
 
+use ringtrace_trace::{ArgumentRole, WaitKind};
 use serde::Serialize;
 
 use crate::heap::Heap;
@@ -22,6 +23,8 @@ pub struct Report {
     pub has_times: bool,
     /// Whether any process was recorded with `adaptive`.
     pub is_adaptive: bool,
+    /// Whether any was with `waits`.
+    pub has_waits: bool,
     pub overhead: Overhead,
     pub processes: Vec<ProcessStats>,
     pub threads: Vec<ThreadStats>,
@@ -36,6 +39,10 @@ pub struct Report {
     /// The worst call of each method whose worst is far above its median.
     pub outliers: Vec<SlowCall>,
     pub futures: Vec<FutureStats>,
+    /// The slowest futures, together with the slowest that carry a value or arguments.
+    pub slowest_futures: Vec<SlowFuture>,
+    /// The longest in sum first.
+    pub waits: Vec<WaitSite>,
     pub marks: Vec<MarkStats>,
     pub counters: Vec<CounterStats>,
     pub samples: Samples,
@@ -135,6 +142,9 @@ pub struct ThreadStats {
     pub calls: u64,
     /// The time that it spent inside any traced call.
     pub total_ns: u64,
+    /// With `waits`, the part of that in which it was on a processor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_ns: Option<u64>,
     pub samples: u64,
     /// The calls that never ended, innermost first, as indices into the report's methods.
     #[serde(skip)]
@@ -163,6 +173,12 @@ pub struct MethodStats {
     pub total_ns: u64,
     /// Without callees, and without `gc_ns` and `jit_ns`.
     pub self_ns: u64,
+    /// With `waits`, the part of `self_ns` in which its thread was on a processor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_ns: Option<u64>,
+    /// What was allocated while it was the innermost call.
+    #[serde(skip_serializing_if = "Allocated::is_nothing")]
+    pub allocated: Allocated,
     /// The standard error of an estimated `self_ns`.
     pub self_error_ns: u64,
     /// The time for which a collector stopped the world while this was the innermost call.
@@ -221,6 +237,98 @@ pub struct SlowCall {
     pub arguments: Vec<Argument>,
     /// Its direct callees, the costliest first.
     pub spent: Vec<Spent>,
+    /// With `waits`, what they leave of the duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running_ns: Option<u64>,
+    /// With those of its callees, the longest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits: Option<Vec<CallWait>>,
+    /// With its callees.
+    #[serde(skip_serializing_if = "Allocated::is_nothing")]
+    pub allocated: Allocated,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Allocated {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+impl Allocated {
+    pub fn is_nothing(&self) -> bool {
+        self.count == 0
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.count += other.count;
+        crate::add(&mut self.bytes, other.bytes);
+    }
+}
+
+/// The waits of one kind and name inside a call.
+#[derive(Clone, Debug, Serialize)]
+pub struct CallWait {
+    #[serde(serialize_with = "kind_name")]
+    pub kind: WaitKind,
+    pub name: String,
+    pub count: u64,
+    pub total_ns: u64,
+    /// That of the longest, innermost first.
+    pub stack: Vec<String>,
+    /// Who ended the longest.
+    pub woken_by: Option<Waker>,
+}
+
+/// The waits of one kind and name at one place.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct WaitSite {
+    #[serde(serialize_with = "kind_name")]
+    pub kind: WaitKind,
+    pub name: String,
+    pub count: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
+    /// Innermost first.
+    pub stack: Vec<String>,
+    /// Who ended the longest.
+    pub woken_by: Option<Waker>,
+}
+
+fn kind_name<S: serde::Serializer>(kind: &WaitKind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(kind.name())
+}
+
+/// The thread that released a lock or signalled, and the call in which it did.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Waker {
+    /// The `id` of the thread.
+    pub thread: usize,
+    pub thread_name: String,
+    pub call: Option<String>,
+}
+
+/// One call of an async function, from its first poll to its end.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SlowFuture {
+    pub name: String,
+    pub image: String,
+    /// The future that polled or started it.
+    pub parent: Option<String>,
+    pub value: Option<i64>,
+    pub arguments: Vec<Argument>,
+    pub start_ns: u64,
+    pub latency_ns: u64,
+    /// The time inside its polls.
+    pub busy_ns: u64,
+    pub cancelled: bool,
+    /// The longest first. Children that ran side by side each count in full.
+    pub awaited: Vec<AwaitedChild>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct AwaitedChild {
+    pub name: String,
+    pub total_ns: u64,
 }
 
 impl SlowCall {
@@ -236,6 +344,18 @@ pub struct Argument {
     pub role: &'static str,
     pub name: String,
     pub value: String,
+}
+
+impl Argument {
+    pub(crate) fn new(role: ArgumentRole, name: &str, value: &str) -> Self {
+        let role = match role {
+            ArgumentRole::This => "this",
+            ArgumentRole::Result => "result",
+            ArgumentRole::Local => "local",
+            _ => "parameter",
+        };
+        Self { role, name: name.into(), value: value.into() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -24,6 +24,7 @@ sections! {
     Tree "tree",
     Slowest "slowest",
     Futures "futures",
+    Waits "waits",
     Samples "samples",
     Allocations "allocations",
     Gc "gc",

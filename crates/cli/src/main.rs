@@ -12,6 +12,7 @@ mod library;
 mod manual;
 mod output;
 mod record;
+mod replay;
 mod report;
 mod terminal;
 
@@ -47,6 +48,8 @@ enum Command {
     Record(record::Args),
     /// Show what a trace holds
     Report(report::Args),
+    /// Print the calls in order, with their durations, values and waits
+    Replay(replay::Args),
     /// Convert a trace for a browser, a viewer or a database
     Export(export::Args),
     /// Compare two traces, and fail on a regression
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Bench(args) => bench::run(args),

@@ -48,6 +48,7 @@
  * @property {number} gc
  * @property {string} value
  * @property {[name: number, calls: number, total: number][]} spent
+ * @property {[name: number, total: number][]} states running, and each kind of wait; empty without `waits`
  */
 
 /** @typedef {{name: number, count: number, bytes: number, live: number}} Usage */

@@ -20,6 +20,8 @@ function describeCall(call, reveal) {
     ...call.spent.map(([name, calls, total]) => entry(names[name], `${count(calls)}×`, total)),
     entry('its own code', '', call.own),
     call.gc > 0 && element('p', 'muted', `GC pauses took ${duration(call.gc)} of this.`),
+    call.states.length > 0 && element('h3', '', 'Running or waiting'),
+    ...call.states.map(([name, total]) => element('p', 'wrap', `${duration(total)} ${names[name]}`)),
     reveal && button('quiet', () => reveal(call), 'Show on the timeline'),
   ];
 }

@@ -27,6 +27,9 @@ pub(crate) fn instrument(arguments: &Arguments, signature: &mut Signature, block
                 };
             });
         }
+        if let Some(text) = &arguments.text {
+            prologue.push(parse_quote!(if #span.is_recorded() { #span.text(&(#text)); };));
+        }
         block.stmts.splice(..0, prologue);
     }
 }
@@ -45,15 +48,16 @@ fn site(arguments: &Arguments) -> TokenStream {
 fn await_traced(arguments: &Arguments, parameters: &TokenStream, body: &TokenStream) -> Vec<Stmt> {
     let (site, site_variable, slot) = (site(arguments), local("site"), local("value"));
     // The value may use bindings of the parameters' patterns, which exist only inside the future.
-    let (new_slot, set_value) = match &arguments.value {
-        None => (quote!(()), None),
-        Some(value) => (
+    let value = arguments
+        .value
+        .as_ref()
+        .map(|it| quote!(#slot.set(::ringtrace::unstable::macros::Integer::to_i64(#it));));
+    let text = arguments.text.as_ref().map(|text| quote!(#slot.set_text(&(#text));));
+    let (new_slot, set_value) = match (&value, &text) {
+        (None, None) => (quote!(()), None),
+        _ => (
             quote!(&::ringtrace::unstable::macros::FutureValue::default()),
-            Some(quote! {
-                if #site_variable.method().is_some() {
-                    #slot.set(::ringtrace::unstable::macros::Integer::to_i64(#value));
-                };
-            }),
+            Some(quote!(if #site_variable.method().is_some() { #value #text };)),
         ),
     };
     parse_quote! {

@@ -17,6 +17,7 @@ use crate::arguments::Arguments;
 /// |---|---|
 /// | `#[trace(name = "text")]` | use this name instead of the function's path |
 /// | `#[trace(value = EXPRESSION)]` | attach an integer to each call; evaluated only while recording |
+/// | `#[trace(text = EXPRESSION)]` | the same for a short text: anything that has `Display`, cut to 80 bytes |
 /// | `#[trace(skip)]` | leave out one method of a traced `impl` block |
 #[proc_macro_attribute]
 pub fn trace(arguments: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {

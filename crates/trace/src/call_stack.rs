@@ -80,6 +80,18 @@ impl<T: Default> CallStack<T> {
         }
     }
 
+    /// When a call last began or ended.
+    pub fn latest_ns(&self) -> u64 {
+        self.latest_ns
+    }
+
+    /// Takes a wait that ends at `time_ns`, and gives its start and end, moved so that it nests in the open calls.
+    pub fn place_wait(&mut self, time_ns: u64, duration_ns: u64) -> (u64, u64) {
+        let start_ns = time_ns.saturating_sub(duration_ns).max(self.latest_ns);
+        self.latest_ns = self.latest_ns.max(time_ns);
+        (start_ns, self.latest_ns)
+    }
+
     /// Ends the innermost call, if there is one.
     #[inline(always)]
     pub fn end(&mut self, time_ns: u64, exit: Option<Exit>) -> Option<EndedCall<T>> {

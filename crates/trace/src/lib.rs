@@ -10,6 +10,7 @@ pub mod format;
 pub mod model;
 pub mod options;
 mod path_tree;
+mod source_names;
 mod summary;
 
 pub use call_stack::{CallStack, CallStacks, EndedCall, Move, OpenCall, process_ends};
@@ -17,12 +18,13 @@ pub use clones::without_clone_suffix;
 pub use error::{Error, ErrorKind};
 pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
-    ArgumentRole, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, Ending, Event, Events,
-    Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method, MethodId, MethodKind,
-    Note, Patching, PatchingId, Process, ProcessId, Resolver, Sink, Skipped, Stack, StackId, Step, Symbol,
-    Thread, ThreadId,
+    ArgumentRole, Awaited, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, EndedFuture,
+    Ending, Event, Events, Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method,
+    MethodId, MethodKind, Note, Patching, PatchingId, Process, ProcessId, Resolver, Sink, Skipped, Stack,
+    StackId, Step, Symbol, Thread, ThreadId, WaitKind,
 };
 pub use path_tree::{PathNode, PathTree};
+pub use source_names::with_source_name;
 pub use summary::Summary;
 
 /// The entry at `index` of a table that is indexed by id. Blank entries are added to reach it.

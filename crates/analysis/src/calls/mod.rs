@@ -17,7 +17,8 @@ use self::stack::{CALLEE_SLACK, Frame};
 use self::tally::Tally;
 use crate::managed::Pauses;
 use crate::names::Names;
-use crate::{Config, add, slot};
+use crate::waits::Wait;
+use crate::{Allocated, Config, add, slot};
 
 /// No collector stops and restarts the world in less time than this.
 const SHORTEST_PAUSE_NS: u64 = 10_000;
@@ -31,6 +32,9 @@ struct MethodTotals {
     exceptions: u64,
     /// Calls that have no enter.
     counted: u64,
+    /// While it was the innermost call.
+    waiting_ns: u64,
+    allocated: Allocated,
 }
 
 /// A time in which a thread neither entered nor left a call, long enough to hold a pause.
@@ -128,6 +132,20 @@ impl Calls {
         add(self.compiling_ns.entry(stack.node()).or_default(), duration_ns);
     }
 
+    /// Charges the open calls with a wait that ended at `time`.
+    pub fn add_wait(&mut self, stack: &mut Stack, time: u64, wait: Wait) {
+        if let waited @ 1.. = stack.add_wait(time, wait) {
+            add(&mut self.methods[stack.top().method as usize].waiting_ns, waited);
+        }
+    }
+
+    #[inline(never)]
+    fn add_allocation(&mut self, stack: &mut Stack, bytes: u64) {
+        let allocated = Allocated { count: 1, bytes };
+        self.methods[stack.top().method as usize].allocated.absorb(allocated);
+        stack.add_allocation(allocated);
+    }
+
     /// Takes events up to the first that needs more than the stack or counting, and gives how many
     /// of them count as recorded.
     #[inline(never)]
@@ -143,7 +161,11 @@ impl Calls {
                     self.leave(stack, time, Some(exit));
                     matches!(exit, Exit::Return | Exit::Exception)
                 }
-                Step::Block => true,
+                Step::Alloc(bytes) if !stack.is_idle() && stack.has_every_allocation => {
+                    self.add_allocation(stack, bytes);
+                    true
+                }
+                Step::Alloc(_) | Step::Free => true,
             });
         }
         *events = rest;

@@ -1,12 +1,11 @@
 //! Keeps the few calls that are worth a look of their own.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use ringtrace_trace::{ProcessId, ThreadId};
 
 use super::stack::{Frame, Stack};
-use crate::{Argument, slot};
+use crate::ranking::Ranking;
+use crate::waits::WaitSum;
+use crate::{Allocated, Argument, slot};
 
 /// A shorter call is no outlier, however quick its like are.
 const SHORTEST_OUTLIER_NS: u64 = 1_000_000;
@@ -19,10 +18,14 @@ pub(super) struct Callee {
     pub total_ns: u64,
 }
 
+/// What only some calls have.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Values {
     pub value: Option<i64>,
     pub arguments: Vec<Argument>,
+    /// These two include those of its callees.
+    pub waits: Vec<WaitSum>,
+    pub allocated: Allocated,
 }
 
 #[derive(Clone, Debug)]
@@ -40,35 +43,10 @@ pub(super) struct Kept {
     pub callees: Vec<Callee>,
 }
 
-/// The longest `limit` calls that it was given.
-#[derive(Debug)]
-struct Ranking {
-    calls: BTreeMap<(u64, u64), Kept>,
-    limit: usize,
-    /// A call must take longer than this to get in.
-    threshold: u64,
-}
-
-impl Ranking {
-    fn new(limit: usize) -> Self {
-        Self { calls: BTreeMap::new(), limit, threshold: if limit == 0 { u64::MAX } else { 0 } }
-    }
-
-    fn insert(&mut self, call: Kept) {
-        self.calls.insert((call.duration, call.serial), call);
-        if self.calls.len() > self.limit {
-            self.calls.pop_first();
-        }
-        if self.calls.len() == self.limit {
-            self.threshold = self.calls.keys().next().map_or(u64::MAX, |&(duration, _)| duration);
-        }
-    }
-}
-
 #[derive(Debug)]
 pub(super) struct Slowest {
-    overall: Ranking,
-    with_values: Ranking,
+    overall: Ranking<Kept>,
+    with_values: Ranking<Kept>,
     /// By method number.
     worst: Vec<Option<Box<Kept>>>,
     serial: u64,
@@ -100,8 +78,8 @@ impl Slowest {
         let values = stack.take_values();
         let for_overall = duration > self.overall.threshold;
         // Untimed calls all tie, and the first few still show their values.
-        let has_room = self.with_values.calls.len() < self.with_values.limit;
-        let for_values = values.is_some() && (has_room || duration > self.with_values.threshold);
+        let has_values = values.as_ref().is_some_and(|it| it.value.is_some() || !it.arguments.is_empty());
+        let for_values = has_values && self.with_values.wants(duration);
         let worst = self.worst.get(frame.method as usize).and_then(Option::as_deref);
         let for_worst = worst.map_or(duration >= SHORTEST_OUTLIER_NS, |worst| duration > worst.duration);
         if !(for_overall || for_values || for_worst) {
@@ -122,11 +100,11 @@ impl Slowest {
             callees: stack.callees[frame.callees_from..].to_vec(),
         };
         if for_overall {
-            self.overall.insert(call.clone());
+            self.overall.insert(duration, self.serial, call.clone());
             self.threshold = self.overall.threshold.min(SHORTEST_OUTLIER_NS - 1);
         }
         if for_values {
-            self.with_values.insert(call.clone());
+            self.with_values.insert(duration, self.serial, call.clone());
         }
         if for_worst {
             *slot(&mut self.worst, frame.method as usize) = Some(Box::new(call));
@@ -154,10 +132,7 @@ impl Slowest {
 
     /// The calls of both rankings, the longest first.
     pub fn ranked(&self) -> Vec<&Kept> {
-        let mut calls: Vec<_> = self.overall.calls.values().chain(self.with_values.calls.values()).collect();
-        calls.sort_by_key(|call| Reverse((call.duration, call.serial)));
-        calls.dedup_by_key(|call| call.serial);
-        calls
+        self.overall.joined(&self.with_values)
     }
 
     /// The worst call of each method, where that is long enough to be an outlier.

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::paths::NONE;
 use super::slowest::{Callee, Values};
-use crate::{Argument, sum};
+use crate::waits::{Wait, WaitSum};
+use crate::{Allocated, Argument, add, sum};
 
 const MAX_ARGUMENTS: usize = 256;
 /// A frame's list of callees is merged when it has doubled, and grown by this many.
@@ -45,6 +46,11 @@ pub(crate) struct Stack {
     /// The time in outermost calls that are no longer among `callees`.
     earlier_ns: u64,
     pub calls: u64,
+    /// The time that it waited inside calls, and when it last did.
+    pub waiting_ns: u64,
+    latest_wait: u64,
+    /// Whether its process records every allocation, so that calls can be charged with them.
+    pub(super) has_every_allocation: bool,
 }
 
 /// Which methods are on a stack. Only a new call path asks, so it is brought up to date only then.
@@ -81,7 +87,9 @@ impl Stack {
         let process = catalog.thread(thread).process;
         let is_untimed = catalog.process(process).has_calls && !catalog.process(process).is_timed;
         let frames = vec![Frame { method: NONE, merge_at: CALLEE_SLACK, ..Frame::default() }];
-        Self { thread, process, time_mask: if is_untimed { 0 } else { u64::MAX }, frames, ..Self::default() }
+        let (time_mask, has_every_allocation) =
+            (if is_untimed { 0 } else { u64::MAX }, catalog.process(process).alloc_sample_bytes == 0);
+        Self { thread, process, time_mask, frames, has_every_allocation, ..Self::default() }
     }
 
     pub(super) fn top(&self) -> &Frame {
@@ -128,11 +136,34 @@ impl Stack {
         self.values.last_mut().map(|(_, values)| values)
     }
 
-    /// Takes the values of the call that has just left.
+    /// Takes the values of the call that has just left, and charges its caller with what it waited and allocated.
     pub(super) fn take_values(&mut self) -> Option<Values> {
         let (_, values) = self.values.pop_if(|(frame, _)| *frame == self.frames.len())?;
         self.valued_frame = self.values.last().map_or(0, |(frame, _)| *frame);
+        if (!values.waits.is_empty() || !values.allocated.is_nothing())
+            && let Some(caller) = self.top_values()
+        {
+            values.waits.iter().for_each(|sum| sum.add_to(&mut caller.waits));
+            caller.allocated.absorb(values.allocated);
+        }
         Some(values)
+    }
+
+    /// Charges the innermost call with a wait that ended at `time`. Gives the part that lies in the call.
+    pub(super) fn add_wait(&mut self, time: u64, wait: Wait) -> u64 {
+        let duration_ns = wait.duration_ns.min(time.saturating_sub(self.latest.max(self.latest_wait)));
+        if duration_ns == 0 || !self.is_timed() {
+            return 0;
+        }
+        let Some(values) = self.top_values() else { return 0 };
+        WaitSum::of(Wait { duration_ns, ..wait }).add_to(&mut values.waits);
+        self.latest_wait = time;
+        add(&mut self.waiting_ns, duration_ns);
+        duration_ns
+    }
+
+    pub(super) fn add_allocation(&mut self, allocated: Allocated) {
+        self.top_values().into_iter().for_each(|values| values.allocated.absorb(allocated));
     }
 
     pub fn set_value(&mut self, value: i64) {
@@ -142,14 +173,8 @@ impl Stack {
     }
 
     pub fn add_argument(&mut self, role: ArgumentRole, name: &str, value: &str) {
-        let role = match role {
-            ArgumentRole::This => "this",
-            ArgumentRole::Result => "result",
-            ArgumentRole::Local => "local",
-            _ => "parameter",
-        };
         if let Some(values) = self.top_values().filter(|values| values.arguments.len() < MAX_ARGUMENTS) {
-            values.arguments.push(Argument { role, name: name.into(), value: value.into() });
+            values.arguments.push(Argument::new(role, name, value));
         }
     }
 }

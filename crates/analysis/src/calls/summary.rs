@@ -60,6 +60,14 @@ impl Calls {
             add(&mut report.overhead.jit_ns, jit_outside_ns);
         }
 
+        for (method, totals) in report.methods.iter_mut().zip(&self.methods) {
+            // A thread that a collector has stopped is waiting too, and that is out of its self time already.
+            let waiting_ns = totals.waiting_ns.saturating_sub(method.gc_ns);
+            method.running_ns = report.has_waits.then(|| method.self_ns.saturating_sub(waiting_ns));
+            method.allocated =
+                Some(totals.allocated).filter(|_| !scope.has_min_duration()).unwrap_or_default();
+        }
+
         let places = sort_and_renumber(&mut report.methods, |a, b| {
             (b.self_ns, b.calls, &a.name, &a.image).cmp(&(a.self_ns, a.calls, &b.name, &b.image))
         });
@@ -196,7 +204,15 @@ impl Calls {
             })
             .collect();
         spent.sort_by_key(|spent| Reverse(spent.total_ns));
+        let mut waits: Vec<_> = call.values.waits.iter().map(|sum| sum.describe(catalog, self)).collect();
+        waits.sort_by_key(|wait| Reverse(wait.total_ns));
+        let has_waits = catalog.process(call.process).has_waits;
         SlowCall {
+            running_ns: has_waits
+                .then(|| call.duration.saturating_sub(sum(waits.iter().map(|it| it.total_ns)))),
+            waits: has_waits.then_some(waits),
+            // With that selector, allocations do not come in order with the calls.
+            allocated: Some(call.values.allocated).filter(|_| !scope.has_min_duration()).unwrap_or_default(),
             name,
             image,
             caller: (call.caller != NONE).then(|| name_of(call.caller)),

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use ringtrace_trace::{Catalog, ProcessId};
 use rustc_hash::FxHashMap;
 
-use super::sites::{Site, owned};
 use crate::calls::Calls;
+use crate::site::{Site, owned};
 use crate::{HandleSite, Handles, slot};
 
 /// How many changes of a process may wait for a watermark. Past it they count in the order so far.

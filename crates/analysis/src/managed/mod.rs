@@ -12,8 +12,10 @@ use self::gc::Collector;
 pub(crate) use self::gc::Pauses;
 use self::handles::HandleUse;
 use self::loading::{Compiler, Loader};
-use self::sites::{Monitors, Site, Throws};
+use self::sites::{LockType, Monitors, Throws};
 use crate::calls::Calls;
+use crate::site::Site;
+use crate::waits::Wait;
 use crate::{Clauses, MethodStats, Report, Scope};
 
 #[derive(Debug, Default)]
@@ -46,7 +48,13 @@ impl Managed {
             ManagedEvent::Clause { .. } => self.clauses.fault += 1,
             ManagedEvent::Monitor { class, stack, action, object } => {
                 let object = (catalog.process(process).pid, object);
-                self.monitors.add(thread, time, action, (class, Site::new(stack, call_path)), object);
+                self.monitors.add(
+                    thread,
+                    time,
+                    action,
+                    (LockType::Managed(class), Site::new(stack, call_path)),
+                    object,
+                );
             }
             ManagedEvent::HandleCreated { stack, kind, .. } => {
                 self.handles.add(process, time, kind, Site::new(stack, call_path), false);
@@ -60,6 +68,12 @@ impl Managed {
                 self.loader.add(catalog, process, time, event);
             }
         }
+    }
+
+    /// Takes a wait for the native lock with this pid and address.
+    pub fn add_native_lock(&mut self, object: (u32, u64), wait: &Wait) {
+        let place = (LockType::Native(wait.name.clone()), wait.site);
+        self.monitors.add_whole(place, object, wait.duration_ns);
     }
 
     pub fn watermark(&mut self, process: ProcessId, time: u64) {

@@ -2,40 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use ringtrace_trace::{Catalog, ClassId, MethodId, StackId, ThreadId};
+use ringtrace_trace::{Catalog, ClassId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::calls::Calls;
+use crate::site::{Site, owned, skip_way_to_wait};
 use crate::{ExceptionType, Lock, LockObject, ThrowSite, add};
-
-/// A site is told from others by this many of its innermost frames.
-const SITE_FRAMES: usize = 64;
-
-/// Where something happened: the event's own stack, or else the calls that were open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Site {
-    Stack(StackId),
-    CallPath(u32),
-}
-
-impl Site {
-    pub fn new(stack: StackId, call_path: u32) -> Self {
-        if stack == StackId::NONE { Self::CallPath(call_path) } else { Self::Stack(stack) }
-    }
-
-    pub fn names<'a>(self, catalog: &'a Catalog, calls: &Calls) -> Vec<&'a str> {
-        let name = |id: MethodId| catalog.method(id).name.as_str();
-        match self {
-            Self::Stack(stack) => catalog.frames(stack).take(SITE_FRAMES).map(name).collect(),
-            Self::CallPath(node) => calls.path(node).take(SITE_FRAMES).map(name).collect(),
-        }
-    }
-}
-
-pub(super) fn owned(names: Vec<&str>) -> Vec<String> {
-    names.into_iter().map(String::from).collect()
-}
 
 /// Whether a native function only throws on behalf of its caller.
 fn is_way_to_throw(name: &str) -> bool {
@@ -82,8 +56,16 @@ impl Throws {
     }
 }
 
+/// What a lock is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum LockType {
+    Managed(ClassId),
+    /// The function that takes it.
+    Native(Arc<str>),
+}
+
 /// The type of a lock, and where it was waited for.
-type Place = (ClassId, Site);
+type Place = (LockType, Site);
 /// A pid, and an address in that process.
 type Object = (u32, u64);
 
@@ -102,12 +84,12 @@ impl Monitors {
 
     pub fn add(&mut self, thread: ThreadId, time: u64, action: u8, place: Place, object: Object) {
         if action == Self::CONTENDED {
-            self.object(place, object).contentions += 1;
+            self.object(place.clone(), object).contentions += 1;
             self.waiting.insert(thread, (place, object, time));
             return;
         }
         let (place, object, since) = self.waiting.remove(&thread).unwrap_or((place, object, time));
-        self.outcomes.entry(place).or_default()[usize::from(action != Self::ACQUIRED)] += 1;
+        self.outcomes.entry(place.clone()).or_default()[usize::from(action != Self::ACQUIRED)] += 1;
         let wait_ns = time.saturating_sub(since);
         self.object(place, object).absorb(&LockObject {
             wait_ns,
@@ -116,21 +98,36 @@ impl Monitors {
         });
     }
 
+    /// Takes a wait of which only the length is known.
+    pub fn add_whole(&mut self, place: Place, object: Object, wait_ns: u64) {
+        let part = LockObject { contentions: 1, wait_ns, max_wait_ns: wait_ns, ..LockObject::default() };
+        self.outcomes.entry(place.clone()).or_default()[0] += 1;
+        self.object(place, object).absorb(&part);
+    }
+
     fn object(&mut self, place: Place, object: Object) -> &mut LockObject {
-        let has_room = self.objects.len() < Self::MAX_OBJECTS || self.objects.contains_key(&(place, object));
+        let has_room =
+            self.objects.len() < Self::MAX_OBJECTS || self.objects.contains_key(&(place.clone(), object));
         self.objects.entry((place, if has_room { object } else { (object.0, 0) })).or_default()
     }
 
     pub fn summarize(&self, catalog: &Catalog, calls: &Calls) -> Vec<Lock> {
-        let mut by_place = FxHashMap::<Place, Vec<_>>::default();
+        let mut by_place = FxHashMap::<&Place, Vec<_>>::default();
         self.objects
             .iter()
-            .for_each(|(&(place, object), part)| by_place.entry(place).or_default().push((object, part)));
+            .for_each(|((place, object), part)| by_place.entry(place).or_default().push((*object, part)));
         let mut merged = BTreeMap::<(&str, Vec<&str>), (Lock, BTreeMap<Object, LockObject>)>::new();
-        for (place @ (class, site), parts) in by_place {
-            let (lock, objects) =
-                merged.entry((&catalog.class(class).name, site.names(catalog, calls))).or_default();
-            let [acquired, failed] = self.outcomes.get(&place).copied().unwrap_or_default();
+        for (place @ (lock_type, site), parts) in by_place {
+            let mut stack = site.names(catalog, calls);
+            let name: &str = match lock_type {
+                LockType::Managed(class) => &catalog.class(*class).name,
+                LockType::Native(function) => {
+                    skip_way_to_wait(&mut stack);
+                    function
+                }
+            };
+            let (lock, objects) = merged.entry((name, stack)).or_default();
+            let [acquired, failed] = self.outcomes.get(place).copied().unwrap_or_default();
             lock.acquired += acquired;
             lock.failed += failed;
             for ((pid, address), part) in parts {

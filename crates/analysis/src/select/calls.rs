@@ -1,5 +1,7 @@
 //! Narrows one thread's calls, and keeps them paired.
 
+use std::collections::VecDeque;
+
 use ringtrace_trace::{ArgumentRole, Batch, CallStack, EndedCall, Event, Exit, Move};
 
 /// The most values that wait for one call.
@@ -25,7 +27,11 @@ struct Open {
 enum Held {
     Value(i64),
     Argument(ArgumentRole, String, String),
+    Flow(u64, bool),
 }
+
+/// A wait with its end, which stays when the call around it is left out.
+type HeldWait = (u64, Event<'static>, String);
 
 /// A call is passed on only once it is known to qualify, with its callers before it.
 #[derive(Debug, Default)]
@@ -37,6 +43,8 @@ pub(super) struct OpenCalls {
     depth: usize,
     /// The values of frames that have not been passed on.
     held: Vec<Held>,
+    /// The waits in those frames, in order. Each has its name apart.
+    waits: VecDeque<HeldWait>,
 }
 
 impl OpenCalls {
@@ -56,6 +64,9 @@ impl OpenCalls {
         let Some(EndedCall { call: frame, .. }) = self.frames.end(time, Some(exit)) else { return };
         self.depth -= usize::from(!frame.data.is_hidden);
         self.held.truncate(frame.data.held_from);
+        if self.passed >= self.frames.len() {
+            self.pass_waits(u64::MAX, out);
+        }
         if self.passed > self.frames.len() {
             self.passed = self.frames.len();
             if !frame.data.is_hidden {
@@ -79,15 +90,40 @@ impl OpenCalls {
                 Event::Argument { role, name, value } => {
                     Some(Held::Argument(role, name.into(), value.into()))
                 }
+                Event::Flow { id, is_first } => Some(Held::Flow(id, is_first)),
                 _ => None,
             });
+        }
+    }
+
+    /// Takes the part of a wait that lies in the window, and ignores any other event.
+    pub fn add_wait(&mut self, limits: &Limits, time: u64, event: Event<'_>, out: &mut Batch) {
+        let Event::Wait { stack, kind, duration_ns, object, name } = event else { return };
+        let end = time.min(limits.to);
+        if let duration_ns @ 1.. = end.saturating_sub(time.saturating_sub(duration_ns).max(limits.from)) {
+            self.waits.push_back((
+                end,
+                Event::Wait { stack, kind, duration_ns, object, name: "" },
+                name.into(),
+            ));
+            self.pass_proven(limits, time, out);
+        }
+    }
+
+    fn pass_waits(&mut self, until: u64, out: &mut Batch) {
+        while let Some((end, wait, name)) = self.waits.pop_front_if(|(end, ..)| *end <= until) {
+            if let Event::Wait { stack, kind, duration_ns, object, .. } = wait {
+                out.push(end, &Event::Wait { stack, kind, duration_ns, object, name: &name });
+            }
         }
     }
 
     /// Passes on the calls that qualify, given that they are still open at `time`.
     #[inline]
     pub fn pass_proven(&mut self, limits: &Limits, time: u64, out: &mut Batch) {
-        while let Some(frame) = self.frames.get(self.passed) {
+        loop {
+            self.pass_waits(self.frames.get(self.passed).map_or(u64::MAX, |frame| frame.start_ns), out);
+            let Some(frame) = self.frames.get(self.passed) else { return };
             if time < limits.from || time.saturating_sub(frame.start_ns) < limits.min_duration {
                 return;
             }
@@ -106,6 +142,7 @@ impl OpenCalls {
                     start,
                     &match held {
                         &Held::Value(value) => Event::Value { value },
+                        &Held::Flow(id, is_first) => Event::Flow { id, is_first },
                         Held::Argument(role, name, value) => Event::Argument { role: *role, name, value },
                     },
                 );

@@ -3,6 +3,7 @@
 mod calls;
 mod scope;
 mod unmatched;
+mod value;
 
 use std::io;
 
@@ -13,6 +14,7 @@ use ringtrace_trace::{
 use self::calls::{Limits, OpenCalls};
 use self::scope::{FileStart, nanoseconds, process_matches, thread_matches};
 pub use self::scope::{Scope, Selection};
+use self::value::{ValuedCalls, Wanted};
 use crate::overview::process_of;
 use crate::{add, slot};
 
@@ -28,6 +30,8 @@ pub struct Selector<S> {
     is_everything: bool,
     /// By thread id.
     threads: Vec<ThreadState>,
+    /// What `--value` leaves of a batch.
+    valued: Batch,
     calls: Batch,
     /// With a minimum duration, other events go here, since they cannot wait for their calls.
     others: Batch,
@@ -35,6 +39,7 @@ pub struct Selector<S> {
 
 #[derive(Default)]
 struct ThreadState {
+    valued: ValuedCalls,
     open: OpenCalls,
     latest: u64,
     was_passed_over: bool,
@@ -52,6 +57,7 @@ struct Choices {
     methods: Vec<Option<bool>>,
     /// Whether any frame passes the filter.
     stacks: Vec<bool>,
+    value: Option<Wanted>,
     dropped_events: u64,
 }
 
@@ -118,7 +124,8 @@ impl Choices {
             Event::Managed(Throw { stack, .. } | Monitor { stack, .. }) => {
                 has_thread && (stack == StackId::NONE || self.has_stack(catalog, stack))
             }
-            Event::Latency { method, duration_ns, .. } => {
+            Event::Latency { method, duration_ns, .. }
+            | Event::Future { method, latency_ns: duration_ns, .. } => {
                 has_thread && duration_ns >= limits.min_duration && self.has_method(catalog, method)
             }
             Event::Managed(Jit { method, .. } | Clause { method, .. }) | Event::Mark { name: method } => {
@@ -139,9 +146,14 @@ impl<S: Sink> Selector<S> {
         Self {
             sink,
             is_everything: selection == Selection::default(),
-            choices: Choices { selection, ..Choices::default() },
+            choices: Choices {
+                value: selection.value.as_deref().map(Wanted::new),
+                selection,
+                ..Choices::default()
+            },
             scope: Scope { window_ns, depth, has_min_duration, filter, description, ..Scope::default() },
             threads: Vec::new(),
+            valued: Batch::default(),
             calls: Batch::default(),
             others: Batch::default(),
         }
@@ -193,6 +205,9 @@ impl<S: Sink> Selector<S> {
                 // A call that began in the window may reach the minimum duration only after it.
                 open.pass_proven(limits, time, &mut self.calls);
                 if open.is_decided() {
+                    if has_thread {
+                        open.add_wait(limits, time, event, &mut self.calls);
+                    }
                     return open.close(limits, time, &mut self.calls);
                 }
             }
@@ -205,8 +220,10 @@ impl<S: Sink> Selector<S> {
                     }
                 }
                 Event::Leave(exit) => open.leave(limits, time, exit, &mut self.calls),
+                Event::Wait { .. } if has_thread => open.add_wait(limits, time, event, &mut self.calls),
+                Event::Wait { .. } => {}
                 _ if time > limits.to => {}
-                Event::Value { .. } | Event::Argument { .. } => open.attach(time, &event, &mut self.calls),
+                _ if event.is_of_call() => open.attach(time, &event, &mut self.calls),
                 _ if is_threadless
                     && !self.choices.has_process(catalog, process_of(catalog, batch.thread(), &event)) => {}
                 _ if time < limits.from || !self.choices.has_event(catalog, limits, has_thread, &event) => {}
@@ -257,7 +274,13 @@ impl<S: Sink> Sink for Selector<S> {
         } else {
             process
         };
+        let mut valued = std::mem::take(&mut self.valued);
+        let batch = self.choices.value.as_mut().map_or(batch, |wanted| {
+            self.threads[batch.thread().index()].valued.narrow(wanted, batch, &mut valued);
+            &valued
+        });
         self.narrow(catalog, batch, &self.limits(catalog, timed_by));
+        self.valued = valued;
         for narrowed in [&self.calls, &self.others].into_iter().filter(|narrowed| !narrowed.is_empty()) {
             self.sink.events(catalog, narrowed)?;
         }

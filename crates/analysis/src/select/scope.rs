@@ -24,6 +24,8 @@ pub struct Selection {
     pub min_duration: Option<Duration>,
     /// Calls below this many others are left out.
     pub depth: Option<usize>,
+    /// A number or a text that a call or a future must carry, or one of its callers.
+    pub value: Option<String>,
 }
 
 pub(super) fn nanoseconds(time: Duration) -> u64 {
@@ -81,6 +83,7 @@ impl Selection {
             list("only", &self.filter.include),
             list("without", &self.filter.exclude),
             self.min_duration.map(|least| format!("calls of {} or more", time(least))),
+            self.value.as_ref().map(|value| format!("with the value {value}")),
             self.depth.map(|depth| format!("to depth {depth}")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -53,6 +53,12 @@ pub(super) fn explain(catalog: &Catalog, choices: &Choices, scope: &Scope, ends:
         }
     }
 
+    if let Some(value) =
+        selection.value.as_ref().filter(|_| choices.value.as_ref().is_some_and(|it| !it.was_found))
+    {
+        found.push(format!("--value `{value}` is the value or an argument of no call or future"));
+    }
+
     let selected = || catalog.processes().filter(|(id, _)| scope.has_process(*id));
     let end = selected().map(|(id, _)| scope.since_start(catalog, id, ends[id.index()])).max();
     let (from, _) = selection.window_ns();

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
-use super::{Page, Sort, Table, count, counted, duration, marked, percent, timed, unless_zero};
+use super::{Page, Sort, Table, bytes, count, counted, duration, marked, percent, timed, unless_zero};
 use crate::{MethodStats, Report, sum};
 
 /// On a narrower terminal, the median and the 99th percentile give way to the names.
@@ -16,7 +16,10 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
     let options = page.options();
     let (order, key): (_, fn(&MethodStats) -> u64) =
         match if report.has_times { options.sort } else { Sort::Calls } {
-            Sort::SelfTime => ("self time", |method| method.self_ns),
+            Sort::Usual | Sort::Running if report.has_waits => {
+                ("running time", |it| it.running_ns.unwrap_or(0))
+            }
+            Sort::Usual | Sort::Running | Sort::SelfTime => ("self time", |method| method.self_ns),
             Sort::Total => ("total time", |method| method.total_ns),
             Sort::Calls => ("calls", |method| method.calls),
             Sort::Median => ("median", |method| method.median_ns),
@@ -36,7 +39,18 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
     let all_ns = sum(report.methods.iter().map(|method| method.self_ns));
     let has_counted = report.has_times && methods.iter().any(|method| method.timed_calls < method.calls);
     let mut table = Table::new(&[
-        ">self", ">share", ">in GC", ">in JIT", ">total", ">calls", ">timed", ">median", ">p99", ">worst",
+        ">running",
+        ">self",
+        ">share",
+        ">in GC",
+        ">in JIT",
+        ">total",
+        ">calls",
+        ">timed",
+        ">median",
+        ">p99",
+        ">worst",
+        ">allocated",
         "method",
     ]);
     for method in methods.iter().take(page.rows()) {
@@ -48,6 +62,7 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
             cell => single(cell),
         };
         table.row([
+            method.running_ns.map(summed).unwrap_or_default(),
             summed(method.self_ns),
             if report.has_times { percent(method.self_ns, all_ns) } else { percent(method.calls, calls) },
             unless_zero(method.gc_ns, duration),
@@ -58,6 +73,7 @@ pub(super) fn methods(page: &mut Page, report: &Report) -> io::Result<()> {
             percentile(single(timed(report, method.median_ns))),
             percentile(single(timed(report, method.p99_ns))),
             single(timed(report, method.max_ns)),
+            unless_zero(method.allocated.bytes, bytes),
             with_place(method),
         ]);
         for caller in method.callers.iter().take(options.callers) {

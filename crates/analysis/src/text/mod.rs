@@ -9,19 +9,25 @@ mod runtime;
 mod slowest;
 mod tree;
 mod units;
+mod waits;
 
 use std::io::{self, Write};
 
 pub use self::page::{Page, Table};
+pub(crate) use self::slowest::{argument, carried};
 pub use self::units::{bytes, count, counted, duration, moment, percent, safe};
+pub use self::waits::{wait_in_words, wait_label, waker_in_words};
 use crate::{Report, Section};
 
 /// What the table of methods is ordered by, largest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Sort {
+    /// Running time in a trace with waits, and else self time.
     #[default]
+    Usual,
     SelfTime,
+    Running,
     Total,
     Calls,
     Median,
@@ -75,7 +81,8 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
             Section::Methods => methods::methods(page, report),
             Section::Tree => tree::calls(page, report),
             Section::Slowest => slowest::slowest(page, report),
-            Section::Futures => program::futures(page, report),
+            Section::Futures => program::futures(page, report).and_then(|()| slowest::futures(page, report)),
+            Section::Waits => waits::waits(page, report),
             Section::Samples => program::samples(page, report),
             Section::Allocations => crate::heap::write_text(page, &report.allocations),
             Section::Gc => runtime::gc(page, report),

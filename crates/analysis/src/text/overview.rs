@@ -72,11 +72,21 @@ pub(super) fn threads(page: &mut Page, report: &Report) -> io::Result<()> {
     let mut threads: Vec<_> = report.threads.iter().collect();
     threads.sort_by_key(|thread| Reverse((thread.total_ns, thread.calls, thread.samples, thread.events)));
     page.heading("Threads", count(threads.len() as u64))?;
-    let mut table =
-        Table::new(&[">in calls", ">calls", ">samples", ">events", ">dropped", ">pid", ">tid", "thread"]);
+    let mut table = Table::new(&[
+        ">in calls",
+        ">running",
+        ">calls",
+        ">samples",
+        ">events",
+        ">dropped",
+        ">pid",
+        ">tid",
+        "thread",
+    ]);
     for thread in threads.iter().take(page.rows()) {
         table.row([
             unless_zero(thread.total_ns, duration),
+            unless_zero(thread.running_ns.unwrap_or(0), duration),
             unless_zero(thread.calls, count),
             unless_zero(thread.samples, count),
             count(thread.events),

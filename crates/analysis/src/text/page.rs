@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use ringtrace_trace::with_source_name;
+
 use super::TextOptions;
 use super::units::{count, safe};
 
@@ -186,7 +188,8 @@ impl<'a> Page<'a> {
 
     /// Writes a line that ends in a name, which loses its end if the terminal is too narrow.
     pub(super) fn fitted(&mut self, lead: &[(Ink, &str)], ink: Ink, name: &str) -> io::Result<()> {
-        let name = safe(name);
+        let name = with_source_name(name);
+        let name = safe(&name);
         let used: usize = lead.iter().map(|(_, text)| text.chars().count()).sum();
         let room =
             self.options.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(LEAST_NAME_WIDTH));

@@ -1,11 +1,14 @@
-//! Single calls: the slowest, and those far slower than their like.
+//! Single calls and futures: the slowest, and those far slower than their like.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io;
 
-use super::{Page, Table, count, counted, duration, moment, percent, thread_label, timed};
-use crate::{Argument, Report, SlowCall, sum};
+use super::{
+    Page, Table, bytes, count, counted, duration, moment, percent, thread_label, timed, wait_in_words,
+    waker_in_words,
+};
+use crate::{Argument, Report, SlowCall, SlowFuture, sum};
 
 pub(super) fn slowest(page: &mut Page, report: &Report) -> io::Result<()> {
     let (with_values, plain): (Vec<_>, Vec<_>) = report.slowest.iter().partition(|call| call.has_values());
@@ -42,22 +45,66 @@ fn list(page: &mut Page, report: &Report, title: &str, about: &str, calls: &[&Sl
         if !call.ended {
             table.detail("had not ended when the trace did");
         }
-        for value in call
-            .value
-            .iter()
-            .map(|value| format!("value = {value}"))
-            .chain(call.arguments.iter().map(argument))
-        {
-            table.detail(value);
-        }
+        carried(call.value, &call.arguments).for_each(|value| table.detail(value));
         if report.has_times {
             breakdown(&mut table, call, page.options().callers);
+            states(&mut table, call, page.options().callers);
+        }
+        if !call.allocated.is_nothing() {
+            let blocks = counted(call.allocated.count, "allocation");
+            table.detail(format!("{} in {blocks}", bytes(call.allocated.bytes)));
         }
     }
     page.table(&table)
 }
 
-fn argument(Argument { role, name, value }: &Argument) -> String {
+/// Whether a call ran or waited, with its `most` longest kinds of wait.
+fn states(table: &mut Table, call: &SlowCall, most: usize) {
+    let Some((running_ns, waits)) = call.running_ns.zip(call.waits.as_ref()) else { return };
+    table.detail(format!("running for {} ({})", duration(running_ns), percent(running_ns, call.duration_ns)));
+    let matters = |total_ns: u64| most == usize::MAX || total_ns >= call.duration_ns / 100;
+    for wait in waits.iter().take(most.max(1)).filter(|wait| matters(wait.total_ns)) {
+        let (what, share) = (wait_in_words(wait.kind, &wait.name), percent(wait.total_ns, call.duration_ns));
+        let place = wait.stack.first().map_or(String::new(), |frame| format!(" in {frame}"));
+        table.detail(format!("{what} for {} ({share}){place}", duration(wait.total_ns)));
+        wait.woken_by
+            .iter()
+            .for_each(|waker| table.detail(format!("  {}", waker_in_words(wait.kind, waker))));
+    }
+}
+
+pub(super) fn futures(page: &mut Page, report: &Report) -> io::Result<()> {
+    let has_values = |future: &&SlowFuture| future.value.is_some() || !future.arguments.is_empty();
+    let (with_values, plain): (Vec<_>, Vec<_>) = report.slowest_futures.iter().partition(has_values);
+    let title = if with_values.is_empty() { "Slowest futures" } else { "Slowest futures without values" };
+    for (title, futures) in [("Slowest futures with values", with_values), (title, plain)] {
+        if futures.is_empty() {
+            continue;
+        }
+        page.heading(title, page.flag_advice("--slowest N").trim_start())?;
+        let mut table = Table::new(&[">latency", ">start", ">in polls", "future, and what it awaited"]);
+        for future in futures {
+            let SlowFuture { latency_ns, start_ns, busy_ns, .. } = *future;
+            table.row([duration(latency_ns), moment(start_ns), duration(busy_ns), future.name.clone()]);
+            future.cancelled.then(|| table.detail("was cancelled"));
+            future.parent.iter().for_each(|parent| table.detail(format!("for {parent}")));
+            carried(future.value, &future.arguments).for_each(|value| table.detail(value));
+            let children = future.awaited.iter().take(page.options().callers.max(1));
+            for child in children.filter(|child| child.total_ns >= latency_ns / 100) {
+                table.detail(format!("{} awaiting {}", duration(child.total_ns), child.name));
+            }
+        }
+        page.table(&table)?;
+    }
+    Ok(())
+}
+
+/// What a call or a future carries, in words.
+pub(crate) fn carried(value: Option<i64>, arguments: &[Argument]) -> impl Iterator<Item = String> {
+    value.map(|value| format!("value = {value}")).into_iter().chain(arguments.iter().map(argument))
+}
+
+pub(crate) fn argument(Argument { role, name, value }: &Argument) -> String {
     match *role {
         "local" => format!("local {name} = {value}"),
         "parameter" if !name.is_empty() => format!("{name} = {value}"),

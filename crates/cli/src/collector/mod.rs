@@ -23,6 +23,7 @@ mod workers;
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -34,7 +35,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use request::Request;
 use ringtrace::unstable::collect::{
-    Address, Backing, Hub, VARIABLE, choose_clock, seccomp_filters, serve_port,
+    Address, Backing, Hub, Switches, VARIABLE, choose_clock, seccomp_filters, serve_port,
 };
 use ringtrace::unstable::control::ambient;
 use ringtrace_trace::Ending;
@@ -52,6 +53,8 @@ pub struct Collector {
     backing: Arc<Backing>,
     address: Address,
     listener: UnixListener,
+    /// With `waits`.
+    switches: Option<io::Result<Switches>>,
     /// For the thread that serves commands, which starts first.
     tree: Arc<OnceLock<Arc<Tree>>>,
 }
@@ -66,9 +69,10 @@ impl Drop for CloseOnDrop {
 }
 
 impl Collector {
-    /// Call it on the main thread. Processes can record at once, and are drained after `start`.
+    /// Call it on the main thread, which must also start the program. Processes can record at once, and are drained after `start`.
     pub fn bind(options: Options) -> anyhow::Result<Self> {
         choose_clock();
+        let switches = options.waits.then(Switches::of_children);
         // The standard library seeds these from the system.
         let random = || RandomState::new().hash_one(());
         let (socket, secret) =
@@ -90,7 +94,15 @@ impl Collector {
         let descriptor = if let Backing::File(file) = &backing { file.as_raw_fd() } else { -1 };
         let (pid, filters, inode) = (std::process::id(), seccomp_filters(), backing.inode()?);
         let address = Address { socket, secret, pid, filters, descriptor, inode };
-        Ok(Self { options, hub: CloseOnDrop(hub), backing: Arc::new(backing), address, listener, tree })
+        Ok(Self {
+            options,
+            hub: CloseOnDrop(hub),
+            backing: Arc::new(backing),
+            address,
+            listener,
+            switches,
+            tree,
+        })
     }
 
     /// The variables that lead a process here.
@@ -100,11 +112,11 @@ impl Collector {
 
     /// Begins to collect into `file`, which is at `path`. `program` was started, and got the id `pid`.
     pub fn start(self, file: File, path: &Path, program: &Path, pid: u32) -> anyhow::Result<Collecting> {
-        let Self { options, hub, backing, address, listener, tree } = self;
+        let Self { options, hub, backing, address, listener, switches, tree } = self;
         let (requests, received) = mpsc::channel();
         let tree =
             tree.get_or_init(|| Arc::new(Tree::new(options, hub.0, file, path, pid, requests))).clone();
-        let mut watcher = Watcher::new(tree.clone(), backing.clone(), address.inode, received);
+        let mut watcher = Watcher::new(tree.clone(), backing.clone(), address.inode, received, switches);
         watcher.expect(program, pid);
         let door = door::Door { tree: tree.clone(), backing, address };
         let started = std::thread::Builder::new()

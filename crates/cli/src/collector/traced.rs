@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ringtrace::unstable::collect::{Arena, Drain, Drained, Flight, Pid, Setup, Timebase};
+use ringtrace::unstable::collect::{Arena, Drain, Drained, Flight, Pid, Setup, Timebase, WaitSource};
 use ringtrace_trace::format::TraceFile;
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Ending, Resolver, Sink, TraceWriter};
@@ -31,6 +31,8 @@ pub struct Orders {
     /// A program that wants a copy of its trace.
     pub follower: Option<UnixStream>,
     pub title: Option<Vec<String>>,
+    /// For the start of the drain.
+    pub waits: WaitSource,
 }
 
 /// Empty once it has finished, or has panicked.
@@ -116,7 +118,9 @@ impl Traced {
                 pid: self.seen_as,
                 with_files: |work| work(),
             };
-            place.insert(Drain::from_outside(setup, sinks, flight)).set_timebase(timebase);
+            let drain = place.insert(Drain::from_outside(setup, sinks, flight));
+            drain.set_timebase(timebase);
+            drain.set_wait_source(std::mem::take(&mut self.orders().waits));
         });
         self.with_drain(|drain| drain.introduce());
         self.has_started.store(true, SeqCst);

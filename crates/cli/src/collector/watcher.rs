@@ -1,13 +1,15 @@
 //! The thread that keeps track of the tree. It never writes to the output, and never waits for a process.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use ringtrace::unstable::collect::{Arena, Backing, News, Notice, Pid, Sender, command_of, verb};
+use ringtrace::unstable::collect::{
+    Arena, Backing, News, Notice, Pid, Sender, Switches, WaitSource, command_of, verb,
+};
 use ringtrace::unstable::launches::Launch;
 use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::{Ending, Error};
@@ -47,6 +49,7 @@ pub struct Watcher {
     backing: Arc<Backing>,
     inode: u64,
     requests: Receiver<Request>,
+    switches: Option<io::Result<Switches>>,
     roll_call: RollCall,
     watches: Vec<Watch>,
     count: u64,
@@ -64,7 +67,13 @@ impl Drop for Watcher {
 }
 
 impl Watcher {
-    pub fn new(tree: Arc<Tree>, backing: Arc<Backing>, inode: u64, requests: Receiver<Request>) -> Self {
+    pub fn new(
+        tree: Arc<Tree>,
+        backing: Arc<Backing>,
+        inode: u64,
+        requests: Receiver<Request>,
+        switches: Option<io::Result<Switches>>,
+    ) -> Self {
         let (workers, roll_call) = (Workers::new(tree.clone()), RollCall::new(&tree.options));
         let (watches, spare_handles) = (Vec::new(), processes::most_handles());
         Self {
@@ -73,6 +82,7 @@ impl Watcher {
             backing,
             inode,
             requests,
+            switches,
             roll_call,
             watches,
             count: 0,
@@ -109,8 +119,10 @@ impl Watcher {
             requests.into_iter().for_each(|request| self.grant(request));
             self.pass_on(titles);
             self.end_where(|watch| watch.has_died, Watch::how_it_died);
+            let switches = self.switches.iter().flatten().next().filter(|_| is_tick).inspect(|it| it.poll());
             for Watch { traced, .. } in self.watches.iter().filter(|watch| watch.traced.is_parked()) {
-                if traced.arena.is_called() || is_tick && traced.has_news() {
+                let has_switches = || switches.is_some_and(|switches| switches.has_news(traced.pid));
+                if traced.arena.is_called() || is_tick && traced.has_news() || has_switches() {
                     self.workers.call(traced);
                 }
             }
@@ -216,15 +228,32 @@ impl Watcher {
                 Some(Ok(Some(pid))) => (Pid::Outer(pid), false),
                 Some(found) => (Pid::Unknown, found.is_ok()),
             };
-        let watch = self.watch(ArenaId::Place(place), sender, seen_as, arena);
+        // Of a program's two runtimes the library starts first, and is the one that sees why threads block.
+        let is_second = || self.watches.iter().any(|it| it.sender == sender && it.program == Some(program));
+        let waits = match (&self.switches, seen_as) {
+            (None, _) => WaitSource::None,
+            _ if is_second() => WaitSource::None,
+            (Some(Ok(switches)), Pid::Same(pid)) => WaitSource::Switches(switches.feed(pid)),
+            (Some(Ok(_)), _) => WaitSource::Functions("the process is in another pid namespace".into()),
+            (Some(Err(error)), _) => WaitSource::Functions(error.to_string()),
+        };
+        let watch = self.watch(ArenaId::Place(place), sender, seen_as, arena, waits);
         (watch.program, watch.has_died, watch.title) =
             (Some(program), has_died, is_fork.then(TitleWatch::new));
     }
 
-    fn watch(&mut self, id: ArenaId, sender: Sender, seen_as: Pid, arena: Arena) -> &mut Watch {
+    fn watch(
+        &mut self,
+        id: ArenaId,
+        sender: Sender,
+        seen_as: Pid,
+        arena: Arena,
+        waits: WaitSource,
+    ) -> &mut Watch {
         self.count += 1;
         let traced =
             Arc::new(Traced::new(self.count, sender.pid, seen_as, arena, matches!(id, ArenaId::Segment(_))));
+        traced.orders().waits = waits;
         self.tree.add(&traced);
         let process = match seen_as {
             Pid::Same(pid) | Pid::Outer(pid) => Some(Watched::new(pid, self.spare_handles > 0)),
@@ -280,6 +309,7 @@ impl Watcher {
             sender,
             if sender.is_foreign { Pid::Outer(pid) } else { Pid::Same(pid) },
             arena,
+            WaitSource::None,
         );
         Ok(())
     }

@@ -89,7 +89,7 @@ impl Workers {
         let (tree, arena) = (&self.tree, &traced.arena);
         tree.start_up_to(traced);
         loop {
-            let Orders { end, follower, title } = std::mem::take(&mut *traced.orders());
+            let Orders { end, follower, title, .. } = std::mem::take(&mut *traced.orders());
             let activity = arena.activity();
             let step = traced.with_drain(|drain| {
                 title.into_iter().for_each(|title| drain.set_title(title));

@@ -67,6 +67,7 @@ pub enum Weight {
     Bytes,
     Allocations,
     LiveBytes,
+    Waiting,
 }
 
 impl From<Weight> for ringtrace_export::Weight {
@@ -78,6 +79,7 @@ impl From<Weight> for ringtrace_export::Weight {
             Weight::Bytes => Self::Bytes,
             Weight::Allocations => Self::Allocations,
             Weight::LiveBytes => Self::LiveBytes,
+            Weight::Waiting => Self::Waiting,
         }
     }
 }

@@ -57,6 +57,11 @@ impl Options {
         self.selectors != Selectors::default()
     }
 
+    /// What the selectors ask for.
+    pub fn selection(&self) -> Result<Selection> {
+        self.selectors.selection()
+    }
+
     /// Gives the selected part of `paths` to `sink` as one trace, and warns of what is lost.
     pub fn read(&self, paths: &[PathBuf], sink: &mut dyn Sink) -> Result<Trace> {
         let selection = self.selectors.selection()?;

@@ -33,6 +33,9 @@ pub struct Selectors {
     /// Keep only the outermost N calls of each stack
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     depth: Option<u32>,
+    /// Keep only the calls and futures that carry this value, text or argument, with what ran under them
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    value: Option<String>,
 }
 
 impl Selectors {
@@ -47,6 +50,7 @@ impl Selectors {
             filter: Filter { include: self.include.clone(), exclude: self.exclude.clone() },
             min_duration: self.min_duration,
             depth: self.depth.map(|depth| depth as usize),
+            value: self.value.clone(),
         })
     }
 }

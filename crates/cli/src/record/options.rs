@@ -21,6 +21,9 @@ pub struct RecordingArgs {
     /// Trace the executable's functions with no rebuild, or those of the images whose file name matches
     #[arg(long, value_name = "GLOB", num_args = 0..=1, require_equals = true, default_missing_value = BARE)]
     patch: Vec<String>,
+    /// When each thread was off the processor, and why
+    #[arg(long)]
+    waits: bool,
     /// Every allocation and free, with its stack
     #[arg(long)]
     alloc: bool,
@@ -54,7 +57,7 @@ pub struct RecordingArgs {
     /// With --flight, write a snapshot when the program gets this signal
     #[arg(long, value_name = "SIGNAL")]
     snapshot_signal: Option<String>,
-    /// With --flight, write a snapshot when a call takes longer than this
+    /// With --flight, write a snapshot when a call or a future takes longer than this, or is stuck
     #[arg(long, value_name = "TIME")]
     snapshot_over: Option<String>,
     /// When a ring is full: `block` waits and loses nothing, `drop` counts and never waits [default: block]
@@ -83,6 +86,7 @@ impl RecordingArgs {
             ("calls", self.calls),
             ("counts", self.counts),
             ("adaptive", self.adaptive),
+            ("waits", self.waits),
             ("alloc", self.alloc),
             ("locals", self.locals),
         ];

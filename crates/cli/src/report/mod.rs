@@ -42,7 +42,7 @@ pub struct Args {
     /// Give each process a report of its own; with --json, one on each line
     #[arg(long)]
     apart: bool,
-    /// Keep this many of the slowest calls
+    /// Keep this many of the slowest calls and futures
     #[arg(long, value_name = "N", default_value_t = Config::default().slowest)]
     slowest: usize,
     /// Show the blocks that were live at this time, instead of at the end
@@ -72,15 +72,16 @@ struct Layout {
     /// Show every row, caller and frame, and cut no name
     #[arg(long)]
     all: bool,
-    /// Order the methods by this
-    #[arg(long, value_name = "KEY", default_value = "self")]
-    sort: SortKey,
+    /// Order the methods by this [default: running if the trace has waits, else self]
+    #[arg(long, value_name = "KEY")]
+    sort: Option<SortKey>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum SortKey {
     #[value(name = "self")]
     SelfTime,
+    Running,
     Total,
     Calls,
     Median,
@@ -116,14 +117,15 @@ impl Args {
             callers: limit(layout.callers, usual.callers),
             frames: limit(layout.frames, usual.frames),
             sections: self.only.clone(),
-            sort: match layout.sort {
+            sort: layout.sort.map_or(Sort::Usual, |key| match key {
                 SortKey::SelfTime => Sort::SelfTime,
+                SortKey::Running => Sort::Running,
                 SortKey::Total => Sort::Total,
                 SortKey::Calls => Sort::Calls,
                 SortKey::Median => Sort::Median,
                 SortKey::P99 => Sort::P99,
                 SortKey::Worst => Sort::Worst,
-            },
+            }),
             ..usual
         }
     }

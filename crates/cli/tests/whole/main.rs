@@ -7,6 +7,7 @@ mod export;
 mod faults;
 mod harm;
 mod heap;
+mod latency;
 mod mono;
 mod mono_modes;
 mod native;

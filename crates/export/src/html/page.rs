@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::texts::Texts;
-use super::timeline::{MAX_DEPTH, Timeline};
+use super::timeline::{MAX_DEPTH, Timeline, What};
 use crate::facts;
 use crate::stacks::{Pruned, Stacks, Weight};
 
@@ -172,9 +172,12 @@ impl Builder<'_> {
     fn flames(&mut self) -> Vec<Flame> {
         let calls = if Weight::Time.is_in(self.report) { Weight::Time } else { Weight::Calls };
         let mut flames = Vec::new();
-        for weights in
-            [&[calls][..], &[Weight::Samples], &[Weight::Bytes, Weight::Allocations, Weight::LiveBytes]]
-        {
+        for weights in [
+            &[calls][..],
+            &[Weight::Samples],
+            &[Weight::Waiting],
+            &[Weight::Bytes, Weight::Allocations, Weight::LiveBytes],
+        ] {
             let stacks = Stacks::of(self.report, weights[0]);
             self.texts.folded.extend(stacks.warning().map(|warning| format!("In a flame graph, {warning}.")));
             for &weight in weights.iter().filter(|weight| weight.is_in(self.report)) {
@@ -242,7 +245,10 @@ impl Builder<'_> {
             };
             let (name, label) = (self.thread_name(id), self.texts.shortened(&label));
             let slices = slices.iter().map(|slice| {
-                let name = self.texts.name(&catalog.method(slice.method).name);
+                let name = match slice.what {
+                    What::Call(method) => self.texts.name(&catalog.method(method).name),
+                    What::Wait(kind) => self.texts.name(&text::wait_label(kind, "")),
+                };
                 (slice.depth.0, name, slice.start_ns.saturating_sub(origin_ns), slice.duration_ns)
             });
             Thread { id: id.index(), name, label, slices: slices.collect() }
@@ -273,7 +279,15 @@ impl Builder<'_> {
         let values: Vec<_> = call.value.iter().map(i64::to_string).chain(arguments).collect();
         let spent: Vec<_> =
             call.spent.iter().map(|it| (self.texts.name(&it.name), it.calls, it.total_ns)).collect();
+        let waits = call.waits.iter().flatten().map(|wait| {
+            let waker =
+                wait.woken_by.iter().map(|waker| format!(", {}", text::waker_in_words(wait.kind, waker)));
+            (text::wait_in_words(wait.kind, &wait.name) + &waker.collect::<String>(), wait.total_ns)
+        });
+        let states = call.running_ns.map(|time_ns| ("running".into(), time_ns)).into_iter().chain(waits);
+        let states: Vec<_> = states.map(|(words, time_ns)| (self.texts.name(&words), time_ns)).collect();
         json!({
+            "states": states,
             "name": self.texts.name(&call.name),
             "thread": call.thread,
             "threadName": self.thread_name(ThreadId::from_index(call.thread)),

@@ -21,7 +21,7 @@ impl Texts {
             return number;
         }
         self.numbers.insert(name.into(), self.names.len());
-        let short = self.shortened(name);
+        let short = self.shortened(&ringtrace_trace::with_source_name(name));
         self.names.push(short);
         self.names.len() - 1
     }

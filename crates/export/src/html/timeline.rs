@@ -1,10 +1,12 @@
-//! The longest calls of a trace, for the page's timeline.
+//! The longest calls and waits of a trace, for the page's timeline.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 
-use ringtrace_trace::{Batch, CallStacks, Catalog, EndedCall, MethodId, Move, OpenCall, Sink, ThreadId};
+use ringtrace_trace::{
+    Batch, CallStacks, Catalog, EndedCall, Event, MethodId, Move, OpenCall, Sink, ThreadId, WaitKind,
+};
 
 const MAX_SLICES: usize = 20_000;
 pub(super) const MAX_DEPTH: usize = 200;
@@ -17,7 +19,13 @@ pub(super) struct Slice {
     /// On the clock of the events.
     pub start_ns: u64,
     pub thread: ThreadId,
-    pub method: MethodId,
+    pub what: What,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum What {
+    Call(MethodId),
+    Wait(WaitKind),
 }
 
 /// A sink that keeps what [`write_html`](crate::write_html) draws on its timeline.
@@ -39,6 +47,18 @@ impl Longest {
     #[inline]
     fn offer(&mut self, thread: ThreadId, ended: EndedCall<()>) {
         let EndedCall { call: OpenCall { method, start_ns, .. }, duration_ns, depth, .. } = ended;
+        self.offer_slice(Slice {
+            duration_ns,
+            depth: Reverse(depth),
+            start_ns,
+            thread,
+            what: What::Call(method),
+        });
+    }
+
+    #[inline]
+    fn offer_slice(&mut self, slice: Slice) {
+        let Slice { duration_ns, depth: Reverse(depth), .. } = slice;
         if duration_ns <= self.floor_ns {
             return;
         }
@@ -46,7 +66,7 @@ impl Longest {
             self.is_too_deep = true;
             return;
         }
-        self.slices.push(Reverse(Slice { duration_ns, depth: Reverse(depth), start_ns, thread, method }));
+        self.slices.push(Reverse(slice));
         if self.slices.len() > MAX_SLICES
             && let Some(Reverse(shortest)) = self.slices.pop()
         {
@@ -79,6 +99,16 @@ impl Sink for Timeline {
         for (time_ns, event) in batch {
             if let Move::Ended(ended) = stack.follow(time_ns, &event) {
                 self.longest.offer(batch.thread(), ended);
+            } else if let Event::Wait { kind, duration_ns, .. } = event {
+                let ((start_ns, end_ns), thread) = (stack.place_wait(time_ns, duration_ns), batch.thread());
+                let (duration_ns, depth) = (end_ns - start_ns, Reverse(stack.len()));
+                self.longest.offer_slice(Slice {
+                    duration_ns,
+                    depth,
+                    start_ns,
+                    thread,
+                    what: What::Wait(kind),
+                });
             }
         }
         Ok(())

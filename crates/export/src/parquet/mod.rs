@@ -1,4 +1,4 @@
-//! Parquet: one row for each call, allocation, sample, completed future and run of counted calls.
+//! Parquet: one row for each call, allocation, sample, wait, completed future and run of counted calls.
 
 mod table;
 
@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use ringtrace_trace::{
     Batch, CallStacks, Catalog, ClassId, EndedCall, Event, Exit, MethodId, Move, OpenCall, Sink, StackId,
-    ThreadId,
+    ThreadId, WaitKind, slot,
 };
 
 use crate::facts;
@@ -27,7 +27,8 @@ struct Row {
 enum What {
     Call(Call),
     Counted { calls: u64 },
-    Future { duration_ns: u64, cancelled: bool },
+    Future { duration_ns: u64, cancelled: bool, value: Option<i64> },
+    Wait { duration_ns: u64, kind: WaitKind, name: usize, stack: StackId },
     Allocation { bytes: u64, class: ClassId, stack: StackId },
     Sample { stack: StackId },
     Problem { index: usize },
@@ -58,12 +59,19 @@ pub(crate) struct Parquet<W: Write + Send> {
     table: Table<W>,
     /// Each call has its latest value.
     stacks: CallStacks<Option<i64>>,
+    /// By thread: the value of the future whose latency comes next.
+    future_values: Vec<Option<i64>>,
     dropped_events: u64,
 }
 
 impl<W: Write + Send> Parquet<W> {
     pub fn new(out: W, labels: Labels) -> io::Result<Self> {
-        Ok(Self { table: Table::new(out, labels)?, stacks: CallStacks::default(), dropped_events: 0 })
+        Ok(Self {
+            table: Table::new(out, labels)?,
+            stacks: CallStacks::default(),
+            future_values: Vec::new(),
+            dropped_events: 0,
+        })
     }
 }
 
@@ -82,8 +90,19 @@ impl<W: Write + Send> Sink for Parquet<W> {
                     }
                     None
                 }
+                Event::Wait { stack: frames, kind, duration_ns, name, .. } => {
+                    let what =
+                        What::Wait { duration_ns, kind, name: self.table.wait_name(name), stack: frames };
+                    let method = stack.last().map_or(MethodId::NONE, |call| call.method);
+                    Some(Row { thread, time_ns: time_ns.saturating_sub(duration_ns), method, what })
+                }
+                Event::Future { has_value, value, .. } => {
+                    *slot(&mut self.future_values, thread.index()) = has_value.then_some(value);
+                    None
+                }
                 Event::Latency { method, duration_ns, cancelled } => {
-                    let what = What::Future { duration_ns, cancelled };
+                    let value = self.future_values.get_mut(thread.index()).and_then(Option::take);
+                    let what = What::Future { duration_ns, cancelled, value };
                     Some(Row { thread, time_ns: time_ns.saturating_sub(duration_ns), method, what })
                 }
                 Event::Alloc { size, class, stack, .. } => {

@@ -44,6 +44,8 @@ const SCHEMA: &str = "message ringtrace {
     optional binary stack (STRING);
     optional binary message (STRING);
     optional int64 counted_calls;
+    optional binary wait_kind (STRING);
+    optional binary wait_name (STRING);
 }";
 
 /// The rows held in memory. Each group also costs some memory until the file's footer is written.
@@ -60,6 +62,8 @@ pub(super) struct Table<W: Write + Send> {
     labels: Labels,
     rows: Vec<Row>,
     problems: Vec<String>,
+    /// Those of `rows`, each with its number.
+    wait_names: FxHashMap<String, usize>,
 }
 
 impl<W: Write + Send> Table<W> {
@@ -74,7 +78,16 @@ impl<W: Write + Send> Table<W> {
         let schema = parse_message_type(SCHEMA).map_err(to_io)?;
         let file =
             SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build())).map_err(to_io)?;
-        Ok(Self { file, labels, rows: Vec::new(), problems: Vec::new() })
+        Ok(Self { file, labels, rows: Vec::new(), problems: Vec::new(), wait_names: FxHashMap::default() })
+    }
+
+    /// The number that the next row has for this name.
+    pub fn wait_name(&mut self, name: &str) -> usize {
+        let next = self.wait_names.len();
+        self.wait_names
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| *self.wait_names.entry(name.into()).or_insert(next))
     }
 
     #[inline]
@@ -83,6 +96,7 @@ impl<W: Write + Send> Table<W> {
         if self.rows.len() == GROUP_ROWS {
             self.write_group(catalog).map_err(to_io)?;
             self.rows.clear();
+            self.wait_names.clear();
         }
         Ok(())
     }
@@ -143,13 +157,15 @@ impl<W: Write + Send> Table<W> {
         group.text(|row| known(call(row)?.caller), method_name)?;
         group.column::<Int32Type>(|row| call(row).map(|call| call.depth as i32))?;
         group.integer(|row| match row.what {
-            What::Future { duration_ns, .. } => Some(duration_ns),
+            What::Future { duration_ns, .. } | What::Wait { duration_ns, .. } => Some(duration_ns),
             _ => timed_call(row).map(|call| call.duration_ns),
         })?;
         group.integer(|row| timed_call(row).map(|call| call.self_ns))?;
         group.text(ending, str::to_owned)?;
         group.column::<BoolType>(|row| call(row).map(|call| call.is_resumed))?;
-        group.column::<Int64Type>(|row| call(row)?.value)?;
+        group.column::<Int64Type>(|row| {
+            if let What::Future { value, .. } = row.what { value } else { call(row)?.value }
+        })?;
         group.integer(|row| Some(allocation(row)?.0))?;
         group.column::<DoubleType>(|row| {
             Some(sample_weight(allocation(row)?.0, process(row).alloc_sample_bytes))
@@ -160,6 +176,11 @@ impl<W: Write + Send> Table<W> {
         let problem = |row: &Row| if let What::Problem { index } = row.what { Some(index) } else { None };
         group.text(problem, |index| self.problems[index].clone())?;
         group.integer(|row| if let What::Counted { calls } = row.what { Some(calls) } else { None })?;
+        let wait =
+            |row: &Row| if let What::Wait { kind, name, .. } = row.what { Some((kind, name)) } else { None };
+        group.text(|row| Some(wait(row)?.0), |kind| kind.name().into())?;
+        let names: FxHashMap<_, _> = self.wait_names.iter().map(|(name, &number)| (number, name)).collect();
+        group.text(|row| Some(wait(row)?.1), |number| names[&number].clone())?;
         group.writer.close().map(drop)
     }
 }
@@ -221,6 +242,7 @@ fn kind(row: &Row) -> &'static str {
         What::Future { .. } => "future",
         What::Allocation { .. } => "allocation",
         What::Sample { .. } => "sample",
+        What::Wait { .. } => "wait",
         What::Problem { .. } => "problem",
     }
 }
@@ -243,7 +265,11 @@ fn ending(row: &Row) -> Option<&'static str> {
 
 fn stack(row: &Row) -> Option<StackId> {
     match row.what {
-        What::Allocation { stack, .. } | What::Sample { stack } if stack != StackId::NONE => Some(stack),
+        What::Allocation { stack, .. } | What::Sample { stack } | What::Wait { stack, .. }
+            if stack != StackId::NONE =>
+        {
+            Some(stack)
+        }
         _ => None,
     }
 }

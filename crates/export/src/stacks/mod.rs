@@ -29,12 +29,14 @@ pub enum Weight {
     Allocations,
     /// Bytes that were still live at the end.
     LiveBytes,
+    /// Nanoseconds off the processor.
+    Waiting,
 }
 
 impl Weight {
     pub(crate) fn unit(self) -> &'static str {
         match self {
-            Self::Time => "ns",
+            Self::Time | Self::Waiting => "ns",
             Self::Calls => "calls",
             Self::Samples => "samples",
             Self::Bytes | Self::LiveBytes => "bytes",
@@ -58,6 +60,7 @@ impl Weight {
             Self::Bytes => "Allocated bytes",
             Self::Allocations => "Allocations",
             Self::LiveBytes => "Live bytes",
+            Self::Waiting => "Waiting",
         }
     }
 
@@ -74,12 +77,13 @@ impl Weight {
             Self::Bytes => report.allocations.bytes > 0,
             Self::Allocations => report.allocations.count > 0,
             Self::LiveBytes => report.allocations.live_bytes > 0,
+            Self::Waiting => !report.waits.is_empty(),
         }
     }
 
     /// The weight that was asked for, or else the most telling one that the trace has.
     fn choose(wanted: Option<Self>, report: &Report) -> io::Result<Self> {
-        let usual = [Self::Time, Self::Samples, Self::Calls, Self::Bytes, Self::Allocations];
+        let usual = [Self::Time, Self::Samples, Self::Calls, Self::Bytes, Self::Allocations, Self::Waiting];
         let candidates = if wanted.is_some() { wanted.as_slice() } else { &usual };
         candidates.iter().copied().find(|weight| weight.is_in(report)).ok_or_else(|| {
             io::Error::other(match wanted {
@@ -89,6 +93,7 @@ impl Weight {
                     "there are no calls to export; they are recorded with --calls or --counts"
                 }
                 Some(Self::Samples) => "there are no samples to export; they are recorded with --sample",
+                Some(Self::Waiting) => "there are no waits to export; they are recorded with --waits",
                 Some(Self::LiveBytes) if report.allocations.count > 0 => {
                     "no allocation was still live at the end"
                 }

@@ -106,7 +106,7 @@ struct Column {
     tree: Weight,
 }
 
-const COLUMNS: [Column; 7] = [
+const COLUMNS: [Column; 8] = [
     Column { name: "time", unit: "nanoseconds", weight: Some(Weight::Time), tree: Weight::Calls },
     Column { name: "calls", unit: "count", weight: Some(Weight::Calls), tree: Weight::Calls },
     Column { name: "samples", unit: "count", weight: Some(Weight::Samples), tree: Weight::Samples },
@@ -114,6 +114,7 @@ const COLUMNS: [Column; 7] = [
     Column { name: "alloc_space", unit: "bytes", weight: Some(Weight::Bytes), tree: Weight::Bytes },
     Column { name: "inuse_objects", unit: "count", weight: None, tree: Weight::Bytes },
     Column { name: "inuse_space", unit: "bytes", weight: Some(Weight::LiveBytes), tree: Weight::Bytes },
+    Column { name: "waiting", unit: "nanoseconds", weight: Some(Weight::Waiting), tree: Weight::Waiting },
 ];
 
 impl Column {
@@ -166,7 +167,7 @@ pub fn write_pprof(
     }
 
     let mut warnings = Vec::new();
-    for tree in [Weight::Calls, Weight::Samples, Weight::Bytes] {
+    for tree in [Weight::Calls, Weight::Samples, Weight::Bytes, Weight::Waiting] {
         let stacks = Stacks::of(report, tree);
         let own = |column: &&Column| if column.tree == tree { column.own(&stacks) } else { Vec::new() };
         writer.samples(&stacks, &columns.iter().map(own).collect::<Vec<_>>())?;

@@ -1,8 +1,9 @@
-//! One shape for the trees of calls, samples and allocations.
+//! One shape for the trees of calls, samples, allocations and waits.
 
 use ringtrace_analysis::heap::{Heap, Usage};
-use ringtrace_analysis::{Report, Tree};
-use ringtrace_trace::{PathTree, slot};
+use ringtrace_analysis::{Report, Tree, WaitSite};
+use ringtrace_trace::{PathTree, WaitKind, slot};
+use rustc_hash::FxHashMap;
 
 use super::Weight;
 
@@ -45,6 +46,7 @@ pub(crate) struct Stacks<'a> {
 enum Source<'a> {
     Tree(&'a Tree),
     Heap(&'a Heap),
+    Waits(&'a [WaitSite]),
 }
 
 impl<'a> Stacks<'a> {
@@ -76,6 +78,7 @@ impl<'a> Stacks<'a> {
                 stacks
             }
             Weight::Bytes | Weight::Allocations | Weight::LiveBytes => Self::from_heap(&report.allocations),
+            Weight::Waiting => Self::from_waits(&report.waits),
         }
     }
 
@@ -147,6 +150,30 @@ impl<'a> Stacks<'a> {
         stacks
     }
 
+    /// Each stack ends in the kind of the wait, and in what blocked.
+    fn from_waits(sites: &'a [WaitSite]) -> Self {
+        let (mut stacks, mut frame_numbers) = (Self::new(Source::Waits(sites)), FxHashMap::default());
+        for site in sites {
+            let kind = match site.kind {
+                WaitKind::Lock => "[lock]",
+                WaitKind::Io => "[io]",
+                WaitKind::Sleep => "[sleep]",
+                WaitKind::Runnable => "[runnable]",
+                _ => "[other]",
+            };
+            let names = site.stack.iter().rev().map(String::as_str).chain([kind, &site.name]);
+            let place = names.filter(|name| !name.is_empty()).fold(0, |parent, name| {
+                let frame = *frame_numbers.entry(name).or_insert_with(|| {
+                    stacks.frames.push(Frame { name, ..Frame::default() });
+                    stacks.frames.len() as u32 - 1
+                });
+                stacks.paths.child(parent, frame)
+            });
+            stacks.places.push(place);
+        }
+        stacks
+    }
+
     /// What each node weighs without its children.
     pub fn own(&self, weight: Weight) -> Vec<u64> {
         match (self.source, weight) {
@@ -158,6 +185,7 @@ impl<'a> Stacks<'a> {
                 }
                 own
             }
+            (Source::Waits(sites), _) => self.sum(sites.iter().map(|site| site.total_ns)),
             (_, Weight::Allocations) => self.own_usage(|usage| usage.count),
             (_, Weight::LiveBytes) => self.own_usage(|usage| usage.live_bytes),
             _ => self.own_usage(|usage| usage.bytes),

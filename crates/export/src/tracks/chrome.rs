@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ringtrace_trace::{Catalog, ThreadId, slot};
+use ringtrace_trace::{Catalog, MethodId, ThreadId, slot};
 use serde_json::json;
 
 use super::numbering::Numbering;
@@ -18,6 +18,7 @@ pub(crate) struct Chrome<W: Write> {
     names: Vec<String>,
     /// Each thread's `pid` and `tid` keys, written once.
     places: Vec<String>,
+    futures: u64,
 }
 
 impl<W: Write> Chrome<W> {
@@ -28,6 +29,7 @@ impl<W: Write> Chrome<W> {
             numbering: Numbering::default(),
             names: Vec::new(),
             places: Vec::new(),
+            futures: 0,
         }
     }
 
@@ -108,6 +110,23 @@ impl<W: Write + Send> TrackFormat for Chrome<W> {
         self.name(at.catalog, kind, label)?;
         self.out.write_all(if at.thread == ThreadId::NONE { br#","s":"g""# } else { br#","s":"t""# })?;
         self.close(details)
+    }
+
+    fn future(&mut self, start: At, end: At, method: MethodId, details: &Details) -> io::Result<()> {
+        self.futures += 1;
+        for (phase, at, details) in [(b'b', start, details), (b'e', end, &[])] {
+            self.open(phase, at)?;
+            self.name(at.catalog, Kind::Future, Label::Method(method))?;
+            write!(self.out, r#","id":"{:#x}""#, self.futures)?;
+            self.close(details)?;
+        }
+        Ok(())
+    }
+
+    fn flow(&mut self, at: At, id: u64, is_first: bool) -> io::Result<()> {
+        self.open(if is_first { b's' } else { b't' }, at)?;
+        self.name(at.catalog, Kind::Flow, Label::Text("flow"))?;
+        write!(self.out, r#","id":"{id:#x}"}}"#)
     }
 
     fn point(&mut self, at: At, series: Series, value: Number) -> io::Result<()> {

@@ -21,12 +21,26 @@ pub(crate) enum Kind {
     Jit,
     Problem,
     Counted,
+    Wait,
+    Flow,
 }
 
 impl Kind {
     /// In the order of the variants.
-    pub const NAMES: [&str; 10] =
-        ["call", "resumed", "gc", "mark", "sample", "future", "exception", "jit", "problem", "counted"];
+    pub const NAMES: [&str; 12] = [
+        "call",
+        "resumed",
+        "gc",
+        "mark",
+        "sample",
+        "future",
+        "exception",
+        "jit",
+        "problem",
+        "counted",
+        "wait",
+        "flow",
+    ];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
@@ -125,6 +139,16 @@ pub(crate) trait TrackFormat: Send {
     }
 
     fn instant(&mut self, _: At, _: Kind, _: Label, _: &Details) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// A future from its first poll to its end, apart from the threads.
+    fn future(&mut self, _start: At, _end: At, _: MethodId, _: &Details) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Links the innermost open slice to the one that last had this id.
+    fn flow(&mut self, _: At, _id: u64, _is_first: bool) -> io::Result<()> {
         Ok(())
     }
 

@@ -16,8 +16,8 @@ use std::io;
 use ringtrace_analysis::heap::sample_weight;
 use ringtrace_analysis::{process_of, text};
 use ringtrace_trace::{
-    ArgumentRole, Batch, CallStacks, Catalog, EndedCall, Event, Exit, GcPhase, ManagedEvent, Move, OpenCall,
-    ProcessId, Sink, ThreadId, slot,
+    ArgumentRole, Batch, CallStacks, Catalog, EndedCall, EndedFuture, Event, Exit, GcPhase, ManagedEvent,
+    Move, OpenCall, ProcessId, Sink, ThreadId, slot,
 };
 
 pub(crate) use chrome::Chrome;
@@ -185,6 +185,13 @@ impl<F: TrackFormat> Tracks<F> {
                 let details = [integer("duration_ns", duration_ns), integer("cancelled", cancelled.into())];
                 self.instant(at, Kind::Future, Label::Method(method), &details)?;
             }
+            Event::Flow { id, is_first } => {
+                self.entries += 1;
+                self.format.flow(at, id, is_first)?;
+            }
+            Event::Future { .. } => {
+                EndedFuture::of(&event).map_or(Ok(()), |future| self.future(at, &future))?
+            }
             Event::Dropped { count } => {
                 self.dropped_events = self.dropped_events.saturating_add(count);
                 self.instant(at, Kind::Problem, Label::Text("Events dropped"), &[integer("count", count)])?;
@@ -216,6 +223,28 @@ impl<F: TrackFormat> Tracks<F> {
         Ok(())
     }
 
+    fn future(&mut self, end: At, future: &EndedFuture<'_>) -> io::Result<()> {
+        let mut details = vec![("busy_ns".into(), Detail::Integer(signed(future.busy_ns)))];
+        future.value.inspect(|&value| attach(&mut details, "value", Detail::Integer(value)));
+        future
+            .named_arguments()
+            .for_each(|(name, value)| attach(&mut details, name, Detail::Text(value.into())));
+        for (method, time_ns) in future.awaited.iter() {
+            let name = &end.catalog.method(method).name;
+            attach(&mut details, "awaited", Detail::Text(format!("{name}: {}", text::duration(time_ns))));
+        }
+        self.entries += 1;
+        let start = At { time_ns: end.time_ns.saturating_sub(future.latency_ns), ..end };
+        self.format.future(start, end, future.method, &details)
+    }
+
+    /// Shows a wait as a slice under the calls that are open.
+    fn wait(&mut self, place: Place, (start_ns, end_ns): (u64, u64), label: &str) -> io::Result<()> {
+        self.slices += 1;
+        self.format.begin(place.at(start_ns), Kind::Wait, Label::Text(label))?;
+        self.format.end(place.at(end_ns), Label::Text(label), &[])
+    }
+
     fn instant(&mut self, at: At, kind: Kind, label: Label, details: &Details) -> io::Result<()> {
         self.entries += 1;
         self.format.instant(at, kind, label, details)
@@ -239,6 +268,9 @@ impl<F: TrackFormat> Sink for Tracks<F> {
                 Move::Began(call) => self.begin_call(place, call, depth)?,
                 Move::Ended(ended) => self.end_call(place, ended)?,
                 Move::Stayed => {
+                    if let Event::Wait { kind, duration_ns, name, .. } = event {
+                        self.wait(place, stack.place_wait(time, duration_ns), &text::wait_label(kind, name))?;
+                    }
                     if let Some((call, (name, detail))) = stack.last_mut().zip(detail_of(event)) {
                         attach(&mut call.data, name, detail);
                     }

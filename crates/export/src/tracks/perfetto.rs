@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use ringtrace_trace::{Catalog, ProcessId, ThreadId, slot};
+use ringtrace_trace::{Catalog, MethodId, ProcessId, ThreadId, slot};
 use rustc_hash::FxHashMap;
 
 use super::numbering::Numbering;
@@ -14,6 +14,9 @@ use super::{At, Detail, Details, Kind, Label, Number, Series, TrackFormat};
 use crate::BUFFER_BYTES;
 use crate::facts;
 
+/// How many futures of one function can be shown side by side before their tracks are no longer reused.
+const MAX_FUTURE_TRACKS: usize = 1024;
+
 pub(crate) struct Perfetto<W> {
     out: W,
     buffer: Vec<u8>,
@@ -23,6 +26,8 @@ pub(crate) struct Perfetto<W> {
     thread_tracks: Vec<u64>,
     process_tracks: Vec<u64>,
     series_tracks: FxHashMap<(ProcessId, Series), u64>,
+    /// Slices of one track must nest, so each function has several: their ids, and when each is free again.
+    future_tracks: FxHashMap<(ProcessId, MethodId), Vec<(u64, u64)>>,
     track_count: u64,
 }
 
@@ -36,6 +41,7 @@ impl<W: Write> Perfetto<W> {
             thread_tracks: Vec::new(),
             process_tracks: Vec::new(),
             series_tracks: FxHashMap::default(),
+            future_tracks: FxHashMap::default(),
             track_count: 0,
         };
         let categories = (1..).zip(Kind::NAMES).map(|(id, name)| InternedName { id, name: name.into() });
@@ -69,7 +75,9 @@ impl<W: Write> Perfetto<W> {
     }
 
     fn put_named(&mut self, at: At, kind: Kind, label: Label, mut event: TrackEvent) -> io::Result<()> {
-        event.track = self.thread_track(at.catalog, at.thread);
+        if event.track == 0 {
+            event.track = self.thread_track(at.catalog, at.thread);
+        }
         event.category_id = kind as u64 + 1;
         let mut interned = None;
         match label {
@@ -118,6 +126,21 @@ impl<W: Write> Perfetto<W> {
         self.thread_tracks[thread.index()]
     }
 
+    fn future_track(&mut self, start: At, end_ns: u64, method: MethodId) -> u64 {
+        let tracks = self.future_tracks.entry((start.process, method)).or_default();
+        if let Some((track, free_ns)) = tracks.iter_mut().find(|(_, free_ns)| *free_ns < start.time_ns) {
+            *free_ns = end_ns;
+            return *track;
+        }
+        let (parent, name) =
+            (self.process_track(start.catalog, start.process), &start.catalog.method(method).name);
+        let track = self.add_track(Track { name: Some(name.clone()), parent, ..Track::default() });
+        let tracks = self.future_tracks.entry((start.process, method)).or_default();
+        tracks.truncate(MAX_FUTURE_TRACKS - 1);
+        tracks.push((track, end_ns));
+        track
+    }
+
     fn thread_description(&mut self, catalog: &Catalog, thread: ThreadId, name: Option<String>) -> Track {
         if thread == ThreadId::NONE {
             return Track { name: Some("Trace".into()), ..Track::default() };
@@ -159,6 +182,18 @@ impl<W: Write + Send> TrackFormat for Perfetto<W> {
             label,
             TrackEvent { kind: messages::INSTANT, annotations, ..TrackEvent::default() },
         )
+    }
+
+    fn future(&mut self, start: At, end: At, method: MethodId, details: &Details) -> io::Result<()> {
+        let (track, annotations) = (self.future_track(start, end.time_ns, method), annotations(details));
+        let begin = TrackEvent { kind: messages::SLICE_BEGIN, track, annotations, ..TrackEvent::default() };
+        self.put_named(start, Kind::Future, Label::Method(method), begin)?;
+        self.put_event(end, TrackEvent { kind: messages::SLICE_END, track, ..TrackEvent::default() }, None)
+    }
+
+    fn flow(&mut self, at: At, id: u64, _: bool) -> io::Result<()> {
+        let event = TrackEvent { kind: messages::INSTANT, flow: Some(id), ..TrackEvent::default() };
+        self.put_named(at, Kind::Flow, Label::Text("flow"), event)
     }
 
     fn point(&mut self, at: At, series: Series, value: Number) -> io::Result<()> {

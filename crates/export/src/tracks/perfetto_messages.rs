@@ -51,6 +51,8 @@ pub(super) struct TrackEvent {
     pub whole_value: Option<i64>,
     #[prost(double, optional, tag = "44")]
     pub fractional_value: Option<f64>,
+    #[prost(fixed64, optional, tag = "47")]
+    pub flow: Option<u64>,
 }
 
 #[derive(Message)]

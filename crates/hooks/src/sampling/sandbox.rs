@@ -49,7 +49,7 @@ pub(crate) fn before_entering() {
     }
 }
 
-pub(super) fn is_entered() -> bool {
+pub(crate) fn is_entered() -> bool {
     OPENING.load(Relaxed) & ENTERED != 0
 }
 

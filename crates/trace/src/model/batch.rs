@@ -200,8 +200,10 @@ pub enum Step {
     },
     /// A leave.
     Leave(Exit),
-    /// An allocation or a free.
-    Block,
+    /// An allocation of so many bytes.
+    Alloc(u64),
+    /// A free.
+    Free,
 }
 
 impl Events<'_> {
@@ -217,9 +219,13 @@ impl Events<'_> {
             Step::Leave(Exit::from_bits(code))
         } else {
             let mut words = self.words;
-            Batch::next_record(&mut words).filter(|(kind, _)| Event::BLOCKS.contains(kind))?;
+            let step = match Batch::next_record(&mut words)? {
+                (Event::ALLOC, fields) => Step::Alloc(fields.get(1).copied().unwrap_or(0)),
+                (Event::FREE, _) => Step::Free,
+                _ => return None,
+            };
             self.words = words;
-            Step::Block
+            step
         };
         self.columns = columns;
         Some((time, step))

@@ -49,6 +49,8 @@ wire_structs! {
         /// What one reading of the clock takes, in picoseconds; 0 if that is not known.
         #[doc(hidden)]
         clock_cost_ps: u64,
+        /// Whether waits were asked for.
+        has_waits: bool,
     }
 
     /// A thread of a traced process.

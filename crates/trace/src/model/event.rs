@@ -109,6 +109,86 @@ records! {
         /// How often.
         calls: u64,
     }
+    /// The thread was off the processor until now.
+    13 Wait {
+        /// Where it stood; `NONE` if only its open calls tell.
+        stack: StackId,
+        /// Why.
+        kind: WaitKind,
+        /// For how long.
+        duration_ns: u64,
+        /// The address of the lock or the like that it waited on, or 0.
+        object: u64,
+        /// The function or system call that blocked; may be empty.
+        name: &'a str,
+    }
+    /// Only in a ring: a function has returned after `elapsed_ns`, about `off_ns` of them off the processor.
+    /// The drain makes waits of it.
+    #[doc(hidden)]
+    14 Blocked { stack: StackId, kind: WaitKind, elapsed_ns: u64, off_ns: u64, object: u64, name: &'a str, }
+    /// The thread releases or signals `object`, which another may be waiting on.
+    #[doc(hidden)]
+    15 Wake { stack: StackId, object: u64, }
+    /// More about the future whose `Latency` comes next. [`EndedFuture`](super::EndedFuture) has the meanings.
+    #[doc(hidden)]
+    16 Future {
+        method: MethodId,
+        parent: MethodId,
+        first_awaited: MethodId,
+        second_awaited: MethodId,
+        third_awaited: MethodId,
+        fourth_awaited: MethodId,
+        latency_ns: u64,
+        busy_ns: u64,
+        has_value: bool,
+        value: i64,
+        cancelled: bool,
+        other_entries: u32,
+        awaited_ns: &'a [u64],
+        arguments: &'a str,
+    }
+    /// The innermost open call is a step of some work that moves between polls or threads.
+    #[doc(hidden)]
+    17 Flow { id: u64, is_first: bool, }
+}
+
+/// Why a thread was off the processor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum WaitKind {
+    /// For another thread or process to signal or end, or for a reason that is not known.
+    #[default]
+    Other = 0,
+    /// For a lock.
+    Lock = 1,
+    /// For input or output.
+    Io = 2,
+    /// For some time to pass.
+    Sleep = 3,
+    /// It could have run, but had no processor.
+    Runnable = 4,
+}
+
+impl WaitKind {
+    /// The name of a wait for a managed runtime's lock, whose contention has events of its own.
+    #[doc(hidden)]
+    pub const MONITOR: &str = "Monitor.Enter";
+
+    pub(super) fn from_word(word: u64) -> Self {
+        match word {
+            1 => Self::Lock,
+            2 => Self::Io,
+            3 => Self::Sleep,
+            4 => Self::Runnable,
+            _ => Self::Other,
+        }
+    }
+
+    /// As reports spell it.
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        ["other", "lock", "io", "sleep", "runnable"][self as usize]
+    }
 }
 
 /// How a call left the stack.
@@ -166,10 +246,17 @@ impl ArgumentRole {
 impl<'a> Event<'a> {
     /// The kind of `Dropped`.
     pub(crate) const DROPPED: u8 = 1;
-    /// Those of `Alloc` and `Free`.
-    pub(crate) const BLOCKS: [u8; 2] = [2, 3];
-    /// Those of `Value` and `Argument`, which belong to the innermost open call.
-    pub(crate) const OF_CALL: [u8; 2] = [6, 11];
+    pub(crate) const ALLOC: u8 = 2;
+    pub(crate) const FREE: u8 = 3;
+    /// Those of `Value`, `Argument` and `Flow`, which belong to the innermost open call.
+    pub(crate) const OF_CALL: [u8; 3] = [6, 11, 17];
+
+    /// Whether it belongs to the innermost open call, and goes where that goes.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_of_call(&self) -> bool {
+        matches!(self, Self::Value { .. } | Self::Argument { .. } | Self::Flow { .. })
+    }
 
     /// Writes the fields of anything but an enter, resume or leave, and gives the kind.
     #[inline(always)]

@@ -55,6 +55,7 @@ scalars! {
     f64: f64::to_bits, f64::from_bits;
     bool: u64::from, |word| word != 0;
     super::ArgumentRole: |role| role as u64, super::ArgumentRole::from_word;
+    super::WaitKind: |kind| kind as u64, super::WaitKind::from_word;
 }
 
 /// Takes up to `count` words.

@@ -5,6 +5,7 @@ mod catalog;
 mod definitions;
 mod event;
 mod fields;
+mod future;
 mod ids;
 mod linker;
 mod managed;
@@ -18,8 +19,9 @@ pub use definitions::{
     Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Patching, Process,
     Skipped, Stack, Thread,
 };
-pub use event::{ArgumentRole, Event, Exit};
+pub use event::{ArgumentRole, Event, Exit, WaitKind};
 pub use fields::WordSink;
+pub use future::{Awaited, EndedFuture};
 pub use ids::Table;
 pub use ids::{ClassId, CounterId, ImageId, InstanceId, MethodId, PatchingId, ProcessId, StackId, ThreadId};
 pub use linker::{Linker, add_resolved};

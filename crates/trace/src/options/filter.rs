@@ -46,10 +46,14 @@ impl Filter {
     }
 
     /// Whether `pattern` matches the image, the method's whole name, or its name without the
-    /// parameter list.
+    /// parameter list. A pattern with a brace may match the name that a C# method has in its source.
     pub fn matches(pattern: &str, name: &str, image: &str) -> bool {
-        glob_matches(pattern, name)
-            || without_parameters(name).is_some_and(|bare| glob_matches(pattern, bare))
+        let matches = |name: &str| {
+            glob_matches(pattern, name)
+                || without_parameters(name).is_some_and(|bare| glob_matches(pattern, bare))
+        };
+        matches(name)
+            || pattern.contains('{') && matches(&crate::with_source_name(name))
             || !image.is_empty() && glob_matches(pattern, image)
     }
 }

@@ -58,6 +58,7 @@ pub struct Options {
     pub adaptive: bool,
     /// Patterns on the file names of images. An empty one stands for the executable.
     pub patch: Vec<String>,
+    pub waits: bool,
     pub alloc: bool,
     pub alloc_sample: Option<u64>,
     pub sample_hz: Option<u32>,
@@ -86,6 +87,7 @@ impl Options {
         ("patch", |to, given| {
             given.value.map_or(Ok(""), |_| given.needed("libz*")).map(|glob| push_new(&mut to.patch, glob))
         }),
+        ("waits", |to, given| given.flag().map(|is_on| to.waits = is_on)),
         ("alloc", |to, given| given.flag().map(|is_on| to.alloc = is_on)),
         ("alloc-sample", |to, given| {
             parse_size(given.needed("512K")?).map(|size| to.alloc_sample = Some(size))
@@ -156,6 +158,7 @@ impl Options {
                 self.counts && needs_times,
                 "options `min-duration` and `snapshot-over` need times, which `counts` lacks",
             ),
+            (self.counts && self.waits, "option `waits` needs times, which `counts` lacks; try `adaptive`"),
             (
                 self.alloc_sample == Some(0),
                 "option `alloc-sample`: the size must be above 0; `alloc` records everything",
@@ -194,6 +197,7 @@ impl Options {
             counts: (self.counts || other.counts) && !timed,
             adaptive: self.adaptive || other.adaptive,
             patch: joined(&self.patch, &other.patch),
+            waits: (self.waits || other.waits) && (timed || !self.counts && !other.counts),
             alloc: self.alloc || other.alloc,
             alloc_sample: other.alloc_sample.or(self.alloc_sample),
             sample_hz: other.sample_hz.or(self.sample_hz),
@@ -261,6 +265,7 @@ impl fmt::Display for Options {
             ("calls", self.calls),
             ("counts", self.counts),
             ("adaptive", self.adaptive),
+            ("waits", self.waits),
             ("alloc", self.alloc),
             ("locals", self.locals),
         ];

@@ -12,8 +12,8 @@ use crate::mono::common::runtime::{self, PROFILER};
 use crate::mono::common::shutdown::{self, Ending};
 use crate::mono::common::{fields, names};
 use crate::mono::sources::{
-    allocations, args, background, calls, counters, exceptions, gc, heap, heapshot, jit, metadata, samples,
-    sampling, stacks, threads,
+    allocations, args, background, calls, counters, exceptions, futures, gc, heap, heapshot, jit, metadata,
+    samples, sampling, stacks, threads,
 };
 
 /// Records `events` and whatever `options` names, beside what is recorded already. Only during init.
@@ -95,6 +95,10 @@ fn follow(options: &Options) -> Result<(), String> {
     }
     if !options.args.is_empty() {
         args::init(options)?;
+    }
+    // Following them takes call contexts, for which Mono compiles slower code.
+    if options.times_calls() && (options.waits || !options.args.is_empty()) {
+        futures::install();
     }
     if options.records_allocations() || is_controlled {
         allocations::allow();

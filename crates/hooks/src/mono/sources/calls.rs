@@ -41,7 +41,8 @@ pub type Selector = Box<dyn Fn(MonoMethod) -> bool + Send + Sync>;
 // Relaxed: only init writes it, before there are other threads.
 static SCOPE: AtomicU8 = AtomicU8::new(0);
 static SELECTORS: RwLock<Vec<Selector>> = RwLock::new(Vec::new());
-static OBSERVER: OnceLock<Observer> = OnceLock::new();
+/// That of arguments, and that of futures.
+static OBSERVERS: [OnceLock<Observer>; 2] = [const { OnceLock::new() }; _];
 
 /// Instruments the methods in `scope`. Only during init.
 pub fn trace(scope: Scope) {
@@ -55,9 +56,13 @@ pub fn trace_selected(selector: Selector) {
     install();
 }
 
-/// Sets the observer, if there is none yet. Only during init.
+/// Adds an observer. Only during init.
 pub fn observe(observer: Observer) {
-    OBSERVER.get_or_init(|| observer);
+    OBSERVERS.iter().find(|place| place.get().is_none()).map(|place| place.set(observer));
+}
+
+fn observers() -> impl Iterator<Item = &'static Observer> {
+    OBSERVERS.iter().filter_map(OnceLock::get)
 }
 
 fn install() {
@@ -113,7 +118,7 @@ fn instrumentation(method: MonoMethod) -> u32 {
     if !is_selected && scope == Scope::Filtered as u8 && !passes_filter(method) {
         return 0;
     }
-    let is_observed = OBSERVER.get().is_some_and(|observer| (observer.wants)(method));
+    let is_observed = observers().filter(|observer| (observer.wants)(method)).count() > 0;
     EVERY_TRANSITION | if is_observed { WITH_CONTEXTS } else { 0 }
 }
 
@@ -147,7 +152,5 @@ fn notify(
     method: MonoMethod,
     context: MonoCallContext,
 ) {
-    if let Some(observer) = OBSERVER.get() {
-        pick(observer)(method, context);
-    }
+    observers().for_each(|observer| pick(observer)(method, context));
 }

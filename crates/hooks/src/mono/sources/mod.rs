@@ -6,6 +6,7 @@ pub mod background;
 pub mod calls;
 pub mod counters;
 pub mod exceptions;
+pub mod futures;
 pub mod gc;
 pub mod heap;
 pub mod heapshot;

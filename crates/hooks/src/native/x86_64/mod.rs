@@ -3,17 +3,18 @@
 mod coroutines;
 mod exceptions;
 mod jumps;
+mod memory;
 mod patch;
 mod sampler;
 mod signal_stacks;
 mod system_calls;
 mod throws;
 mod timers;
+mod waits;
 
 use ringtrace::unstable::hook::{Frame, Guard};
 use ringtrace_trace::Exit;
 
-pub(super) use patch::before_constructors;
 pub(super) use sampler::update as update_sampling;
 
 pub(super) fn start() {
@@ -24,7 +25,14 @@ pub(super) fn start() {
     system_calls::start();
     timers::look_up();
     patch::start();
+    waits::start();
     sampler::start();
+}
+
+/// The object that holds `caller` has been loaded, and has not yet run.
+pub(super) fn before_constructors(caller: usize) {
+    waits::before_constructors(caller);
+    patch::before_constructors(caller);
 }
 
 /// How many frames without a stack pointer are searched past, so that a jump costs little in a

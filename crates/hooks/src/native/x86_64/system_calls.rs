@@ -1,4 +1,4 @@
-//! `syscall` and `prctl`, by which sandboxes such as bubblewrap fork and add seccomp filters.
+//! `syscall` and `prctl`, by which sandboxes such as bubblewrap fork and add seccomp filters, and some locks block.
 
 use std::arch::naked_asm;
 use std::ffi::{c_int, c_long};
@@ -39,6 +39,11 @@ unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize
 unsafe extern "C" fn syscall() {
     naked_asm!(
         ".cfi_startproc",
+        "cmp edi, {futex}",
+        "jne 3f",
+        "cmp byte ptr [rip + {watches_waits}], 0",
+        "jne {watched_futex}",
+        "3:",
         ".irp number, {fork}, {clone}, {clone3}, {prctl}, {seccomp}",
         "cmp edi, \\number",
         "je 2f",
@@ -60,6 +65,9 @@ unsafe extern "C" fn syscall() {
         "jnz {fork_with_handlers}",
         "jmp {pass_on}",
         ".cfi_endproc",
+        futex = const libc::SYS_futex,
+        watches_waits = sym super::waits::IS_ON,
+        watched_futex = sym super::waits::futex,
         fork = const libc::SYS_fork,
         clone = const libc::SYS_clone,
         clone3 = const libc::SYS_clone3,

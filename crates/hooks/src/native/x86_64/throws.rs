@@ -5,11 +5,11 @@ use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 
 use ringtrace::unstable::define::{intern_class, is_in_defined_image};
-use ringtrace::unstable::heap::{record_throw, wants_throws};
+use ringtrace::unstable::heap::{record_with_stack, wants_throws};
 use ringtrace::unstable::os::on_own_stack;
 use ringtrace::unstable::unwind::Registers;
 use ringtrace_symbols::demangle_type;
-use ringtrace_trace::{Class, ClassId};
+use ringtrace_trace::{Class, ClassId, Event, ManagedEvent, StackId};
 use rustc_hash::FxBuildHasher;
 
 use crate::native::next::Next;
@@ -62,7 +62,11 @@ pub(super) unsafe fn note_throw(exception: usize, caller: Registers) {
     shielded(|| {
         // SAFETY: the caller's promise.
         if let Some(class) = wants_throws().then(|| unsafe { class_of(exception) }).flatten() {
-            record_throw(class, exception + HEADER_BYTES, caller);
+            let object = (exception + HEADER_BYTES) as u64;
+            record_with_stack(
+                &Event::Managed(ManagedEvent::Throw { class, stack: StackId::NONE, object }),
+                caller,
+            );
         }
     });
 }

@@ -197,9 +197,15 @@ impl Lane {
                 shared.ledger.counter(counter, Value::Fraction(value), time);
             }
             Event::Sample { .. } | Event::Counted { .. } | Event::FreeUndone { .. } => {}
+            // These only say more about a latency or a wait, which is counted below.
+            Event::Future { .. } | Event::Flow { .. } | Event::Wake { .. } => {}
             Event::Dropped { count } => shared.omissions.add(Omission::Dropped, count),
             Event::Free { .. } => shared.omissions.add(Omission::Free, 1),
-            Event::Value { .. } | Event::Mark { .. } | Event::Latency { .. } | Event::Argument { .. } => {
+            Event::Value { .. }
+            | Event::Mark { .. }
+            | Event::Latency { .. }
+            | Event::Argument { .. }
+            | Event::Wait { .. } => {
                 shared.omissions.add(Omission::Annotation, 1);
             }
             _ => shared.omissions.add(Omission::Unknown, 1),

@@ -84,7 +84,10 @@ impl Omissions {
             }
             Omission::Free => format!("MLPD has no event for freeing memory: left out {}.", some("free")),
             Omission::Annotation => {
-                format!("MLPD has no marks, values, arguments or latencies: left out {}.", some("such event"))
+                format!(
+                    "MLPD has no marks, values, arguments, latencies or waits: left out {}.",
+                    some("such event")
+                )
             }
             Omission::Unknown => format!("Left out {} of kinds that MLPD lacks.", some("event")),
             Omission::DeepStack => {

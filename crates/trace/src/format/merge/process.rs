@@ -157,6 +157,7 @@ fn combine(a: Process, b: Process) -> Process {
         alloc_sample_bytes: if a.has_allocations { a.alloc_sample_bytes } else { b.alloc_sample_bytes },
         sample_hz: a.sample_hz.max(b.sample_hz),
         runtime: if a.runtime.is_empty() { b.runtime } else { a.runtime },
+        has_waits: a.has_waits || b.has_waits,
         is_adaptive: a.is_adaptive || b.is_adaptive,
         sampler: if a.sampler.is_empty() { b.sampler } else { a.sampler },
         clock_cost_ps: a.clock_cost_ps.max(b.clock_cost_ps),

@@ -6,6 +6,7 @@ mod plan;
 mod render;
 mod shape;
 
+use std::cell::RefCell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -52,6 +53,14 @@ static IS_CONTEXT_SETTLED: AtomicBool = AtomicBool::new(false);
 
 static PLANS: LazyLock<DashMap<MonoMethod, Option<Arc<Plan>>>> = LazyLock::new(DashMap::new);
 
+/// The most bytes of arguments that a future keeps.
+const MAX_KEPT: usize = 1000;
+
+thread_local! {
+    /// The latest method to begin, unless it has ended, and its arguments as a future has them.
+    static LATEST: RefCell<(Option<MonoMethod>, String)> = const { RefCell::new((None, String::new())) };
+}
+
 // Every flag here is `Relaxed`: each stands alone, and publishes no other data.
 
 pub fn init(options: &Options) -> Result<(), String> {
@@ -68,8 +77,17 @@ pub fn init(options: &Options) -> Result<(), String> {
     STARTED.get_or_init(start).clone()
 }
 
+pub(super) fn load_contexts() -> Result<(), String> {
+    load().and(framework::load())
+}
+
+/// False once the runtime has started.
+pub(super) fn enable_contexts() -> bool {
+    mono_profiler_enable_call_context_introspection() != 0
+}
+
 fn start() -> Result<(), String> {
-    if mono_profiler_enable_call_context_introspection() == 0 {
+    if !enable_contexts() {
         return Err("option `args`: arguments cannot be recorded once the runtime has started".into());
     }
     calls::observe(Observer { wants, entered, leaving });
@@ -88,7 +106,7 @@ fn start() -> Result<(), String> {
     Ok(())
 }
 
-fn lacks_context() -> bool {
+pub(super) fn lacks_context() -> bool {
     // SAFETY: Mono allocates the text for the caller.
     let version = unsafe { take_text(mono_get_runtime_build_info()) };
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
@@ -147,17 +165,39 @@ fn plan(method: MonoMethod) -> Option<Arc<Plan>> {
 
 fn entered(method: MonoMethod, context: MonoCallContext) {
     if let Some(plan) = plan(method) {
-        record(&plan.at_entry, context);
+        let mut kept = String::new();
+        record(&plan.at_entry, context, |name, value| {
+            if kept.len() + name.len() + value.len() < MAX_KEPT {
+                kept.extend([name, "\0", value, "\0"]);
+            }
+        });
+        _ = LATEST.try_with(|latest| latest.replace((Some(method), kept)));
     }
 }
 
 fn leaving(method: MonoMethod, context: MonoCallContext) {
     if let Some(plan) = plan(method) {
-        record(&plan.at_exit, context);
+        record(&plan.at_exit, context, |_, _| {});
+        _ = LATEST.try_with(RefCell::take);
     }
 }
 
-fn record(variables: &[(ArgumentRole, Variable)], context: MonoCallContext) {
+/// The arguments of the async method that has just begun, if `step` is of its state machine.
+pub(super) fn take_arguments(step: MonoMethod) -> String {
+    // SAFETY: the names live as long as the methods.
+    let is_its_step = |method| unsafe {
+        let machine = text(mono_class_get_name(mono_method_get_class(step)));
+        machine.starts_with(&format!("<{}>", text(mono_method_get_name(method))))
+    };
+    let is_wanted = LATEST.try_with(|latest| latest.borrow().0).ok().flatten().is_some_and(is_its_step);
+    if is_wanted { LATEST.take().1 } else { String::new() }
+}
+
+fn record(
+    variables: &[(ArgumentRole, Variable)],
+    context: MonoCallContext,
+    mut keep: impl FnMut(&str, &str),
+) {
     if !calls_on() {
         return;
     }
@@ -165,6 +205,7 @@ fn record(variables: &[(ArgumentRole, Variable)], context: MonoCallContext) {
     for (role, variable) in variables {
         value.clear();
         render::variable(&mut value, variable, context);
+        keep(&variable.name, &value);
         if let Some(guard) = guard() {
             guard.emit(&Event::Argument { role: *role, name: &variable.name, value: &value });
         }

@@ -10,13 +10,13 @@ use ringtrace_patch::{Assembly, Coverage, Edit, Function, Plan};
 use ringtrace_trace::Patching;
 use ringtrace_trace::options::Options;
 
-use super::memory::{self, Mapped, PAGE, Writable};
 use super::probes::ImageProbes;
 use super::routines::{self, Links};
 use super::selection::Selection;
 use super::stubs::{self, Stubs};
 use super::target::Target;
 use super::{own_calls, plans, slow, unwinding};
+use crate::native::x86_64::memory::{self, Mapped, PAGE, Writable};
 
 /// The most memory that the stubs of a process take, with those of images that have been unloaded.
 const MAX_STUB_BYTES: usize = 1 << 30;

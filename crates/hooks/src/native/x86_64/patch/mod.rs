@@ -8,7 +8,6 @@
 //! ```
 
 mod install;
-mod memory;
 mod own_calls;
 mod plans;
 mod probes;

@@ -1,0 +1,111 @@
+//! `waits`: says why a thread blocked, and who woke it. The kernel's records, which the drain reads, say when.
+
+mod functions;
+mod imports;
+mod timing;
+
+use std::ffi::{c_int, c_long};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::hook::{prepare_sampling, untraced};
+use ringtrace::unstable::os::{FUTEX, find_map_images, kind_of_futex};
+use ringtrace_trace::WaitKind;
+
+use self::functions::{WRAPPED, Wrapped, has_timed_out};
+use self::imports::Replacement;
+use self::timing::{blocking, waking};
+use crate::host::is_mono;
+use crate::native::next::Next;
+use crate::native::shielded;
+
+/// Whether functions are being watched. Relaxed: either value works.
+pub(super) static IS_ON: AtomicBool = AtomicBool::new(false);
+static SYSCALL: Next = Next::in_libc(c"syscall");
+static REPLACEMENTS: OnceLock<Vec<Replacement>> = OnceLock::new();
+
+pub(super) fn start() {
+    let is_wanted = || ambient::options().is_some_and(|options| options.waits);
+    if is_wanted() {
+        switch_on();
+        // Of a program's two runtimes, the first to start gets the waits.
+        if ambient::is_under_record() {
+            prepare_sampling();
+        }
+    }
+    ambient::before_start(|options| _ = options.waits.then(|| shielded(switch_on)));
+}
+
+fn switch_on() {
+    // Both ask the loader at first, which a wrapper must not.
+    is_mono();
+    SYSCALL.address();
+    REPLACEMENTS.get_or_init(|| WRAPPED.iter().filter_map(replacement).collect());
+    redirect(|_| true);
+    IS_ON.store(true, Relaxed);
+}
+
+/// `None` if the function is missing, or if the program or a sanitizer has its own.
+fn replacement(&Wrapped { name, real, wrapper }: &Wrapped) -> Option<Replacement> {
+    // SAFETY: the name is terminated. `dlerror` clears the error that a failed search leaves.
+    let [first, next] = [libc::RTLD_DEFAULT, libc::RTLD_NEXT].map(|scope| unsafe {
+        let address = libc::dlsym(scope, name.as_ptr()) as usize;
+        libc::dlerror();
+        address
+    });
+    (first != 0 && first == next).then(|| {
+        real.store(next, Relaxed);
+        let has_old_version =
+            name.to_bytes().starts_with(b"pthread_cond_") && name != c"pthread_cond_clockwait";
+        Replacement { name, real: next, wrapper: wrapper as usize, has_old_version }
+    })
+}
+
+/// The object that holds `caller` has been loaded, and has not yet run.
+pub(super) fn before_constructors(caller: usize) {
+    redirect(|holds| holds(caller));
+}
+
+/// Leads the calls of the chosen images to the wrappers. `is_chosen` can ask whether one holds an address.
+fn redirect(is_chosen: impl Fn(&dyn Fn(usize) -> bool) -> bool) {
+    let Some(replacements) = REPLACEMENTS.get() else { return };
+    untraced(|| {
+        find_map_images::<(), _>(|image| {
+            if !image.holds(start as *const () as usize) && is_chosen(&|address| image.holds(address)) {
+                // Without its wrappers, an image's longer waits are still named from `/proc`.
+                imports::redirect(&image, replacements);
+            }
+            None
+        })
+    });
+}
+
+/// Stands in for `syscall` with a futex, which is how Rust's and other libraries' own locks block.
+pub(super) unsafe extern "C-unwind" fn futex(
+    number: c_long,
+    address: usize,
+    operation: usize,
+    value: usize,
+    limit: usize,
+    other: usize,
+    bits: usize,
+) -> usize {
+    type Function = unsafe extern "C-unwind" fn(c_long, ...) -> usize;
+    // SAFETY: it is the C library's `syscall`, and the arguments are the caller's.
+    let call = || unsafe {
+        std::mem::transmute::<usize, Function>(SYSCALL.address())(
+            number, address, operation, value, limit, other, bits,
+        )
+    };
+    match operation as c_int & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => blocking(FUTEX, address, call, |result| {
+            if has_timed_out(result) { WaitKind::Sleep } else { kind_of_futex(value as u32) }
+        }),
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
+            waking(address);
+            call()
+        }
+        _ => call(),
+    }
+}
