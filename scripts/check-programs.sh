@@ -5,25 +5,13 @@
 set -eu
 cd "$(dirname "$0")/.."
 cases=$PWD/scripts/program-cases.sh
-downloads=${CARGO_TARGET_DIR:-$PWD/target}/server-packages
 ringtrace=$(scripts/program.sh)
-modes=${MODES:-calls counts alloc alloc-sample sample flight preloaded patch patch-adaptive}
+modes=${MODES:-calls counts alloc alloc-sample sample flight preloaded patch patch-adaptive waits}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # PostgreSQL runs as another user.
 chmod 755 "$work"
 export XDG_CACHE_HOME="$work/cache" SERVERS="$work/servers"
-
-# Unpacks servers instead of installing them, since Debian starts a service when it is installed.
-unpack_servers() {
-    mkdir -p "$downloads/partial" "$SERVERS"
-    fetch() {
-        apt-get install -qq -y --download-only --reinstall --no-install-recommends \
-            -o Debug::NoLocking=1 -o APT::Sandbox::User=root -o "Dir::Cache::archives=$downloads" "$@" >/dev/null
-    }
-    fetch "$@" || { $([ "$(id -u)" = 0 ] || echo sudo) apt-get update -qq && fetch "$@"; }
-    for package in "$downloads"/*.deb; do dpkg-deb --extract "$package" "$SERVERS"; done
-}
 
 if [ "$*" = quick ]; then
     scripts/need.sh bubblewrap man-db git
@@ -33,7 +21,7 @@ else
         mono-devel openssl python3 rsync ruby sqlite3 strace tcl xz-utils zsh zstd
     command -v javac >/dev/null || scripts/need.sh default-jdk-headless
     command -v node >/dev/null || scripts/need.sh nodejs
-    unpack_servers nginx redis-server postgresql
+    scripts/unpack.sh "$SERVERS" nginx redis-server postgresql
     # shellcheck disable=SC2046
     [ $# -gt 0 ] || set -- $(sed -n 's/^case_\([a-z0-9_]*\)() .*/\1/p' "$cases")
 fi
@@ -57,7 +45,7 @@ run() {
     }
     case $mode in
     plain) start env ;;
-    calls | counts | alloc | sample) record "--$mode" ;;
+    calls | counts | alloc | sample | waits) record "--$mode" ;;
     alloc-sample) record --alloc-sample 16K ;;
     flight) record --calls --alloc --flight 1M --on-full drop --ring-size 64K ;;
     patch) record '--patch=*' ;;
@@ -67,7 +55,7 @@ run() {
     esac
     # Debian's programs are not instrumented, and some end before their first sample.
     case $mode:$status in
-    calls:125 | counts:125 | sample:125) ! grep -q 'nothing was recorded' "$work/said" || status=0 ;;
+    calls:125 | counts:125 | sample:125 | waits:125) ! grep -q 'nothing was recorded' "$work/said" || status=0 ;;
     esac
     # Without `record`, a process that a sandbox keeps from recording can only say so itself.
     [ "$mode" != preloaded ] || sed -i '/^ringtrace: /d' "$work/$mode.out"

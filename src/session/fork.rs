@@ -85,11 +85,9 @@ pub extern "C" fn after_fork_in_child() {
     let is_clean = !recorder::is_inside_tracer();
     untraced(|| state.become_child(is_clean));
     let wants_samples = state.settings.options.sample_hz.is_some();
-    let wants_waits = cfg!(ringtrace_library) && state.settings.options.waits && state.link.is_some();
     drop((state, interner));
     // Samples cannot start a recording, as other events do. Nor can the calls of a handler that interrupted a probe.
-    // Of a process's two runtimes, the first to start gets the waits.
-    if wants_samples || wants_waits || blocked.is_some() && !is_clean {
+    if wants_samples || blocked.is_some() && !is_clean {
         current::arena_for_events();
     }
 }

@@ -33,5 +33,6 @@ extern "C" fn at_load() {
         capi::watch_forks();
     };
     native::shielded(|| untraced(start));
+    native::after_start();
     native::shielded(mono::load_into_host);
 }

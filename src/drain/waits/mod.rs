@@ -150,7 +150,7 @@ impl Waits {
             catalog.add_advice(process, text);
         }
         if let lost @ 1.. = self.lost {
-            let text = format!("{lost} switch records were lost, so some waits count as running.");
+            let text = format!("At least {lost} switch records were lost, so some waits count as running.");
             catalog.add_problem(process, text);
         }
     }

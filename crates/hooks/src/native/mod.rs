@@ -33,6 +33,12 @@ pub(crate) fn start() {
     x86_64::start();
 }
 
+/// Called once, after the constructor's own work.
+pub(crate) fn after_start() {
+    #[cfg(target_arch = "x86_64")]
+    x86_64::introduce_thread();
+}
+
 /// Starts or stops taking samples, as the recording's options now say.
 pub(crate) fn update_sampling() {
     #[cfg(target_arch = "x86_64")]

@@ -15,6 +15,7 @@ pub const PATCHED: &str = "`--patch`";
 pub const PATCHED_COUNTS: &str = "`--patch --counts`";
 pub const UFTRACE_PATCHED: &str = "uftrace `-P`";
 pub const CC1: &str = "stock cc1, on an empty file";
+pub const REDIS: &str = "Redis under its benchmark";
 pub const FIB_C: &str = "`fib.c 35`";
 pub const FIB_CS: &str = "`Fib.cs`";
 pub const COMPILER: &str = "C# compiler, calls";
@@ -135,6 +136,9 @@ pub fn all() -> Vec<Case> {
     // A file that has been touched is planned anew.
     add(CC1, "with no plan", &format!("{record} {compile}"), 0, Check::After("touch cc1"));
     add(CC1, "with a kept plan", &format!("{record} {compile}"), 0, Check::None);
+
+    add(REDIS, "plain", "sh redis.sh", 0, Check::None);
+    add(REDIS, "`--waits`", "sh redis.sh ringtrace record --waits --", 0, Check::After("rm -f trace.rtrace"));
 
     let fib = 29_860_703;
     let uftrace_calls = sum("uftrace report -d uftrace.data -f call | grep ' fib$'");

@@ -43,9 +43,9 @@ impl Bench {
             mcs \"$w/Churn.cs\" -out:Churn.exe
             echo 'class P {{ static void Main() {{}} }}' > Empty.cs
             mcs Empty.cs
-            cp \"$w/many-ls.sh\" .
+            cp \"$w/many-ls.sh\" \"$w/redis.sh\" .
             sh \"$w/compile-input.sh\" > Input.cs
-            (cd '{}' && cp lua work.lua sqlite jaq work.jq \"$OLDPWD\")
+            (cd '{}' && cp -a lua work.lua sqlite jaq work.jq redis \"$OLDPWD\")
             cp \"$(cc -print-prog-name=cc1)\" .",
             workloads.display(),
             stock.display()

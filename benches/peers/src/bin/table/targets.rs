@@ -48,6 +48,11 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
     let targets = [
         ("cc1 with no plan: added seconds", table.added(CC1, "with no plan"), AtMost(0.5)),
         ("cc1 with a kept plan: added seconds", table.added(CC1, "with a kept plan"), AtMost(0.1)),
+        (
+            "Redis with `waits`, to the plain run",
+            ratio(table.seconds(REDIS, "`--waits`"), table.seconds(REDIS, "plain")),
+            AtMost(1.10),
+        ),
         ("Rust span, to two `rdtsc`", floors("ringtrace"), AtMost(1.10)),
         ("the same with `counts`", floors("ringtrace, `counts`"), AtMost(0.6)),
         ("the same, counted by `adaptive`", floors("ringtrace, `adaptive`"), AtMost(0.15)),

@@ -127,6 +127,8 @@ UNSEEN int main(int count, char **words) {
         nap();
         assert(pthread_create(&thread, NULL, echo, NULL) == 0);
         flood();
+        /* The kernel gives the number with the next record that has room. */
+        for (int naps = 0; naps < 10; naps++) nap();
     } else if (!strcmp(words[1], "fork")) {
         if (fork() == 0) nap();
         wait(NULL);

@@ -16,6 +16,7 @@ use ringtrace::unstable::hook::{Frame, Guard};
 use ringtrace_trace::Exit;
 
 pub(super) use sampler::update as update_sampling;
+pub(super) use waits::introduce_thread;
 
 pub(super) fn start() {
     exceptions::start();

@@ -130,10 +130,10 @@ struct Routine {
     argument: usize,
 }
 
-/// Calls `create` with a routine that starts the new thread's timer first, if samples are wanted.
+/// Calls `create` with a routine that prepares the new thread first, if samples or waits are wanted.
 fn create_thread(routine: Routine, create: impl FnOnce(usize, usize) -> c_int) -> c_int {
     // The tracer's own threads are made from inside it.
-    if !are_in_use() || guard().is_none() {
+    if !(are_in_use() || super::waits::IS_ON.load(Relaxed)) || guard().is_none() {
         return create(routine.function, routine.argument);
     }
     let routine = Box::into_raw(Box::new(routine));
@@ -186,6 +186,10 @@ unsafe extern "C" fn thread_entry() {
 }
 
 extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
+    super::waits::introduce_thread();
+    if !are_in_use() {
+        return *routine;
+    }
     shielded(|| {
         untraced(|| {
             static WARNED: Once = Once::new();

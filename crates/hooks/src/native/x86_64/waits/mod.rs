@@ -9,9 +9,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringtrace::unstable::control::ambient;
-use ringtrace::unstable::hook::{prepare_sampling, untraced};
+use ringtrace::unstable::hook::{guard, untraced};
 use ringtrace::unstable::os::{FUTEX, find_map_images, kind_of_futex};
-use ringtrace_trace::WaitKind;
+use ringtrace_trace::{Event, StackId, WaitKind};
 
 use self::functions::{WRAPPED, Wrapped, has_timed_out};
 use self::imports::Replacement;
@@ -26,13 +26,8 @@ static SYSCALL: Next = Next::in_libc(c"syscall");
 static REPLACEMENTS: OnceLock<Vec<Replacement>> = OnceLock::new();
 
 pub(super) fn start() {
-    let is_wanted = || ambient::options().is_some_and(|options| options.waits);
-    if is_wanted() {
+    if ambient::options().is_some_and(|options| options.waits) {
         switch_on();
-        // Of a program's two runtimes, the first to start gets the waits.
-        if ambient::is_under_record() {
-            prepare_sampling();
-        }
     }
     ambient::before_start(|options| _ = options.waits.then(|| shielded(switch_on)));
 }
@@ -41,9 +36,30 @@ fn switch_on() {
     // Both ask the loader at first, which a wrapper must not.
     is_mono();
     SYSCALL.address();
-    REPLACEMENTS.get_or_init(|| WRAPPED.iter().filter_map(replacement).collect());
+    REPLACEMENTS.get_or_init(|| {
+        // SAFETY: the handler is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(introduce_child)) };
+        WRAPPED.iter().filter_map(replacement).collect()
+    });
     redirect(|_| true);
     IS_ON.store(true, Relaxed);
+}
+
+/// Gives this thread a ring, since the drain makes waits only for those that have one. Its calls may all be
+/// in the program's other runtime, and of the two it is the first to start that gets the waits.
+pub(in crate::native) fn introduce_thread() {
+    if IS_ON.load(Relaxed) {
+        let (stack, kind) = (StackId::NONE, WaitKind::Other);
+        let no_wait = Event::Blocked { stack, kind, elapsed_ns: 0, off_ns: 0, object: 0, name: "" };
+        shielded(|| guard().inspect(|guard| guard.emit(&no_wait)).is_some());
+    }
+}
+
+/// Without `record`, that would start a drain in every child that only calls `exec`.
+extern "C" fn introduce_child() {
+    if ambient::is_under_record() {
+        introduce_thread();
+    }
 }
 
 /// `None` if the function is missing, or if the program or a sanitizer has its own.
