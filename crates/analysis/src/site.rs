@@ -37,9 +37,9 @@ pub(crate) fn owned(names: Vec<&str>) -> Vec<String> {
     names.into_iter().map(String::from).collect()
 }
 
-/// Whether a frame is part of how a language's library blocks or wakes a thread.
+/// Whether a frame is part of how a language's library starts, blocks or wakes a thread.
 fn is_way_to_wait(name: &str) -> bool {
-    const PREFIXES: [&str; 16] = [
+    const PREFIXES: [&str; 18] = [
         "std::",
         "core::",
         "alloc::",
@@ -54,6 +54,8 @@ fn is_way_to_wait(name: &str) -> bool {
         "libc++",
         "libc.so",
         "syscall",
+        "start_thread",
+        "clone3",
         "(wrapper ",
         "System.Threading.",
     ];

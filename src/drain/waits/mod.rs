@@ -119,7 +119,9 @@ impl Waits {
         {
             thread.push(absence, None, latest_ns, out);
         }
-        if let Some(absence) = thread.current.filter(|_| everything && thread.ended.is_empty()) {
+        if let Some(&absence) =
+            thread.ended.front().or(thread.current.as_ref()).filter(|it| everything && it.end_ns > now)
+        {
             // The rest follows as another wait.
             let look = absence.look.map(|(_, reason)| (0, reason));
             thread.push(Absence { end_ns: now, look, ..absence }, None, latest_ns, out);

@@ -211,9 +211,15 @@ impl<W: Write + Send> Sink for Replay<W> {
             while let Some(ended) = turn.stack.end(end_ns, None) {
                 turn.end(ended)?;
             }
-            if !turn.outermost.is_empty() {
-                turn.print_all_but(0)?;
-            }
+        }
+        // A short replay, as of one request, is all still here, and so comes in order of time.
+        let threads = self.outermost.iter().enumerate();
+        let mut held: Vec<_> =
+            threads.flat_map(|(thread, lines)| lines.iter().map(move |line| (thread, line))).collect();
+        held.sort_by_key(|(_, line)| line.start_ns);
+        for (thread, line) in held {
+            self.printer.turn_to(catalog, ThreadId::from_index(thread))?;
+            self.printer.lines(catalog, 0, std::slice::from_ref(line))?;
         }
         self.printer.out.flush()
     }

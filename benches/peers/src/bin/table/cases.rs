@@ -8,8 +8,11 @@ pub const LUA: &str = "stock Lua";
 pub const SQLITE: &str = "stock SQLite";
 pub const JAQ: &str = "stock jaq";
 /// Programs as their users build them, each with its command and about how many calls it makes.
-pub const STOCK: [(&str, &str, u64); 3] =
-    [(LUA, "./lua work.lua", 120_000_000), (SQLITE, "./sqlite", 55_000_000), (JAQ, "./jaq -n -f work.jq", 171_000_000)];
+pub const STOCK: [(&str, &str, u64); 3] = [
+    (LUA, "./lua work.lua", 120_000_000),
+    (SQLITE, "./sqlite", 55_000_000),
+    (JAQ, "./jaq -n -f work.jq", 171_000_000),
+];
 pub const ADAPTIVE: &str = "`--patch --adaptive`";
 pub const PATCHED: &str = "`--patch`";
 pub const PATCHED_COUNTS: &str = "`--patch --counts`";

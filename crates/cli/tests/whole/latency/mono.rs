@@ -38,7 +38,7 @@ fn the_slowest_request_awaited_the_database() {
     assert_eq!(items(&report["locks"]).filter(|lock| lock["stack"].to_string().contains("Audit")).count(), 1);
 
     let text = scratch.ringtrace(["report", "trace.rtrace"]).ok().stdout;
-    assert!(text.contains("awaiting Shop.Svc:Db{async}") && !text.contains("MoveNext ()\n"), "{text}");
+    assert!(text.contains("awaiting Shop.Svc:Db{async}") && !text.contains(">c__async1:MoveNext"), "{text}");
     for pattern in [HANDLE, "*<Handle>*:MoveNext"] {
         let only = scratch.ringtrace(["report", "--json", "--include", pattern, "trace.rtrace"]).ok().json();
         assert_eq!(method(&only, handle)["calls"], method(&report, handle)["calls"]);
