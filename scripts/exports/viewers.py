@@ -126,6 +126,7 @@ def check_perfetto(bench: Bench, trace: Trace) -> None:
             most = rows(f"SELECT max(value) {counters} GLOB 'Bytes allocated*' GROUP BY t.id ORDER BY 1 DESC")
             expect(f"{kind}: allocated bytes", most[1][0] >= REQUESTS // 2 * BLOCK_BYTES, True)
         check_deep_calls(bench, page)
+        check_futures_and_waits(bench, page)
 
 
 def check_deep_calls(bench: Bench, page: Page) -> None:
@@ -141,6 +142,24 @@ def check_deep_calls(bench: Bench, page: Page) -> None:
         expect(f"{kind}: main lasts {durations['main']} ns, with both of its sleeps", are_whole, True)
         deeper = f"SELECT depth, extract_arg(arg_set_id, '{calls_key}') FROM slice WHERE name GLOB '*deeper*'"
         expect(f"{kind}: the calls that are left out", processor.rows(deeper), [(500, 601 - 498)])
+
+
+def check_futures_and_waits(bench: Bench, page: Page) -> None:
+    program, trace = bench.folder / "Async.exe", bench.folder / "async.rtrace"
+    run("mcs", ROOT / "crates/cli/tests/programs/latency/Async.cs", f"-out:{program}")
+    bench.ringtrace("record", "--waits", "--args", "*:Handle", "-o", trace, "--", "mono", program)
+    for kind, id_key in (("perfetto", "debug.id"), ("chrome", "args.id")):
+        processor = TraceProcessor(page, bench.export(trace, kind))
+        processor.expect_no_errors(f"{kind}, async")
+        requests = "FROM slice WHERE category = 'future' AND dur > 0 AND name GLOB '*<Handle>*'"
+        expect(f"{kind}: a slice for each request", processor.rows(f"SELECT count(*) {requests}"), [(50,)])
+        slow = f"SELECT extract_arg(arg_set_id, '{id_key}') {requests} AND dur > 490e6"
+        expect(f"{kind}: the slow request", processor.rows(slow), [("42",)])
+        ((flows,),) = processor.rows("SELECT count(*) FROM flow")
+        expect(f"{kind}: {flows} arrows between polls", flows >= 100, True)
+        around = """SELECT DISTINCT p.name FROM slice s JOIN slice p ON s.parent_id = p.id
+            WHERE s.name = '[lock: Monitor.Enter]' AND s.dur > 100e6"""
+        expect(f"{kind}: the long wait for a lock has a call around it", len(processor.rows(around)), 1)
 
 
 def speedscope_totals(file: Path) -> Totals:

@@ -71,8 +71,8 @@ impl Recorder {
         let is_inside = |offset: &u64| *offset < counts.bytes.get();
         let prepare = || meter.cell().filter(|offset| is_inside(offset) || self.claim_table(arena, *offset));
         match meter.known_cell().filter(is_inside).or_else(|| on_own_stack(prepare)) {
-            // SAFETY: as in `try_count`. It is one instruction, since a handler may count in the same cell.
             Some(offset) => {
+                // SAFETY: as in `try_count`. It is one instruction, since a handler may count in the same cell.
                 _ = unsafe { &*counts.table.get().byte_add(offset as usize) }.fetch_add(1, Relaxed)
             }
             None => self.count_dropped(2),

@@ -40,7 +40,18 @@ namespace Shop {
             return await Task.Run(() => Price(30)) + row.Length;
         }
 
+        static async Task Quick() {
+            await Task.Delay(50);
+        }
+
+        // The sleep runs inside the last poll of `Quick`.
+        static async Task Dawdle() {
+            await Task.WhenAll(Quick());
+            Thread.Sleep(600);
+        }
+
         static void Main() {
+            Dawdle().Wait();
             long total = 0;
             for (int id = 0; id < 50; id++) total += Handle(id).Result;
             var isHeld = new ManualResetEvent(false);

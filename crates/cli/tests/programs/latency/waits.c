@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -77,6 +78,20 @@ static void on_signal(int number) { (void)number; }
 
 static void *die_holding(void *mutex) { return (void *)(long)pthread_mutex_lock(mutex); }
 
+static ssize_t (*volatile writer)(int, const void *, size_t) = write;
+
+UNSEEN static void *doze(void *unused) {
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+    for (;;) usleep(1);
+    return unused;
+}
+
+/* Computes inside `read`, after a sleep that no wrapper sees. */
+static void shuffle(void) {
+    static char noise[30 << 20];
+    assert(read(open("/dev/urandom", O_RDONLY), noise, sizeof noise) > 0);
+}
+
 /* What the wrappers must pass on unchanged. */
 static void manners(void) {
     pthread_t thread;
@@ -100,6 +115,15 @@ static void manners(void) {
     assert(pthread_create(&thread, NULL, die_holding, &mutex) == 0 && pthread_join(thread, NULL) == 0);
     assert(pthread_mutex_lock(&mutex) == EOWNERDEAD && pthread_mutex_consistent(&mutex) == 0);
     assert(pthread_mutex_lock(&mutex) == EDEADLK && pthread_mutex_unlock(&mutex) == 0);
+    assert(pthread_create(&thread, NULL, die_holding, &mutex) == 0 && pthread_join(thread, NULL) == 0);
+    assert(pthread_mutex_lock(&mutex) == EOWNERDEAD && pthread_mutex_unlock(&mutex) == 0);
+    assert(pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
+
+    assert(writer == write);
+    for (int round = 0; round < 600; round++) {
+        assert(pthread_create(&thread, NULL, doze, NULL) == 0 && usleep(100 + round) == 0);
+        assert(pthread_cancel(thread) == 0 && pthread_join(thread, NULL) == 0);
+    }
 }
 
 /* Runs a command that cannot have perf events, as in a container. */
@@ -136,6 +160,12 @@ UNSEEN int main(int count, char **words) {
         read_a_line();
     } else if (!strcmp(words[1], "manners")) {
         manners();
+        /* This mode forbids even the cycle counter. */
+        assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0 && write(1, "strict", 6) == 6);
+        syscall(SYS_exit, 0);
+    } else if (!strcmp(words[1], "noise")) {
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 300000000}, NULL);
+        shuffle();
     } else {
         forbid(words + 1);
     }

@@ -31,7 +31,9 @@ fn the_slowest_request_awaited_the_database() {
         .filter(|it| it["image"] == "Async")
         .map(|it| number(&it["completed"]))
         .collect();
-    assert_eq!(completed, [50; 3], "{}", report["futures"]);
+    assert_eq!(completed.iter().sum::<u64>(), 3 * 50 + 2, "{}", report["futures"]);
+    let latency = |name| number(&named(&report["slowest_futures"], step(name))[0]["latency_ns"]);
+    assert!(latency("Shop.Svc:Quick{async}") + 590 * MS < latency("Shop.Svc:Dawdle{async}"));
 
     let audit = named(&report["slowest_calls"], "Audit ()")[0];
     assert_eq!(cause(audit), Some(("lock", "Monitor.Enter")));

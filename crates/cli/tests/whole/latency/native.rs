@@ -119,9 +119,10 @@ fn a_wait_inside_the_c_library_is_named_and_a_child_has_its_own() {
 }
 
 #[test]
-fn wrapped_functions_keep_their_errors_and_can_be_cancelled() {
+fn wrapped_functions_behave_as_before() {
     let scratch = Scratch::new();
-    scratch.ringtrace(["record", "--waits", "--alloc", "--", &waits_program(&scratch), "manners"]).ok();
+    let outcome = scratch.ringtrace(["record", "--waits", "--", &waits_program(&scratch), "manners"]).ok();
+    assert_eq!(outcome.stdout, "strict");
     assert!(!named(&report(&scratch, &[])["waits"], "usleep").is_empty());
 }
 
@@ -140,6 +141,15 @@ fn without_switch_records_blocking_functions_still_tell() {
         "{}",
         report["notes"]
     );
+}
+
+#[test]
+fn without_switch_records_an_earlier_sleep_is_not_charged_to_the_next_function() {
+    let scratch = Scratch::new();
+    let program = waits_program(&scratch);
+    run(scratch.command(&program).args([RINGTRACE, "record", "--waits", "--", &program, "noise"])).ok();
+    let report = report(&scratch, &[]);
+    assert!(number(&named(&report["slowest_calls"], "shuffle")[0]["running_ns"]) > 5 * MS);
 }
 
 #[test]

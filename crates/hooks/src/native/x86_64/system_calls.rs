@@ -123,7 +123,8 @@ extern "C" fn examine(number: i32, first: usize, second: usize, third: usize) ->
     let adds_filter = match c_long::from(number) {
         libc::SYS_prctl => first as c_int == libc::PR_SET_SECCOMP,
         // Without a filter, the call only asks what the kernel can do.
-        libc::SYS_seccomp => first as u32 == libc::SECCOMP_SET_MODE_FILTER && third != 0,
+        libc::SYS_seccomp if first as u32 == libc::SECCOMP_SET_MODE_FILTER => third != 0,
+        libc::SYS_seccomp => first as u32 == libc::SECCOMP_SET_MODE_STRICT && second == 0,
         _ => false,
     };
     if adds_filter {

@@ -4,7 +4,7 @@
 //! a thread that wants the lock.
 
 use std::ffi::c_int;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use ringtrace::unstable::hook::untraced;
 use ringtrace_trace::{Awaited, MethodId};
@@ -32,17 +32,17 @@ pub(super) struct Call {
     pub busy_ns: u64,
     pub awaited: Awaited,
     /// What it is waiting for, and since when.
-    pub awaiting: Option<(Awaitee, u64)>,
+    pub awaiting: Option<(MethodId, u64)>,
     pub arguments: String,
     pub has_ended: bool,
 }
 
-/// A task that a call waits for.
-#[derive(Debug)]
-pub(super) struct Awaitee {
-    pub method: MethodId,
-    /// Set if it is the task of another call.
-    pub call: Weak<Mutex<Call>>,
+impl Call {
+    pub fn resume(&mut self, now: u64) {
+        if let Some((awaited, since_ns)) = self.awaiting.take() {
+            self.awaited.add(awaited, now.saturating_sub(since_ns));
+        }
+    }
 }
 
 pub(super) type Shared = Arc<Mutex<Call>>;

@@ -1,6 +1,7 @@
 //! Reads the state machine that a C# compiler makes of an async method, and the tasks that it holds.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use crate::mono::api::*;
 
@@ -88,8 +89,8 @@ impl Machine {
         own.map(|(own, flags)| Self { own, awaited, flags })
     }
 
-    /// The state machine of a running step. It stays in place while its address is on the stack.
-    pub(super) fn instance(&self, context: MonoCallContext) -> Option<Instance<'_>> {
+    /// The state machine of a running step. It stays in place until the step ends, since its frame refers to it.
+    pub(super) fn instance(self: Arc<Self>, context: MonoCallContext) -> Option<Instance> {
         let copy = mono_profiler_call_context_get_this(context);
         // SAFETY: Mono gives null, or a copy of the pointer that is ours to free.
         let address = (!copy.is_null()).then(|| unsafe {
@@ -105,36 +106,34 @@ fn is_for_void(builder: MonoType) -> bool {
     class_name(mono_class_from_mono_type(builder)).ends_with("AsyncVoidMethodBuilder")
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Instance<'a> {
-    machine: &'a Machine,
+#[derive(Clone)]
+pub(super) struct Instance {
+    machine: Arc<Machine>,
     address: usize,
 }
 
-impl Instance<'_> {
-    fn task_at(self, offset: usize) -> Option<MonoObject> {
+impl Instance {
+    fn task_at(&self, offset: usize) -> Option<MonoObject> {
         // SAFETY: the field holds null or a task. Another thread may be running the next step, and writing it.
         unsafe { MonoObject::from_address(((self.address + offset) as *const usize).read_volatile()) }
     }
 
+    fn is_complete(&self, task: MonoObject) -> bool {
+        // SAFETY: every task has the field, and stays in place while its address is on the stack.
+        unsafe { ((task.address() + self.machine.flags) as *const u32).read_volatile() & COMPLETED != 0 }
+    }
+
     /// It has none until it first has to wait, or ends.
-    pub(super) fn own_task(self) -> Option<MonoObject> {
+    pub(super) fn own_task(&self) -> Option<MonoObject> {
         self.task_at(self.machine.own)
     }
 
-    /// Awaiters keep their tasks, so the one that it waits for is the one that is not complete.
-    pub(super) fn awaited_task(self) -> Option<MonoObject> {
-        self.machine
-            .awaited
-            .iter()
-            .filter_map(|&at| self.task_at(at))
-            .find(|&task| !self.machine.is_complete(task))
+    pub(super) fn has_ended(&self) -> bool {
+        self.own_task().is_some_and(|task| self.is_complete(task))
     }
-}
 
-impl Machine {
-    pub(super) fn is_complete(&self, task: MonoObject) -> bool {
-        // SAFETY: every task has the field, and stays in place while its address is on the stack.
-        unsafe { ((task.address() + self.flags) as *const u32).read_volatile() & COMPLETED != 0 }
+    /// Awaiters keep their tasks, so the one that it waits for is the one that is not complete.
+    pub(super) fn awaited_task(&self) -> Option<MonoObject> {
+        self.machine.awaited.iter().filter_map(|&at| self.task_at(at)).find(|&task| !self.is_complete(task))
     }
 }

@@ -4,7 +4,7 @@ mod in_flight;
 mod machine;
 
 use std::cell::RefCell;
-use std::sync::{Arc, LazyLock, Once, Weak};
+use std::sync::{Arc, LazyLock, Once};
 
 use dashmap::DashMap;
 use ringtrace::unstable::control::note;
@@ -13,8 +13,8 @@ use ringtrace::unstable::hook::{calls_on, guard};
 use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::{ArgumentRole, EndedFuture, Event, Method, MethodId};
 
-use self::in_flight::{Awaitee, Call, MAX_IN_FLIGHT, Shared, lock};
-use self::machine::Machine;
+use self::in_flight::{Call, MAX_IN_FLIGHT, Shared, lock};
+use self::machine::{Instance, Machine};
 use super::args;
 use super::calls::{self, Observer};
 use crate::mono::api::profiler::Profiler;
@@ -27,8 +27,10 @@ static FUTURES: Feature =
 static MACHINES: LazyLock<DashMap<MonoMethod, Option<Arc<Machine>>>> = LazyLock::new(DashMap::new);
 
 /// A poll that is running.
+#[derive(Clone)]
 struct Poll {
     method: MonoMethod,
+    instance: Instance,
     call: Shared,
     since_ns: u64,
     is_first: bool,
@@ -82,19 +84,23 @@ fn link(call: &Shared, is_first: bool) {
 }
 
 fn entered(method: MonoMethod, context: MonoCallContext) {
-    let Some(machine) = machine(method) else { return };
-    let Some(instance) = machine.instance(context) else { return };
-    let (since_ns, outer) =
-        (now_ns(), POLLS.with_borrow(|polls| polls.last().map(|poll| (poll.call.clone(), poll.since_ns))));
+    let Some(instance) = machine(method).and_then(|machine| machine.instance(context)) else { return };
+    let (now, outer) = (now_ns(), POLLS.with_borrow(|polls| polls.last().cloned()));
+    // A call that ends runs what waited for it before it returns, and that time is not its own.
+    if let Some(outer) = outer.as_ref().filter(|outer| outer.instance.has_ended()) {
+        lock(&outer.call).busy_ns += now.saturating_sub(outer.since_ns);
+        end(&outer.call, now);
+    }
     let (task, id) = (instance.own_task(), names::method_id(method));
     let call = match task.map(in_flight::find) {
         None if calls_on() => {
-            let parent = outer.map_or(MethodId::NONE, |(outer, _)| lock(&outer).method);
+            let parent = outer.map_or(MethodId::NONE, |outer| lock(&outer.call).method);
             let arguments = args::take_arguments(method);
-            Shared::new(Call { method: id, parent, start_ns: since_ns, arguments, ..Call::default() }.into())
+            Shared::new(Call { method: id, parent, start_ns: now, arguments, ..Call::default() }.into())
         }
         Some(Some(call)) => {
-            resume(&call, outer, since_ns);
+            lock(&call).resume(now);
+            link(&call, false);
             call
         }
         // Its start was not seen, or has not yet been noted by the thread that made it wait.
@@ -105,37 +111,20 @@ fn entered(method: MonoMethod, context: MonoCallContext) {
         let role = if name == "this" { ArgumentRole::This } else { ArgumentRole::Parameter };
         emit(&Event::Argument { role, name, value });
     }
-    POLLS.with_borrow_mut(|polls| polls.push(Poll { method, call, since_ns, is_first: task.is_none() }));
-}
-
-fn resume(call: &Shared, outer: Option<(Shared, u64)>, now: u64) {
-    let awaiting = lock(call).awaiting.take();
-    if let Some((awaited, since_ns)) = awaiting {
-        lock(call).awaited.add(awaited.method, now.saturating_sub(since_ns));
-        // A call that ends runs what waited for it before it returns, and that time is not its own.
-        if let Some((outer, since_ns)) =
-            outer.filter(|(outer, _)| awaited.call.as_ptr() == Arc::as_ptr(outer))
-        {
-            lock(&outer).busy_ns += now.saturating_sub(since_ns);
-            end(&outer, now);
-        }
-    }
-    link(call, false);
+    let poll = Poll { method, instance, call, since_ns: now, is_first: task.is_none() };
+    POLLS.with_borrow_mut(|polls| polls.push(poll));
 }
 
 fn take_poll(method: MonoMethod) -> Option<Poll> {
     POLLS.try_with(|polls| polls.borrow_mut().pop_if(|poll| poll.method == method)).ok()?
 }
 
-fn leaving(method: MonoMethod, context: MonoCallContext) {
-    let Some((Poll { call, since_ns, is_first, .. }, machine)) = take_poll(method).zip(machine(method))
-    else {
-        return;
-    };
-    let (Some(instance), now) = (machine.instance(context), now_ns()) else { return };
+fn leaving(method: MonoMethod, _: MonoCallContext) {
+    let Some(Poll { instance, call, since_ns, is_first, .. }) = take_poll(method) else { return };
+    let now = now_ns();
     lock(&call).busy_ns += now.saturating_sub(since_ns);
     let Some(task) = instance.own_task() else { return end(&call, now) };
-    if !machine.is_complete(task) && !lock(&call).has_ended {
+    if !instance.has_ended() && !lock(&call).has_ended {
         let awaiting = instance.awaited_task().map(|awaited| (describe(awaited), now));
         lock(&call).awaiting = awaiting;
         if is_first {
@@ -149,17 +138,16 @@ fn leaving(method: MonoMethod, context: MonoCallContext) {
         }
     }
     // Asked again, since the next poll may have run on another thread and not found the call.
-    if machine.is_complete(task) {
+    if instance.has_ended() {
         end(&in_flight::find(task).unwrap_or(call), now);
         in_flight::remove(task);
     }
 }
 
 /// A task that is awaited is an async call that is followed, or else goes by its type.
-fn describe(task: MonoObject) -> Awaitee {
+fn describe(task: MonoObject) -> MethodId {
     if let Some(call) = in_flight::find(task) {
-        let method = lock(&call).method;
-        return Awaitee { method, call: Arc::downgrade(&call) };
+        return lock(&call).method;
     }
     let class = mono_object_get_class(task);
     let define = || {
@@ -171,7 +159,7 @@ fn describe(task: MonoObject) -> Awaitee {
         Method::with(|method| (method.name, method.image) = (name, image))
     };
     // No method has a class's address.
-    Awaitee { method: intern_method(class.address() as u64, define), call: Weak::new() }
+    intern_method(class.address() as u64, define)
 }
 
 fn end(call: &Shared, now: u64) {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ringtrace_trace::WaitKind::{self, Io, Lock, Other, Sleep};
 
-use super::timing::{blocking, waking};
+use super::timing::{blocking, note_asynchronous_cancellation, waking};
 use crate::host::c_name;
 
 /// Each of them takes at most six integers or pointers, and gives one.
@@ -54,19 +54,42 @@ macro_rules! table {
             $(wrapped!($lock, |name, lock, call| {
                 // A lock that is free needs no clock.
                 // SAFETY: the caller is about to take this very lock.
-                match unsafe { libc::$attempt(lock as *mut _) } {
-                    libc::EBUSY => blocking(name, lock, call, |_| Lock),
-                    done @ (0 | libc::EOWNERDEAD) => done as usize,
-                    _ => call(),
-                }
+                if unsafe { $attempt(lock) } { 0 } else { blocking(name, lock, call, |_| Lock) }
             }),)*
             $(wrapped!($condition, |name, object, call| blocking(name, object, call, kind_of_condition)),)*
             $(wrapped!($wake, |_, object, call| {
                 waking(object);
                 call()
             }),)*
+            wrapped!(pthread_setcanceltype, |_, kind, call| {
+                (kind as c_int == CANCEL_ASYNCHRONOUS).then(note_asynchronous_cancellation);
+                call()
+            }),
         ]
     };
+}
+
+const CANCEL_ASYNCHRONOUS: c_int = 1;
+
+/// Takes a mutex if it is free. A failed attempt on a robust one, or one with a priority protocol, can leave traces.
+unsafe fn try_mutex(mutex: usize) -> bool {
+    const KIND_OFFSET: usize = 16;
+    const ROBUST_OR_PRIORITY: c_int = 16 | 32 | 64;
+    // SAFETY: it is a `pthread_mutex_t`, whose kind is part of glibc's binary interface.
+    unsafe {
+        ((mutex + KIND_OFFSET) as *const c_int).read_volatile() & ROBUST_OR_PRIORITY == 0
+            && libc::pthread_mutex_trylock(mutex as *mut _) == 0
+    }
+}
+
+unsafe fn try_reading(lock: usize) -> bool {
+    // SAFETY: it is a `pthread_rwlock_t`.
+    unsafe { libc::pthread_rwlock_tryrdlock(lock as *mut _) == 0 }
+}
+
+unsafe fn try_writing(lock: usize) -> bool {
+    // SAFETY: it is a `pthread_rwlock_t`.
+    unsafe { libc::pthread_rwlock_trywrlock(lock as *mut _) == 0 }
 }
 
 /// A wait that ends with its time limit was a sleep, and is how some runtimes sleep.
@@ -96,10 +119,10 @@ pub(super) static WRAPPED: &[Wrapped] = table! {
             pause sigwait sigwaitinfo sigtimedwait;
     }
     locks {
-        pthread_mutex_lock after pthread_mutex_trylock;
-        pthread_mutex_timedlock after pthread_mutex_trylock;
-        pthread_rwlock_rdlock after pthread_rwlock_tryrdlock;
-        pthread_rwlock_wrlock after pthread_rwlock_trywrlock;
+        pthread_mutex_lock after try_mutex;
+        pthread_mutex_timedlock after try_mutex;
+        pthread_rwlock_rdlock after try_reading;
+        pthread_rwlock_wrlock after try_writing;
     }
     conditions { pthread_cond_wait pthread_cond_timedwait pthread_cond_clockwait sem_wait sem_timedwait sem_clockwait }
     wakes { pthread_mutex_unlock pthread_rwlock_unlock pthread_cond_signal pthread_cond_broadcast sem_post }

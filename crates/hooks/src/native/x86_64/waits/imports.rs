@@ -21,7 +21,9 @@ const PLT_RELOCATIONS: usize = 23;
 const VERSIONS: usize = 0x6fff_fff0;
 const NEEDED_VERSIONS: usize = 0x6fff_fffe;
 
-/// Types of relocation that fill a slot with a function's address.
+/// Types of relocation that fill a slot with a function's address. Pointers in data change too, so that they
+/// still compare equal to those that code takes.
+const POINTER: usize = 1;
 const GLOB_DAT: usize = 6;
 const JUMP_SLOT: usize = 7;
 
@@ -93,7 +95,7 @@ impl Tables<'_> {
         replacements: &[Replacement],
     ) -> Option<(&AtomicUsize, usize)> {
         let (index, kind) = (info >> 32, info & 0xffff_ffff);
-        matches!(kind, GLOB_DAT | JUMP_SLOT).then_some(())?;
+        matches!(kind, POINTER | GLOB_DAT | JUMP_SLOT).then_some(())?;
         // SAFETY: the relocation names this symbol.
         let symbol = unsafe { &*(self.address(SYMBOLS)? as *const Elf64_Sym).add(index) };
         let name = self.text(symbol.st_name).filter(|_| symbol.st_shndx == 0)?;

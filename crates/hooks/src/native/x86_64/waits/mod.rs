@@ -15,7 +15,7 @@ use ringtrace_trace::{Event, StackId, WaitKind};
 
 use self::functions::{WRAPPED, Wrapped, has_timed_out};
 use self::imports::Replacement;
-use self::timing::{blocking, waking};
+use self::timing::{blocking, may_record, waking};
 use crate::host::is_mono;
 use crate::native::next::Next;
 use crate::native::shielded;
@@ -48,7 +48,7 @@ fn switch_on() {
 /// Gives this thread a ring, since the drain makes waits only for those that have one. Its calls may all be
 /// in the program's other runtime, and of the two it is the first to start that gets the waits.
 pub(in crate::native) fn introduce_thread() {
-    if IS_ON.load(Relaxed) {
+    if IS_ON.load(Relaxed) && may_record() {
         let (stack, kind) = (StackId::NONE, WaitKind::Other);
         let no_wait = Event::Blocked { stack, kind, elapsed_ns: 0, off_ns: 0, object: 0, name: "" };
         shielded(|| guard().inspect(|guard| guard.emit(&no_wait)).is_some());

@@ -19,10 +19,38 @@ use crate::sampling::sandbox;
 /// A thread cannot leave the processor and come back in less time than this.
 const SHORTEST_WAIT_NS: u64 = 1000;
 
-/// The monotonic clock less this thread's processor time, when that was last read.
-struct TimeOff(Cell<u64>);
+/// A thread's clock is read anew before a call if that was last done this long ago. Time off the processor
+/// in between can be mistaken for the call's.
+const STALE_NS: u64 = 100_000;
 
-zeroed_thread_local!(unsafe TimeOff, "ringtrace_time_off");
+struct ThreadState {
+    /// When its clock was last read, and how far that was behind the monotonic one.
+    read_ns: Cell<u64>,
+    behind_ns: Cell<u64>,
+    /// Whether it can be cancelled at any instruction, which recording would not survive.
+    is_cancellable_anywhere: Cell<bool>,
+}
+
+zeroed_thread_local!(unsafe ThreadState, "ringtrace_waits");
+
+impl ThreadState {
+    /// How long the thread has been off the processor since this was last asked.
+    fn take_time_off(&self, now_ns: u64) -> u64 {
+        let behind_ns = now_ns.wrapping_sub(thread_time_ns());
+        self.read_ns.set(now_ns);
+        behind_ns.saturating_sub(self.behind_ns.replace(behind_ns))
+    }
+}
+
+pub(super) fn note_asynchronous_cancellation() {
+    ThreadState::current().is_cancellable_anywhere.set(true);
+}
+
+/// A sandbox may kill for what recording needs, even for reading the clock. The kernel still tells of the waits.
+#[inline(always)]
+pub(super) fn may_record() -> bool {
+    !sandbox::is_entered() && !ThreadState::current().is_cancellable_anywhere.get()
+}
 
 /// How many threads wait on the objects with each hash. Relaxed: a count that is seen late, or that a cancelled
 /// thread left too high, only means one wake fewer or more in the trace.
@@ -41,11 +69,18 @@ pub(super) fn blocking(
     call: impl FnOnce() -> usize,
     kind: impl FnOnce(usize) -> WaitKind,
 ) -> usize {
+    if !may_record() {
+        return call();
+    }
     let waiters = (object != 0).then(|| waiters(object)).inspect(|it| _ = it.fetch_add(1, Relaxed));
     let start_ns = now_ns();
+    if start_ns.wrapping_sub(ThreadState::current().read_ns.get()) > STALE_NS {
+        ThreadState::current().take_time_off(start_ns);
+    }
     let result = call();
-    let end_ns = now_ns();
     waiters.inspect(|it| _ = it.fetch_sub(1, Relaxed));
+    // Another thread may have put a filter on all of them meanwhile.
+    let end_ns = if may_record() { now_ns() } else { start_ns };
     if end_ns - start_ns > SHORTEST_WAIT_NS && !is_inside_tracer() {
         note_if_blocked(name, object, kind(result), start_ns, end_ns);
     }
@@ -56,12 +91,7 @@ pub(super) fn blocking(
 fn note_if_blocked(name: &str, object: usize, kind: WaitKind, start_ns: u64, end_ns: u64) {
     let start = Registers::here();
     shielded(|| {
-        let mut off_ns = end_ns - start_ns;
-        // A filter may forbid that clock.
-        if !sandbox::is_entered() {
-            let total = end_ns.wrapping_sub(thread_time_ns());
-            off_ns = off_ns.min(total.saturating_sub(TimeOff::current().0.replace(total)));
-        }
+        let off_ns = ThreadState::current().take_time_off(end_ns).min(end_ns - start_ns);
         if off_ns > SHORTEST_WAIT_NS / 2 {
             let (stack, elapsed_ns, object) = (StackId::NONE, end_ns - start_ns, object as u64);
             record(&Event::Blocked { stack, kind, elapsed_ns, off_ns, object, name }, start);
@@ -77,7 +107,7 @@ pub(super) fn waking(object: usize) {
         let start = Registers::here();
         shielded(|| record(&Event::Wake { stack: StackId::NONE, object: object as u64 }, start));
     }
-    if waiters(object).load(Relaxed) != 0 {
+    if waiters(object).load(Relaxed) != 0 && may_record() {
         note(object);
     }
 }
