@@ -13,8 +13,12 @@ pub(super) struct Polled {
     pub(super) awaited: Awaited,
 }
 
+impl Polled {
+    pub(super) const NONE: Self = Self { method: MethodId::NONE, awaited: Awaited::NONE };
+}
+
 thread_local! {
-    static INNERMOST: Cell<Polled> = const { Cell::new(Polled { method: MethodId::NONE, awaited: Awaited::NONE }) };
+    static INNERMOST: Cell<Polled> = const { Cell::new(Polled::NONE) };
 }
 
 /// Makes `polled` this thread's innermost future, and gives the one that was.

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
-use ringtrace_trace::{Awaited, EndedFuture, Event, MethodId};
+use ringtrace_trace::{EndedFuture, Event};
 
 use super::awaiting::{Polled, flow_id, report, swap_innermost};
 use super::macros::emit;
@@ -16,8 +16,7 @@ use crate::sys::clock::now_ns;
 #[cfg(not(feature = "off"))]
 #[inline]
 pub fn traced<F: Future, V: ValueSource>(site: &'static Site, value: V, future: F) -> Traced<F, V> {
-    let polled = Polled { method: MethodId::NONE, awaited: Awaited::NONE };
-    let call = Call { site, value, stage: Stage::Unpolled, start_ns: 0, busy_ns: 0, polled };
+    let call = Call { site, value, stage: Stage::Unpolled, start_ns: 0, busy_ns: 0, polled: Polled::NONE };
     Traced { future: Some(future), call }
 }
 

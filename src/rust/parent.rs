@@ -10,7 +10,7 @@ use super::macros::emit;
 use super::site::{Site, Span};
 use crate::sys::clock::now_ns;
 
-/// Makes a [`Parent`](crate::Parent), with a constant name and perhaps an integer, as for [`span!`].
+/// Makes a [`Parent`](crate::Parent), with a constant name and perhaps an integer, as for `span!`.
 ///
 /// ```
 /// # let request_id = 7_u64;
@@ -34,7 +34,7 @@ macro_rules! parent {
     };
 }
 
-/// One call that goes on wherever it is entered, on any number of threads at once. [`parent!`] makes one.
+/// One call that goes on wherever it is entered, on any number of threads at once. [`parent!`](crate::parent) makes one.
 ///
 /// It counts as a call of the place where it was made, and timelines draw arrows from there.
 #[derive(Clone, Copy, Debug)]
