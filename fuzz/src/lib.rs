@@ -3,7 +3,7 @@
 use std::io;
 
 use ringtrace::{Batch, Catalog, Event, ProcessId, Sink, ThreadId};
-use ringtrace_analysis::{Analysis, Config, Scope, TextOptions};
+use ringtrace_analysis::{Analysis, Config, Replay, Scope, Selection, TextOptions};
 
 /// A small input can rightly hold billions of events, which would only slow the search down.
 const MAX_EVENTS: usize = 200_000;
@@ -11,6 +11,7 @@ const MAX_EVENTS: usize = 200_000;
 /// Checks what every reader promises its sink, and passes the events on to the whole analysis.
 pub struct Checked {
     analysis: Analysis,
+    replay: Replay<io::Sink>,
     /// By thread: open calls, and the latest time.
     threads: Vec<(u64, u64)>,
     events: usize,
@@ -18,7 +19,12 @@ pub struct Checked {
 
 impl Default for Checked {
     fn default() -> Self {
-        Self { analysis: Analysis::new(Config::default()), threads: Vec::new(), events: 0 }
+        Self {
+            analysis: Analysis::new(Config::default()),
+            replay: Replay::new(io::sink(), &Selection::default()),
+            threads: Vec::new(),
+            events: 0,
+        }
     }
 }
 
@@ -42,6 +48,7 @@ impl Sink for Checked {
                 _ => {}
             }
         }
+        self.replay.events(catalog, batch)?;
         self.analysis.events(catalog, batch)
     }
 
@@ -50,6 +57,7 @@ impl Sink for Checked {
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.replay.finish(catalog)?;
         self.analysis.finish(catalog)?;
         let (report, mut text) = (self.analysis.report(catalog, &Scope::default()), Vec::new());
         ringtrace_analysis::write_text(

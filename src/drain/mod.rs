@@ -3,6 +3,7 @@
 //! It runs on a thread of the program, or in `record`. It never calls into a managed runtime
 //! and never takes a lock that a traced thread can hold.
 
+mod counted;
 mod counts;
 mod decode;
 mod fan_out;

@@ -40,7 +40,7 @@ extern "C" fn at_thread_exit(_: *mut c_void) {
     let recorder = Recorder::current();
     // A thread can be cancelled, or call `pthread_exit` from a signal handler, inside a hook.
     recorder.set_activity(Activity::Program);
-    recorder.counts.follow(Activity::Program);
+    recorder.counts.follow(false);
     let Some(guard) = guard() else { return };
     EXIT_HOOKS.iter().filter_map(OnceLock::get).for_each(|hook| hook(&guard));
     // SAFETY: the guard is ours alone, so nothing borrows the frames.

@@ -9,11 +9,10 @@ use ringtrace_trace::{Event, ThreadId};
 
 use super::room::Room;
 use super::thread::{Activity, Recorder, SentStack};
-use crate::current::library::HiddenFromLibrary;
 use crate::current::switches;
 use crate::shared::ring::put;
 use crate::shared::word::{self, Key};
-use crate::sys::{self, clock};
+use crate::sys::clock;
 
 /// The most words that an event's fields may take. A larger event is counted as dropped.
 const MAX_EVENT_WORDS: usize = 1000;
@@ -40,46 +39,6 @@ impl Drop for Guard {
     fn drop(&mut self) {
         self.recorder.set_activity(Activity::Program);
     }
-}
-
-/// While it lives, the thread's calls and allocations are not the program's. Safe in a signal handler.
-pub struct Unseen {
-    recorder: &'static Recorder,
-    before: Activity,
-}
-
-impl Unseen {
-    /// Begins the tracer's own work.
-    #[inline]
-    #[allow(clippy::new_without_default, reason = "making one is an action")]
-    pub fn new() -> Self {
-        let recorder = Recorder::current();
-        let before = recorder.activity.get();
-        recorder.set_activity(Activity::Untraced);
-        recorder.counts.follow(Activity::Untraced);
-        Self { recorder, before }
-    }
-
-    /// Whether the thread was at the tracer's own work already.
-    pub fn is_nested(&self) -> bool {
-        self.before == Activity::Untraced
-    }
-}
-
-impl Drop for Unseen {
-    #[inline]
-    fn drop(&mut self) {
-        self.recorder.counts.follow(self.before);
-        self.recorder.set_activity(self.before);
-    }
-}
-
-/// Runs the tracer's own `work`, whose calls and allocations are not the program's.
-pub fn untraced<T>(work: impl FnOnce() -> T) -> T {
-    let _uncancellable = sys::Uncancellable::new();
-    let _hidden = HiddenFromLibrary::new();
-    let _unseen = Unseen::new();
-    work()
 }
 
 /// Where an event's stack comes from.

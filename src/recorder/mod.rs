@@ -1,6 +1,7 @@
 //! The producing side: what a traced thread does for each event.
 
 mod counting;
+mod counts;
 mod endings;
 mod gap;
 mod guard;
@@ -13,10 +14,11 @@ pub mod probes;
 mod room;
 mod sample;
 mod thread;
+mod unseen;
 
 pub use endings::{abandon_hook, on_thread_exit};
 pub(crate) use endings::{leave_parents_ring, prepare_for_threads};
-pub use guard::{Extras, Guard, StackSource, Unseen, guard, untraced};
+pub use guard::{Extras, Guard, StackSource, guard};
 pub(crate) use hooks::end_metered_span;
 pub use hooks::{hook_enter, hook_leave};
 pub use meter::Meter;
@@ -29,3 +31,4 @@ pub(crate) use sample::forget_spare_rings;
 pub use sample::{PreparedNote, emit_sample, is_own_thread, name_sampler, prepare_sampling};
 pub(crate) use thread::{Activity, Recorder, review_ring};
 pub use thread::{Frame, is_inside_tracer};
+pub use unseen::{Unseen, untraced};

@@ -3,8 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicU64;
 
-use super::guard::Unseen;
 use super::thread::{Recorder, is_inside_tracer};
+use super::unseen::Unseen;
 use crate::arch;
 use crate::shared::handoff::Lendable;
 use crate::sys::{Bytes, KeepErrno, Mapping, MappingCell, loader, signals};

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::{Builder, JoinHandle};
 
-use super::guard::{Unseen, untraced};
 use super::thread::Recorder;
+use super::unseen::{Unseen, untraced};
 use crate::current::library::HiddenFromLibrary;
 use crate::sys::{self, loader, signals};
 

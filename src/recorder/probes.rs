@@ -5,7 +5,7 @@
 
 use std::mem::{ManuallyDrop, offset_of};
 
-use super::counting::Counts;
+use super::counts::Counts;
 use super::guard::Guard;
 use super::meter::Meter;
 use super::thread::{Activity, Frame, Recorder, UNKNOWN_CEILING};
@@ -102,7 +102,7 @@ impl Manner {
 /// Counts a call that a signal handler makes while the tracer is in the middle of an event.
 pub fn count_interrupting_call(meter: &Meter) {
     if switches::last_timing() != Timing::Off {
-        let _unseen = super::Unseen::new();
+        let _unseen = super::unseen::Unseen::new();
         Recorder::current().count_slowly(meter, false);
     }
 }

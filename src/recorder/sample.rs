@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use ringtrace_trace::model::WordSink;
 use ringtrace_trace::{Event, StackId};
 
-use super::guard::{Cursor, Item, untraced, write_stack};
+use super::guard::{Cursor, Item, write_stack};
 use super::thread::Recorder;
+use super::unseen::untraced;
 use crate::current;
 use crate::current::switches;
 use crate::shared::arena::Arena;

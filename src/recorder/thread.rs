@@ -7,7 +7,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use ringtrace_trace::ThreadId;
 use ringtrace_trace::model::Table;
 
-use super::counting::Counts;
+use super::counts::Counts;
 use super::gap::Gap;
 use super::meter::Meter;
 use crate::current::ids;

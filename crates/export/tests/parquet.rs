@@ -82,6 +82,13 @@ fn each_kind_of_row_has_its_columns() {
     let mut trace = Trace::new(|_| {});
     let class = trace.catalog.add_class(Class::with(|class| class.name = "Order".into()));
     let Trace { outer, inner, stack, thread, .. } = trace;
+    let future = ringtrace_trace::EndedFuture {
+        method: inner,
+        latency_ns: 40,
+        cancelled: true,
+        value: Some(9),
+        ..Default::default()
+    };
     let events = [
         (10, Event::Enter(outer)),
         (20, Event::Enter(inner)),
@@ -91,7 +98,18 @@ fn each_kind_of_row_has_its_columns() {
         (50, Event::Leave(Exit::Exception)),
         (60, Event::Resume(inner)),
         (65, Event::Leave(Exit::Suspend)),
-        (70, Event::Latency { method: inner, duration_ns: 40, cancelled: true }),
+        (70, future.events()[0]),
+        (70, future.events()[1]),
+        (
+            75,
+            Event::Wait {
+                stack,
+                kind: ringtrace_trace::WaitKind::Io,
+                duration_ns: 3,
+                object: 0,
+                name: "read",
+            },
+        ),
         (80, Event::Counted { thread, method: inner, calls: 5000 }),
     ];
     let reader = trace.export(Labels { run: Some("nightly".into()), release: Some("1.2".into()) }, events);
@@ -102,7 +120,8 @@ fn each_kind_of_row_has_its_columns() {
          ending=exception resumed=false value=-7",
         "kind=call time_unix_ns=1000060 method=inner caller=outer depth=1 duration_ns=5 self_ns=5 \
          ending=suspend resumed=true",
-        "kind=future time_unix_ns=1000030 method=inner duration_ns=40 ending=cancelled",
+        "kind=future time_unix_ns=1000030 method=inner duration_ns=40 ending=cancelled value=9",
+        "kind=wait time_unix_ns=1000072 method=outer duration_ns=3 stack=inner\nouter wait_kind=io wait_name=read",
         "kind=counted time_unix_ns=1000080 method=inner counted_calls=5000",
         "kind=call time_unix_ns=1000010 method=outer depth=0 duration_ns=990 self_ns=955 ending=open resumed=false",
     ];

@@ -7,3 +7,4 @@ mod rendering;
 mod runtime;
 mod selectors;
 mod trace;
+mod waits;
