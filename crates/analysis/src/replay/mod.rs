@@ -188,7 +188,10 @@ impl<W: Write + Send> Sink for Replay<W> {
         let (thread, stack) = (batch.thread(), self.stacks.of(batch));
         let outermost = slot(&mut self.outermost, thread.index());
         let mut turn = Turn { printer: &mut self.printer, catalog, thread, stack, outermost };
+        let process = catalog.process(catalog.thread(thread).process);
         for (time, event) in batch {
+            // With `counts` a call repeats the time of whatever came last, which must not decide what is folded.
+            let time = if process.has_calls && !process.is_timed { 0 } else { time };
             let is_idle = turn.stack.is_empty();
             match (turn.stack.follow(time, &event), event) {
                 (Move::Began(call), Event::Resume(_)) => call.data.add_detail("resumed"),
