@@ -172,6 +172,8 @@ fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> 
         "the program used too little processor time for a sample; raise the rate with --sample=HZ".into()
     } else if options.heapshot.is_some() {
         "--heapshot is for Mono programs, and none ran".into()
+    } else if options.alloc_sample.is_some() {
+        "the program allocated too little for a sample; lower the size of --alloc-sample".into()
     } else {
         "the program made no allocation that could be seen".into()
     }

@@ -13,8 +13,9 @@ void step(void) {
     usleep(10000);
 }
 
+/* Even the short run allocates enough that `alloc-sample=512K` cannot miss all of it. */
 void *work(void *is_long) {
-    for (int i = 0; i < (is_long ? 300 : 2); i++)
+    for (int i = 0; i < (is_long ? 300 : 12); i++)
         step();
     return NULL;
 }
