@@ -68,6 +68,13 @@ pub unsafe fn take_text(owned: *mut c_char) -> String {
     }
 }
 
+/// The fields that `class` itself declares, static ones too.
+pub fn declared_fields(class: MonoClass) -> impl Iterator<Item = MonoField> {
+    let mut cursor = std::ptr::null_mut();
+    // SAFETY: the cursor starts as null, and only Mono changes it.
+    std::iter::from_fn(move || unsafe { mono_class_get_fields(class, &raw mut cursor) })
+}
+
 /// The simple name of the image's assembly, or else that of its file.
 pub fn image_name(image: MonoImage) -> String {
     // SAFETY: both are null or strings that the image keeps.

@@ -27,14 +27,8 @@ const OBJECT_HEADER: u32 = 2 * usize::BITS / 8;
 /// The most fields, with those of embedded structs, that are looked at for one class.
 const MAX_FIELDS: usize = 4096;
 
-fn declared(class: MonoClass) -> impl Iterator<Item = MonoField> {
-    let mut cursor = std::ptr::null_mut();
-    // SAFETY: the cursor starts as null and only Mono changes it.
-    std::iter::from_fn(move || unsafe { mono_class_get_fields(class, &raw mut cursor) })
-}
-
 fn of_each_instance(class: MonoClass) -> impl Iterator<Item = MonoField> {
-    declared(class).filter(|&field| mono_field_get_flags(field) & STATIC == 0)
+    declared_fields(class).filter(|&field| mono_field_get_flags(field) & STATIC == 0)
 }
 
 /// The references among `fields`. One inside a struct is named `outer.inner`.
@@ -78,7 +72,7 @@ pub fn name_statics(vtable: MonoVTable) {
         return;
     }
     let class = mono_vtable_class(vtable);
-    let statics = references(declared(class).filter(|&field| {
+    let statics = references(declared_fields(class).filter(|&field| {
         mono_field_get_flags(field) & (STATIC | WITHOUT_SLOT) == STATIC
             && mono_field_get_offset(field) != ELSEWHERE
     }));

@@ -162,19 +162,13 @@ impl Shape {
             let property = name.strip_prefix('<').and_then(|name| name.strip_suffix(">k__BackingField"));
             Some(Field { name: property.unwrap_or(&name).into(), offset, shape })
         };
-        let fields = fields(class).filter(|&field| mono_field_get_flags(field) & STATIC_FIELD == 0);
+        let fields = declared_fields(class).filter(|&field| mono_field_get_flags(field) & STATIC_FIELD == 0);
         match fields.map(describe).collect::<Option<Vec<_>>>() {
             // A fixed buffer declares only its first element.
             Some(fields) if !name.contains("__FixedBuffer") => Self::Struct { name, size, fields },
             _ => Self::Opaque(name),
         }
     }
-}
-
-fn fields(class: MonoClass) -> impl Iterator<Item = MonoField> {
-    let mut cursor = std::ptr::null_mut();
-    // SAFETY: the cursor starts as null, and only Mono changes it.
-    std::iter::from_fn(move || unsafe { mono_class_get_fields(class, &raw mut cursor) })
 }
 
 fn field_name(field: MonoField) -> String {
@@ -196,7 +190,7 @@ fn enum_members(class: MonoClass, size: usize) -> Vec<(u64, String)> {
         };
         Some((unsigned(bytes?), field_name(field)))
     };
-    fields(class)
+    declared_fields(class)
         .filter(|&field| mono_field_get_flags(field) & FIELD_WITH_CONSTANT != 0)
         .filter_map(member)
         .collect()

@@ -32,10 +32,7 @@ pub(super) struct Machine {
 
 /// The name, the offset and the type of each instance field that `class` declares.
 fn fields(class: MonoClass) -> impl Iterator<Item = (String, usize, MonoType)> {
-    let mut cursor = std::ptr::null_mut();
-    // SAFETY: the cursor starts as null, and only Mono changes it.
-    let all = std::iter::from_fn(move || unsafe { mono_class_get_fields(class, &raw mut cursor) });
-    all.filter(|&field| mono_field_get_flags(field) & STATIC == 0).filter_map(|field| {
+    declared_fields(class).filter(|&field| mono_field_get_flags(field) & STATIC == 0).filter_map(|field| {
         // SAFETY: the name lives as long as the class.
         let name = unsafe { text(mono_field_get_name(field)) };
         Some((
