@@ -12,6 +12,7 @@ mod recorder;
 mod rust;
 mod session;
 mod shared;
+mod stand_in;
 mod sync;
 mod sys;
 mod unwind;

@@ -34,12 +34,16 @@ pub mod heap {
 /// Walking native stacks.
 pub mod unwind {
     pub use crate::arch::Registers;
-    pub use crate::unwind::{FindOrigin, StackFrame, function_range, map_stubs, notice_unloads, walk};
+    pub use crate::unwind::{
+        FindOrigin, ForeignTables, Frames, Owners, StackFrame, function_range, map_stubs, notice_unloads,
+        walk,
+    };
 }
 
 /// What a sampler needs beside `emit_sample`.
 pub mod sample {
-    pub use crate::recorder::{PreparedNote, is_inside_tracer, is_own_thread, name_sampler};
+    pub use crate::recorder::{PreparedNote, is_inside_tracer, is_own_thread, name_sampler, wants_samples};
+    pub use crate::sys::perf::{Attributes, flag};
 }
 
 /// Giving ids to images, classes and methods.
@@ -56,8 +60,21 @@ pub mod control {
     pub use crate::session::{
         AfterCommand, Command, add_command, after_fork_in_child, after_fork_in_parent, ambient, around_fork,
         before_fork, filter_allows, listen, name_thread, note, parse_command, set_allocations, set_calls,
-        set_filter, set_runtime_name, snapshot,
+        set_filter, set_runtime_name, snapshot, wake_by_command,
     };
+}
+
+/// The two sides of `record --pid`.
+pub mod attach {
+    pub use crate::session::attach::{attach, detach, receive_visits, why_not_attach};
+    pub use crate::session::is_attached;
+    pub use crate::shared::visit::*;
+    pub use crate::stand_in::StandIn;
+    pub use crate::sys::blocking::BlockingCall;
+    pub use crate::sys::loader::{GUEST_MARK, is_guest};
+    pub use crate::sys::process::run_id_of;
+    pub use crate::sys::samples::{Sampler, Sighting};
+    pub use crate::sys::tasks::{thread_ids, thread_name};
 }
 
 /// Telling `record` of the programs that this one starts.
@@ -83,7 +100,7 @@ pub mod collect {
         Drain, Drained, Flight, NO_FLIGHT, Part, Setup, Step, Switches, WaitSource, Wishes, unmatched_error,
         unmatched_patterns,
     };
-    pub use crate::session::{Status, reply, serve_port};
+    pub use crate::session::{LATE_WAITS, NEEDS_SAMPLES, PARTLY_SAMPLED, Status, reply, serve_port};
     pub use crate::shared::address::{Address, VARIABLE, verb};
     pub use crate::shared::arena::Arena;
     pub use crate::shared::commands::{Commands, Order};

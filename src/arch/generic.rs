@@ -3,6 +3,7 @@
 
 pub(crate) const COUNTER_SOURCE: Option<&str> = None;
 pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [0, 1, 2];
+pub(crate) const PERF_BP_SP_IP: [u32; 3] = [29, 31, 32];
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [0; 3];
 
 pub(crate) fn counter() -> u64 {

@@ -7,7 +7,9 @@ use std::arch::x86_64::{_mm_lfence, _rdtsc};
 pub(crate) const COUNTER_SOURCE: Option<&str> = Some("tsc");
 /// The numbers that unwind tables have for the return address, stack pointer and frame pointer.
 pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [16, 7, 6];
-/// Where the kernel saves the same three in a signal frame, from the handler's stack pointer.
+/// The numbers that perf events have for the frame pointer, stack pointer and next instruction.
+pub(crate) const PERF_BP_SP_IP: [u32; 3] = [6, 7, 8];
+/// Where the kernel saves the next instruction, stack pointer and frame pointer in a signal frame, from the handler's stack pointer.
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [168, 160, 120];
 
 /// The cycle counter. It is not ordered with the loads before it.
@@ -124,3 +126,29 @@ pub(crate) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
     }
     result
 }
+
+/// Puts a note of type `$kind` into the file, by which another process can find `$function`, stripped or not.
+#[cfg(not(feature = "off"))]
+macro_rules! note_of_function {
+    ($kind:expr, $function:path) => {
+        std::arch::global_asm!(
+            ".pushsection .text.ringtrace_visit, \"ax\", @progbits",
+            "2: jmp {function}",
+            ".popsection",
+            ".pushsection .note.ringtrace, \"a\", @note",
+            ".balign 4",
+            ".long 10, 4, {kind}",
+            ".asciz \"ringtrace\"",
+            ".balign 4",
+            ".long 2b - .",
+            ".popsection",
+            kind = const $kind,
+            function = sym $function,
+        );
+        // A linker takes from a library only the objects that something needs.
+        #[used]
+        static KEEPS_THE_NOTE: u8 = 0;
+    };
+}
+#[cfg(not(feature = "off"))]
+pub(crate) use note_of_function;

@@ -72,6 +72,11 @@ pub(crate) fn switch_off() {
     IS_RECORDING.store(false, Relaxed);
 }
 
+/// Switches calls off, and has each span look for a command. Safe in a signal handler.
+pub(crate) fn steer_calls() {
+    TIMING.store(STEERED, Relaxed);
+}
+
 /// Says that a new drain is reading, which knows nothing of what threads told the last.
 pub(crate) fn begin_epoch() {
     EPOCH.fetch_add(1, Relaxed);

@@ -159,7 +159,7 @@ impl Names {
             process.has_waits |= options.waits;
             process.has_allocations |= options.records_allocations();
             process.alloc_sample_bytes = options.alloc_sample.unwrap_or(0);
-            process.sample_hz = options.sample_hz.unwrap_or(0);
+            process.sample_hz = options.sample_hz.unwrap_or(process.sample_hz);
         });
     }
 
@@ -300,7 +300,9 @@ impl Names {
 
     /// Takes the system's name for a thread, unless there is a better one.
     pub(super) fn offer_thread_name(&mut self, id: u32, name: &str) {
-        if let Some(&thread) = self.threads.get(&id).filter(|_| !self.given_names.contains_key(&id)) {
+        if let Some(&thread) =
+            self.threads.get(&id).filter(|_| !name.is_empty() && !self.given_names.contains_key(&id))
+        {
             self.catalog.rename_thread(thread, name);
         }
     }

@@ -15,7 +15,7 @@ use super::flight::{Flight, Lane};
 use super::names::Names;
 use super::outputs::Outputs;
 use super::prune::Pruner;
-use super::waits::Waits;
+use super::waits::{Switches, WaitSource, Waits};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
 use crate::shared::slots::{End, Sighting};
@@ -219,6 +219,9 @@ impl<'a> Drain<'a> {
                 if let Ok(options) = Options::parse(&text) {
                     self.pruner.set_options(&options);
                     self.names.set_options(&options, &text);
+                    if !self.arena.is_shared() {
+                        self.follow_waits(options.waits);
+                    }
                 }
             }
             Entry::Cell { cell, key } => self.counts.define(cell, self.names.function(key)),
@@ -231,6 +234,20 @@ impl<'a> Drain<'a> {
             }
             Entry::Options(_) | Entry::Sampler(_) => {}
         }
+    }
+
+    /// For a drain inside the program, which opens its own source of waits when they are first switched on.
+    pub(crate) fn follow_waits(&mut self, on: bool) {
+        if on && !self.waits.is_on() {
+            let source = &mut self.waits.source;
+            (self.with_files)(&mut || {
+                *source = match Switches::of_this_process() {
+                    Ok(switches) => WaitSource::Switches(switches.feed(std::process::id())),
+                    Err(error) => WaitSource::Functions(error.to_string()),
+                }
+            });
+        }
+        self.waits.set_paused(!on);
     }
 
     /// Delivers a ring's events up to `head`. Gives the share of the ring that they took.
@@ -303,9 +320,11 @@ impl<'a> Drain<'a> {
         if !self.waits.is_on() {
             return now;
         }
-        let (catalog, Rings { threads, batch, .. }) = (&self.names.catalog, &mut self.rings);
+        let Rings { threads, batch, .. } = &mut self.rings;
+        let known: Vec<u32> = threads.keys().filter_map(|&owner| self.names.os_id(owner)).collect();
+        self.waits.look_at_blocked(self.timebase, &mut self.names, known.into_iter(), self.with_files);
+        let catalog = &self.names.catalog;
         let os_id = |thread: &ThreadState| catalog.thread(thread.id).os_id as u32;
-        self.waits.look_at_blocked(self.timebase, threads.values().map(os_id), self.with_files);
         let mut settled = now;
         for thread in threads.values_mut() {
             batch.reset(thread.id);

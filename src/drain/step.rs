@@ -55,6 +55,11 @@ impl Drain<'_> {
         self.waits.source = source;
     }
 
+    /// Leaves waits out, or takes them in again.
+    pub fn pause_waits(&mut self, is_paused: bool) {
+        self.waits.set_paused(is_paused);
+    }
+
     /// Whether anything still wants the events.
     pub fn has_outputs(&self) -> bool {
         self.outputs.lane.is_some()

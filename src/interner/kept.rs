@@ -13,6 +13,7 @@ use crate::current::{self, ids};
 use crate::recorder::{self, untraced};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
+use crate::shared::hub::Hub;
 use crate::shared::word::Key;
 use crate::sys::KeepErrno;
 
@@ -42,6 +43,16 @@ pub(crate) fn keep_out() -> RwLockWriteGuard<'static, ()> {
 /// Makes `arena` the process's, with all that has been defined so far.
 pub(crate) fn hand_over(arena: &'static Arena) {
     let _gate = keep_out();
+    fill(arena);
+}
+
+/// Moves the process's arena into the pool of `hub`, or else into private memory.
+pub(crate) fn move_arena(arena: &'static Arena, hub: Option<&'static Hub>) -> std::io::Result<()> {
+    let _gate = keep_out();
+    arena.move_to(hub).map(|()| fill(arena))
+}
+
+fn fill(arena: &'static Arena) {
     let lost = KEPT.as_ref().map_or(1, |kept| {
         let table = kept.table();
         let entries =
@@ -63,12 +74,18 @@ pub(crate) fn name_runtime(name: &str) {
 pub(crate) fn define_cell(cell: u32, key: Key) -> bool {
     let entry = Entry::encode_cell(cell, key);
     let arenas = current::arena().zip(KEPT.as_ref());
-    arenas.is_some_and(|(arena, kept)| kept.table().push(&entry) && arena.table().push(&entry))
+    let push = |arena: &Arena| arena.unless_moving(|| arena.table().push(&entry)) == Some(true);
+    arenas.is_some_and(|(arena, kept)| push(kept) && push(arena))
 }
 
-/// Says what was made of an image. The drain names the skipped functions.
-pub fn define_patching(patching: Patching) {
-    with_definer(|definer| definer.define(0, patching.into()));
+/// Says what was made of an image. The drain names the skipped functions. Unless it `is_lasting`, no later
+/// recording hears of it.
+pub fn define_patching(patching: Patching, is_lasting: bool) {
+    if is_lasting {
+        with_definer(|definer| definer.define(0, patching.into()));
+    } else {
+        untraced(|| current::push_entry(&Entry::Define { id: 0, key: 0, definition: patching.into() }));
+    }
 }
 
 impl Definer {

@@ -8,7 +8,7 @@ mod managed;
 mod native;
 
 pub use kept::define_patching;
-pub(crate) use kept::{define_cell, hand_over, keep_out, name_runtime};
+pub(crate) use kept::{define_cell, hand_over, keep_out, move_arena, name_runtime};
 pub use managed::{
     define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
     intern_image, intern_instance, intern_method, interned_image,

@@ -45,6 +45,6 @@ impl Recorder {
             self.counts.follow(self.activity.get() == Activity::Untraced);
             Some(())
         };
-        claim().is_some()
+        arena.unless_moving(claim).flatten().is_some()
     }
 }

@@ -10,7 +10,7 @@ use ringtrace_trace::{Event, ThreadId};
 use super::room::Room;
 use super::thread::{Activity, Recorder, SentStack};
 use crate::current::switches;
-use crate::shared::ring::put;
+use crate::shared::ring::{Producer, Ring, put};
 use crate::shared::word::{self, Key};
 use crate::sys::clock;
 
@@ -104,13 +104,23 @@ impl<'a> Item<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&self, out: &mut Cursor<'_>, fenced: bool) {
+    pub(super) fn write(&self, out: &mut Cursor<'_>, ticks: impl FnOnce() -> u64) {
         out.word(self.header);
-        out.word(clock::ticks(fenced));
+        out.word(ticks());
         if self.class_key != 0 {
             out.word(self.class_key);
         }
         self.event.put(out);
+    }
+}
+
+/// Puts one event into a ring that is empty and has no other producer, which makes the drain know its thread.
+pub(crate) fn write_alone(ring: Ring<'_>, event: &Event<'_>, ticks: u64) {
+    let (producer, item) = (Producer::new(), Item::new(event, false, 0));
+    producer.attach(ring);
+    // SAFETY: the producer does not outlive the borrow of the ring.
+    if unsafe { producer.refill(ring, item.words, 0, word::PADDING) } {
+        producer.write(item.words, |words| item.write(&mut Cursor(words.iter()), || ticks));
     }
 }
 
@@ -164,7 +174,7 @@ impl Guard {
             }
         };
         if room == Room::Found {
-            room = self.write(item.words, |out| item.write(out, extras.fenced));
+            room = self.write(item.words, |out| item.write(out, || clock::ticks(extras.fenced)));
         }
         if room == Room::Full {
             self.recorder.drop_events(1);

@@ -212,11 +212,15 @@ impl Recorder {
     fn claim_first(&self, arena: &'static Arena) {
         let start = clock::now_ns();
         loop {
-            let claimed = (arena.claim(full_ring_words().min(FIRST_RING_WORDS)))
-                .or_else(|| arena.directory().reuse(|_| true))
-                .or_else(|| arena.claim(MIN_RING_WORDS));
-            if let Some(claimed) = claimed {
-                return self.move_into(arena, claimed);
+            let claim = || {
+                (arena.claim(full_ring_words().min(FIRST_RING_WORDS)))
+                    .or_else(|| arena.directory().reuse(|_| true))
+                    .or_else(|| arena.claim(MIN_RING_WORDS))
+                    .map(|claimed| self.move_into(arena, claimed))
+            };
+            // An arena that is moving has no drain.
+            if arena.unless_moving(claim) != Some(None) {
+                return;
             }
             // Rings of dead threads may be about to come back. A thread that has waited in vain once
             // is in a gap, and does not wait again.
@@ -236,14 +240,14 @@ impl Recorder {
         if self.keeps_ring.get() || self.with_gap(|gap| gap.is_open) {
             return false;
         }
-        on_own_stack(|| match arena.claim(full_ring_words()) {
+        let grow = || match arena.claim(full_ring_words()) {
             Some(claimed) => {
                 self.give_up_ring(old);
                 self.move_into(arena, claimed);
             }
             None => self.keeps_ring.set(true),
-        });
-        !self.keeps_ring.get()
+        };
+        on_own_stack(|| arena.unless_moving(grow)).is_some() && !self.keeps_ring.get()
     }
 
     fn move_into(&self, arena: &'static Arena, (index, slot): (usize, &'static Slot)) {
@@ -326,7 +330,7 @@ impl Recorder {
             let now = clock::now_ns();
             if progress != header.progress.load(Relaxed) {
                 (progress, since) = (header.progress.load(Relaxed), now);
-            } else if now - since > PATIENCE_NS {
+            } else if now - since > PATIENCE_NS || arena.hub().is_some_and(|hub| !hub.is_listening()) {
                 since = now;
                 if arena.is_shared() {
                     uncancellably(|| (services::get().check_on_record)(arena));

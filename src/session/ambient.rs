@@ -88,6 +88,22 @@ pub fn options() -> Option<Arc<Options>> {
     switches::is_recording().then(|| untraced(|| OPTIONS.load_full())).flatten()
 }
 
+/// How many samples this runtime is to take a second, if any.
+pub fn sample_rate() -> Option<u32> {
+    options()?.sample_hz.filter(|_| with_state(|state| state.settings.samples))
+}
+
+/// Does now what the start of a recording would ask of the C library and the loader, for one that may start later.
+pub fn prepare() {
+    untraced(lifecycle::prepare_process);
+}
+
+/// Has `hook` run after a command has changed the settings, and after a `record` has attached or left.
+pub fn after_change(hook: fn()) {
+    let has_room = super::control::AFTER_CHANGE.iter().any(|place| place.set(hook).is_ok());
+    debug_assert!(has_room);
+}
+
 /// Whether `ringtrace record` reads this process's rings.
 pub fn is_under_record() -> bool {
     link::get().is_some()

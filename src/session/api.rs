@@ -35,6 +35,19 @@ impl Session {
         SessionBuilder { options, sinks: Vec::new() }.start()
     }
 
+    /// Starts a session only if the variable `RINGTRACE` is set and not empty. It is for a program that ships with its
+    /// spans: until someone asks, nothing is recorded and no file is made.
+    ///
+    /// ```
+    /// let _session = ringtrace::Session::from_env_if_set()?;
+    /// # Ok::<(), ringtrace::Error>(())
+    /// ```
+    pub fn from_env_if_set() -> Result<Option<Self>, Error> {
+        let is_set =
+            crate::sys::process::trusted_variable(ambient::VARIABLE).is_some_and(|text| !text.is_empty());
+        is_set.then(Self::from_env).transpose()
+    }
+
     /// Switches the recording of calls on or off. A span that is open is still recorded whole.
     pub fn set_calls(&self, on: bool) {
         control::set_calls(on);

@@ -8,6 +8,13 @@ use ringtrace_trace::options::{Filter, nearest};
 
 const BUILT_IN: [&str; 6] = ["status", "on", "off", "filter", "flush", "snapshot"];
 
+/// What a trace is told when samples are switched on or off.
+pub const PARTLY_SAMPLED: &str = "Samples were taken for only a part of the run.";
+/// What it is told when waits are switched on late.
+pub const LATE_WAITS: &str = "Waits were switched on during the run. Earlier ones count as running.";
+/// Why samples cannot be switched off.
+pub const NEEDS_SAMPLES: &str = "`adaptive` takes its times from the samples";
+
 /// What becomes of the connection after a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AfterCommand {
@@ -28,6 +35,10 @@ pub enum Command {
     Calls(bool),
     /// Switch allocations on or off.
     Allocations(bool),
+    /// Switch samples on or off.
+    Samples(bool),
+    /// Switch waits on or off.
+    Waits(bool),
     /// Replace the filter.
     Filter(Filter),
     /// Write out what is recorded.
@@ -47,7 +58,9 @@ pub fn parse_command(line: &str, others: &[&str]) -> Result<Command, String> {
         ("snapshot", "") => Ok(Command::Snapshot),
         ("on" | "off", "calls") => Ok(Command::Calls(name == "on")),
         ("on" | "off", "alloc") => Ok(Command::Allocations(name == "on")),
-        ("on" | "off", _) => Err(format!("`{name}` takes `calls` or `alloc`")),
+        ("on" | "off", "sample") => Ok(Command::Samples(name == "on")),
+        ("on" | "off", "waits") => Ok(Command::Waits(name == "on")),
+        ("on" | "off", _) => Err(format!("`{name}` takes `calls`, `alloc`, `sample` or `waits`")),
         ("filter", _) => Filter::parse(rest).map(Command::Filter).map_err(|error| error.to_string()),
         _ if BUILT_IN.contains(&name) => Err(format!("`{name}` takes no argument")),
         _ => {
@@ -77,13 +90,20 @@ pub struct Status {
     pub calls: bool,
     /// Whether allocations are on.
     pub allocations: bool,
+    /// Whether samples are.
+    pub samples: bool,
+    /// Whether waits are.
+    pub waits: bool,
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [calls, alloc] = [self.calls, self.allocations].map(|on| if on { "on" } else { "off" });
         let (pid, events, dropped) = (self.pid, self.totals.events(), self.totals.dropped_events());
-        write!(f, "pid {pid}, {events} events, {dropped} dropped, calls {calls}, alloc {alloc}")
+        write!(f, "pid {pid}, {events} events, {dropped} dropped, calls {calls}, alloc {alloc}")?;
+        // Scripts may match the line as it is without them.
+        let others = [("sample", self.samples), ("waits", self.waits)];
+        others.iter().filter(|(_, on)| *on).try_for_each(|(name, _)| write!(f, ", {name} on"))
     }
 }
 

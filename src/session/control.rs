@@ -1,7 +1,7 @@
 //! Steering a recording while it runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::options::Filter;
@@ -23,9 +23,17 @@ pub(super) fn can_see_heap() -> bool {
     cfg!(ringtrace_library) || allocator::is_installed() || library::heap_hooks().is_some()
 }
 
-fn change(change: Change) {
+/// What has to follow the settings, and cannot do so under the recording's lock.
+pub(super) static AFTER_CHANGE: [OnceLock<fn()>; 3] = [const { OnceLock::new() }; _];
+
+pub(super) fn tell_of_change() {
+    AFTER_CHANGE.iter().filter_map(OnceLock::get).for_each(untraced);
+}
+
+pub(super) fn change(change: Change) {
     current::arena_for_events();
     with_state(|state| state.change(change));
+    tell_of_change();
 }
 
 /// Switches the recording of calls on or off. Calls that are open stay paired.

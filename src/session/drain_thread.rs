@@ -10,9 +10,7 @@ use std::time::{Duration, Instant};
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Ending, Error, Reader, Resolver, Sink, Summary};
 
-use crate::drain::{
-    Drain, FanOut, FanOutHandle, Flight, Setup, Switches, WaitSource, unmatched_error, unmatched_patterns,
-};
+use crate::drain::{Drain, FanOut, FanOutHandle, Flight, Setup, unmatched_error, unmatched_patterns};
 use crate::recorder::{spawn_untraced, with_own_descriptors};
 use crate::shared::arena::Arena;
 use crate::shared::request::Request;
@@ -73,12 +71,9 @@ impl DrainThread {
             sinks,
             flight.as_ref(),
         );
+        // Before the program goes on, so that the threads that it starts are covered.
         if options.waits {
-            // Before the program goes on, so that the threads that it starts are covered.
-            drain.set_wait_source(match Switches::of_this_process() {
-                Ok(switches) => WaitSource::Switches(switches.feed(std::process::id())),
-                Err(error) => WaitSource::Functions(error.to_string()),
-            });
+            sys::signals::with_signals_blocked(|| drain.follow_waits(true));
         }
         let stop_accepting = StopAccepting(arena);
         arena.header().fatal_signal.store(0, Relaxed);

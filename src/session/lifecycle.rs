@@ -48,6 +48,16 @@ impl<'a> Starter<'a> {
 
 /// Gets the process ready for a recording, so that no hook has to ask the C library or the loader.
 pub(super) fn prepare_process() {
+    provide_services();
+    fork::watch();
+    lifetime::at_exit(at_exit);
+    recorder::prepare_for_threads();
+    process::learn_facts();
+    interner::define_images(images::loaded());
+}
+
+/// Safe in a signal handler that has not interrupted the tracer.
+pub(super) fn provide_services() {
     let (check_on_record, obey_commands) = (link::check_on_record, steering::obey_commands);
     services::provide(Services {
         start_if_armed,
@@ -55,11 +65,6 @@ pub(super) fn prepare_process() {
         obey_commands,
         define_cell: interner::define_cell,
     });
-    fork::watch();
-    lifetime::at_exit(at_exit);
-    recorder::prepare_for_threads();
-    process::learn_facts();
-    interner::define_images(images::loaded());
 }
 
 /// Gives `first` the filter now, and `on_change` each later one, all under the recording's lock.
@@ -103,6 +108,11 @@ pub(super) fn start(starter: Starter<'_>, sinks: Vec<Box<dyn Sink>>) -> Result<(
             BEFORE_START.iter().filter_map(OnceLock::get).for_each(|hook| hook(options));
         }
         let mut state = lock();
+        if starter.options().is_some() && link::is_attached() {
+            let text = "The program started a recording of its own. What it did after that is missing here.";
+            current::push_entry(&Entry::note(true, text.into()));
+            state.detach();
+        }
         let before = state.settings.clone();
         let was_running = match (&state.phase, starter) {
             (Phase::Stopping, _)

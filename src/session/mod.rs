@@ -2,6 +2,7 @@
 
 pub mod ambient;
 mod api;
+pub mod attach;
 mod command;
 mod control;
 mod drain_thread;
@@ -15,12 +16,14 @@ mod state;
 mod steering;
 
 pub use api::{Session, SessionBuilder};
-pub use command::{AfterCommand, Command, Status, parse_command, reply};
+pub use command::{
+    AfterCommand, Command, LATE_WAITS, NEEDS_SAMPLES, PARTLY_SAMPLED, Status, parse_command, reply,
+};
 pub use control::{
     filter_allows, name_thread, note, set_allocations, set_calls, set_filter, set_runtime_name, snapshot,
 };
 pub use fork::{after_fork_in_child, after_fork_in_parent, around_fork, before_fork};
 pub use lifecycle::follow_filter;
-pub use link::{announce_failed_exec, announce_launch, ask_for_plan, variable_for_children};
-pub use server::{add_command, listen, serve_port};
+pub use link::{announce_failed_exec, announce_launch, ask_for_plan, is_attached, variable_for_children};
+pub use server::{add_command, listen, serve_port, wake_by_command};
 pub use steering::command_versions;

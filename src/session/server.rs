@@ -4,14 +4,14 @@
 //! keeps a connection to `record`, which passes on what it does not know itself.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use ringtrace_trace::Error;
 
-use super::command::{AfterCommand, Command, Status, parse_command, reply, split};
-use super::state::{State, with_state};
-use super::{control, drain_thread, link};
+use super::command::{AfterCommand, Command, NEEDS_SAMPLES, Status, parse_command, reply, split};
+use super::state::{Change, State, with_state};
+use super::{ambient, control, drain_thread, link};
 use crate::current::{self, switches};
 use crate::recorder::{spawn_untraced, untraced};
 use crate::shared::address::verb;
@@ -136,14 +136,32 @@ fn run(line: &str, out: &mut dyn Write) -> io::Result<AfterCommand> {
     reply(parse_command(line, &others).and_then(obey), out)
 }
 
+/// Starts a recording in which nothing is switched on.
+static WAKE: OnceLock<fn() -> Result<(), String>> = OnceLock::new();
+
+/// Makes the process dormant: the first command that switches something on has `wake` start its recording.
+pub fn wake_by_command(wake: fn() -> Result<(), String>) {
+    WAKE.get_or_init(|| wake);
+}
+
 fn obey(command: Command) -> Result<Option<String>, String> {
+    use Command::{Allocations, Calls, Samples, Waits};
+    if let Some(wake) = WAKE.get().filter(|_| !switches::is_recording()) {
+        match command {
+            Calls(true) | Allocations(true) | Samples(true) | Waits(true) => wake()?,
+            Command::Status => return Ok(Some(format!("pid {}, dormant", std::process::id()))),
+            _ => {}
+        }
+    }
+    let options = ambient::options().unwrap_or_default();
     let arena = current::arena_for_events().ok_or("no recording is running")?;
     match command {
         Command::Blank => return Ok(None),
         Command::Status => {
             let (pid, totals) = (std::process::id(), drain_thread::totals(arena));
             let (calls, allocations) = (switches::calls_on(), switches::allocations_on());
-            return Ok(Some(Status { pid, totals, calls, allocations }.to_string()));
+            let (samples, waits) = (ambient::sample_rate().is_some(), options.waits);
+            return Ok(Some(Status { pid, totals, calls, allocations, samples, waits }.to_string()));
         }
         Command::Snapshot => {
             return control::snapshot(None)
@@ -153,6 +171,16 @@ fn obey(command: Command) -> Result<Option<String>, String> {
         Command::Calls(on) => control::set_calls(on),
         Command::Allocations(true) if !control::can_see_heap() => return Err(control::NO_ALLOCATOR.into()),
         Command::Allocations(on) => control::set_allocations(on),
+        Samples(true) if !cfg!(ringtrace_library) => return Err("samples need `ringtrace record`".into()),
+        Samples(false) if options.adaptive => return Err(NEEDS_SAMPLES.into()),
+        Samples(on) => control::change(Change::Samples(on)),
+        Waits(true) if options.counts => return Err("waits need times, which `counts` lacks".into()),
+        Waits(_) if arena.is_shared() => return Err("send it to the port of `ringtrace record`".into()),
+        Waits(on) => {
+            control::change(Change::Waits(on));
+            // The drain opens its source then.
+            control::flush();
+        }
         Command::Filter(filter) => control::set_filter(filter),
         Command::Flush => control::checked_flush().map_err(|error| error.to_string())?,
     }

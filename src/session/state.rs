@@ -5,8 +5,8 @@
 //!   └──────────────a session or a hook starts it─────┘
 //! ```
 //!
-//! Under `record` a recording stays `Running` for as long as the process lives. A forked child goes back
-//! to `Armed` or `Idle`.
+//! Under `record` a recording stays `Running` for as long as the process lives, or until a `record` that has attached
+//! leaves. A forked child goes back to `Armed` or `Idle`.
 
 use std::mem::replace;
 use std::path::PathBuf;
@@ -15,10 +15,11 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapOption;
 use ringtrace_trace::Error;
-use ringtrace_trace::options::{Filter, Options};
+use ringtrace_trace::options::{DEFAULT_SAMPLE_HZ, Filter, Options};
 
+use super::command::{LATE_WAITS, PARTLY_SAMPLED};
 use super::drain_thread::DrainThread;
-use super::link::Link;
+use super::link::{self, Link};
 use crate::current::{self, switches};
 use crate::interner;
 use crate::recorder::{is_inside_tracer, untraced};
@@ -61,11 +62,15 @@ pub(super) struct Settings {
     /// The switches, which commands change.
     pub(super) calls: bool,
     pub(super) allocations: bool,
+    /// Whether this runtime takes the samples that the options ask for.
+    pub(super) samples: bool,
 }
 
 pub(super) enum Change {
     Calls(bool),
     Allocations(bool),
+    Samples(bool),
+    Waits(bool),
     Filter(Filter),
 }
 
@@ -94,12 +99,19 @@ pub(super) struct State {
     /// Descriptors for a forked child to close.
     pub(super) descriptors: Vec<ChildCopy>,
     pub(super) on_start: Vec<fn()>,
+    /// What an attaching `record` has left for the next span: its address, or nothing if it is leaving.
+    pub(super) bell: Option<[[u8; 32]; 8]>,
     /// Told of each change of the switches or the filter. It gets `None` while nothing is running.
     pub(super) on_change: Option<fn(Option<&Filter>)>,
 }
 
 pub(super) fn lock() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The lock, if it is free. Safe in a signal handler that has not interrupted the tracer.
+pub(super) fn try_lock() -> Option<MutexGuard<'static, State>> {
+    STATE.try_lock().ok()
 }
 
 /// Whether taking the lock would wait for ever: a signal handler that forks or exits may have
@@ -123,7 +135,12 @@ impl Settings {
         // Spelled out, so that the options mean the same once merged or printed.
         (options.calls, options.sample_hz) = (options.times_calls(), options.sample_rate());
         options.has_other_events = true;
-        Self { calls: options.records_calls(), allocations: options.records_allocations(), options }
+        Self {
+            calls: options.records_calls(),
+            allocations: options.records_allocations(),
+            samples: true,
+            options,
+        }
     }
 
     /// Gives what a reader of the trace should then know.
@@ -142,6 +159,12 @@ impl Settings {
                     "Allocations were switched off for a time, so blocks freed then still count as live.",
                 )
             }
+            Change::Samples(on) => {
+                let was_on = replace(&mut self.samples, on) && options.sample_hz.is_some();
+                options.sample_hz = options.sample_hz.or(on.then_some(DEFAULT_SAMPLE_HZ));
+                (was_on != on).then_some(PARTLY_SAMPLED)
+            }
+            Change::Waits(on) => (!replace(&mut options.waits, on) && on).then_some(LATE_WAITS),
             Change::Filter(filter) => (replace(&mut options.filter, filter) != options.filter).then_some(
                 "The filter changed during the run, so some methods have only a part of their calls.",
             ),
@@ -177,7 +200,7 @@ impl State {
 
     /// Brings the switches, the call sites and the drain in line with the settings.
     pub(super) fn publish(&mut self) {
-        let Settings { options, calls, allocations } = &self.settings;
+        let Settings { options, calls, allocations, .. } = &self.settings;
         if self.filter().is_some() {
             current::push_entry(&self.settings.to_entry());
         }
@@ -214,17 +237,32 @@ impl State {
     }
 
     pub(super) fn arena(&mut self) -> Result<&'static Arena, Error> {
+        let (hub, fail) =
+            (self.link.map(|link| &link.hub), |it| Error::io("cannot map memory for the rings", it));
         if let Some(arena) = current::arena() {
+            if arena.is_shared() != hub.is_some() {
+                interner::move_arena(arena, hub).map_err(fail)?;
+            }
             return Ok(arena);
         }
         self.parents_arena = None;
-        let arena = Arena::create(self.link.map(|link| &link.hub))
-            .map_err(|error| Error::io("cannot map memory for the rings", error))?;
+        let arena = Arena::create(hub).map_err(fail)?;
         let arena = &*Box::leak(Box::new(arena));
         // The drain reads it after it has been told of the arena.
         arena.header().uses_counter.store(clock::choose().into(), Ordering::Relaxed);
         interner::hand_over(arena);
         Ok(arena)
+    }
+
+    /// Ends the recording for a `record` that has attached, if there is one, and lets go of its memory.
+    pub(super) fn detach(&mut self) {
+        if link::is_attached() {
+            (self.phase, self.link) = (Phase::Idle, None);
+            self.switch_off();
+            // If it fails, the next recording tries again.
+            current::arena().filter(|arena| arena.is_shared()).map(|arena| interner::move_arena(arena, None));
+            link::detach();
+        }
     }
 
     /// In a forked child, which has neither the drain thread nor a ring. `is_clean` says that the fork did
@@ -238,6 +276,12 @@ impl State {
         }
         current::set_arena(None);
         self.descriptors.drain(..).for_each(|descriptor| descriptor.close());
+        self.bell = None;
+        if link::is_attached() {
+            (self.link, self.parents_arena) = (None, None);
+            link::detach();
+            self.switch_off();
+        }
         let writes_own_file = match &self.phase {
             Phase::Armed => true,
             Phase::Running(running) => !running.files.is_empty() && running.before_session.is_none(),

@@ -4,9 +4,12 @@
 //! come in pieces that double in size, and each ring is a piece. A piece is mapped when this process first
 //! needs it, with no lock and no allocation, and stays mapped as long as the arena.
 
+mod moving;
+
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::header::{Header, MAX_PIECES};
 use super::hub::Hub;
@@ -23,17 +26,6 @@ const MAX_SLOTS: usize = 1 << 15;
 /// No ring is smaller, so that the largest event always fits.
 pub(crate) const MIN_RING_WORDS: u64 = 2048;
 
-/// Where the pieces come from.
-#[derive(Clone, Copy, Debug)]
-enum Source {
-    /// This process's own memory.
-    Private,
-    /// `record`'s pool.
-    Pool(&'static Hub),
-    /// Nowhere: the first release's arena is all one piece, with its rings from this byte on.
-    FirstRelease { rings_start: usize },
-}
-
 /// An array that starts in the first piece, and goes on in pieces of its own.
 #[derive(Debug)]
 struct Growing {
@@ -48,10 +40,16 @@ fn piece_size(index: usize) -> usize {
 /// A process's rings and definitions.
 #[derive(Debug)]
 pub struct Arena {
-    source: Source,
+    /// The way to the pool that the pieces come from; null for this process's own memory. It and `place` change only
+    /// under `moving`, so they are relaxed.
+    hub: AtomicPtr<Hub>,
+    /// The first release's arena is all one piece, with its rings from this byte on.
+    rings_start: Option<usize>,
     first: Mapping,
     /// Where `first` is in the pool.
-    place: u64,
+    place: AtomicU64,
+    /// Held to read by whoever adds a piece or claims a slot.
+    moving: RwLock<()>,
     slots: Growing,
     table: Growing,
     /// An array with a [`MappingCell`] for each slot's ring, and how many of them may be in use.
@@ -71,29 +69,46 @@ unsafe fn view<'a, T>(bytes: Bytes) -> &'a [T] {
 }
 
 impl Arena {
-    fn new(source: Source, first: Mapping, place: u64) -> Self {
+    fn new(hub: Option<&'static Hub>, first: Mapping, place: u64) -> Self {
         const { assert!(size_of::<Header>() <= 8 << 10) };
-        Self::lay_out(source, first, place, [8 << 10, 32 << 10, FIRST_PIECE])
+        Self::lay_out(hub, first, place, [8 << 10, 32 << 10, FIRST_PIECE])
     }
 
-    fn lay_out(source: Source, first: Mapping, place: u64, [slots, table, end]: [usize; 3]) -> Self {
+    fn lay_out(
+        hub: Option<&'static Hub>,
+        first: Mapping,
+        place: u64,
+        [slots, table, end]: [usize; 3],
+    ) -> Self {
         let growing = |first| Growing { first, pieces: Default::default() };
-        let (rings, ring_count, is_unreadable) = Default::default();
+        let (rings_start, moving, rings, ring_count, is_unreadable) = Default::default();
+        let hub = hub.map_or(std::ptr::null_mut(), |hub| std::ptr::from_ref(hub).cast_mut()).into();
         let (slots, table) = (growing(slots..table), growing(table..end));
-        Self { source, first, place, slots, table, rings, ring_count, is_unreadable }
+        Self {
+            hub,
+            rings_start,
+            first,
+            place: place.into(),
+            moving,
+            slots,
+            table,
+            rings,
+            ring_count,
+            is_unreadable,
+        }
     }
 
     /// A new arena, in `record`'s pool if there is one.
     pub(crate) fn create(hub: Option<&'static Hub>) -> io::Result<Self> {
         match hub {
             Some(hub) => Self::open(hub, hub.take_piece(FIRST_PIECE).ok_or(io::ErrorKind::OutOfMemory)?),
-            None => Ok(Self::new(Source::Private, Mapping::private(FIRST_PIECE)?, 0)),
+            None => Ok(Self::new(None, Mapping::private(FIRST_PIECE)?, 0)),
         }
     }
 
     /// The arena at `place` in the pool.
     pub fn open(hub: &'static Hub, place: u64) -> io::Result<Self> {
-        Ok(Self::new(Source::Pool(hub), hub.map_piece(place, FIRST_PIECE)?, place))
+        Ok(Self::new(Some(hub), hub.map_piece(place, FIRST_PIECE)?, place))
     }
 
     /// The arena of a program that was built with the first release, which is a System V segment.
@@ -106,20 +121,23 @@ impl Arena {
         let table =
             (ANY_PAGE + MAX_SLOTS.min(size / ANY_PAGE) * size_of::<Slot>()).next_multiple_of(ANY_PAGE);
         let rings_start = table + (size / 4).min(1 << 30).next_multiple_of(1 << 20);
-        Ok(Self::lay_out(Source::FirstRelease { rings_start }, mapping, 0, [ANY_PAGE, table, rings_start]))
+        let mut arena = Self::lay_out(None, mapping, 0, [ANY_PAGE, table, rings_start]);
+        arena.rings_start = Some(rings_start);
+        Ok(arena)
     }
 
     pub(crate) fn hub(&self) -> Option<&'static Hub> {
-        if let Source::Pool(hub) = self.source { Some(hub) } else { None }
+        // SAFETY: the pointer is null or from a reference that lasts for ever.
+        unsafe { self.hub.load(Relaxed).as_ref() }
     }
 
     /// Whether the drain is in another process than the producers.
     pub(crate) fn is_shared(&self) -> bool {
-        !matches!(self.source, Source::Private)
+        self.hub().is_some() || self.rings_start.is_some()
     }
 
     pub(crate) fn place(&self) -> u64 {
-        self.place
+        self.place.load(Relaxed)
     }
 
     /// Whether something that was written could not be mapped, and so could not be read.
@@ -142,7 +160,7 @@ impl Arena {
 
     /// Appends to the definition table. An entry that does not fit is counted.
     pub(crate) fn push(&self, entry: &[u8]) {
-        if !self.table().push(entry) {
+        if self.unless_moving(|| self.table().push(entry)) == Some(false) {
             self.header().lost_entries.fetch_add(1, Relaxed);
         }
     }
@@ -155,10 +173,9 @@ impl Arena {
 
     /// Reserves a piece, and gives its place. Private memory has none, and gets any number but 0.
     fn take_piece(&self, size: usize) -> Option<u64> {
-        match self.source {
-            Source::Private => Some(1),
-            Source::Pool(hub) => hub.take_piece(size),
-            Source::FirstRelease { .. } => None,
+        match self.hub() {
+            Some(hub) => hub.take_piece(size),
+            None => self.rings_start.is_none().then_some(1),
         }
     }
 
@@ -210,7 +227,7 @@ impl Arena {
         if !size.is_power_of_two() || size < MIN_RING_WORDS as usize * 8 {
             return None;
         }
-        if let Source::FirstRelease { rings_start } = self.source {
+        if let Some(rings_start) = self.rings_start {
             let start = (place as usize).checked_mul(8)?.checked_add(rings_start)?;
             return self.part_of_first(start..start.checked_add(size)?);
         }
@@ -249,7 +266,7 @@ impl Arena {
     /// Zeroes the arena of a process that is gone, and gives the size and place of each piece that can
     /// now be handed out again.
     pub fn recycle(&self) -> Vec<(usize, u64)> {
-        let Source::Pool(_) = self.source else { return Vec::new() };
+        let Some(_) = self.hub() else { return Vec::new() };
         let (header, mut pieces) = (self.header(), Vec::new());
         for (index, slot) in self.directory().used() {
             pieces.extend(self.ring_bytes(index, slot).zip(Some(slot.place.load(Relaxed))));
@@ -260,7 +277,7 @@ impl Arena {
                 pieces.extend(self.mapped(&array.pieces[index], place, piece_size(index)).zip(Some(place)));
             }
         }
-        pieces.push((self.first.bytes(), self.place));
+        pieces.push((self.first.bytes(), self.place()));
         // SAFETY: the pieces are mapped, and are only viewed as atomics.
         pieces.retain(|&(bytes, _)| unsafe { sys::discard(bytes, true) });
         pieces.into_iter().map(|(bytes, place)| (bytes.len().max(ANY_PAGE), place)).collect()

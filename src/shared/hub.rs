@@ -44,6 +44,8 @@ struct Board {
     commands: CachePadded<Published>,
     stock: Stock<31, 8>,
     mailbox: Mailbox<CELLS, { notice::WORDS }>,
+    /// Set while a command has samples switched off. A signal handler can read it, and could obey no command.
+    are_samples_off: AtomicU32,
 }
 
 /// This process's view of the hub, and through it of the pool.
@@ -68,6 +70,24 @@ impl Hub {
         let hub = Self::map(pool).ok()?;
         let is_ours = hub.board().secret.each_ref().map(|word| word.load(Relaxed)) == words_of(secret);
         (is_ours && hub.board().layout.load(Relaxed) == LAYOUT).then_some(hub)
+    }
+
+    /// Makes this the view of another hub, at the same addresses: a late hook may still be reading it.
+    pub(crate) fn become_other(&self, Self { pool, board }: Self) -> io::Result<()> {
+        // SAFETY: a board is atomics.
+        unsafe { board.replace(self.board.bytes()) }.and_then(|()| self.pool.become_other(pool))
+    }
+
+    /// Lets go of the pool. What is left looks like the hub of a `record` that has ended.
+    pub(crate) fn leave(&self) -> io::Result<()> {
+        let ended = Self { pool: Pool::none()?, board: Mapping::private(HUB_BYTES)? };
+        ended.close();
+        self.become_other(ended)
+    }
+
+    /// Whether anyone wants samples now.
+    pub fn wants_samples(&self) -> bool {
+        self.board().are_samples_off.load(Relaxed) == 0 && self.board().is_over.load(Relaxed) == 0
     }
 
     fn board(&self) -> &Board {
@@ -193,6 +213,11 @@ impl Hub {
     /// Shows every process the commands so far, which it obeys before its next event.
     pub fn publish_commands(&self, commands: &str) -> io::Result<()> {
         self.write_text(commands).map(|place| self.board().commands.set(place))
+    }
+
+    /// Switches every sampler's output on or off.
+    pub fn set_samples(&self, on: bool) {
+        self.board().are_samples_off.store((!on).into(), Relaxed);
     }
 
     fn write_text(&self, text: &str) -> io::Result<u64> {

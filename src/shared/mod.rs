@@ -20,4 +20,5 @@ mod stock;
 mod store;
 pub(crate) mod table;
 pub(crate) mod text;
+pub mod visit;
 pub(crate) mod word;

@@ -35,6 +35,12 @@ impl Indices {
         self.tail.load(Ordering::Acquire)
     }
 
+    /// Makes a ring that nobody uses yet begin, empty, at `position`.
+    pub(crate) fn begin_at(&self, position: u64) {
+        self.head.store(position, Ordering::Relaxed);
+        self.tail.store(position, Ordering::Relaxed);
+    }
+
     /// Hands the words before `position` back to the producer. For the consumer only.
     pub(crate) fn release(&self, position: u64) {
         // Pairs with the load in `tail`, so that the producer cannot overwrite a word being read.

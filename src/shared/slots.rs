@@ -84,6 +84,20 @@ impl Slot {
         changes.wrapping_mul(8).wrapping_add(self.state.load(Ordering::Relaxed).into())
     }
 
+    /// Makes a slot that nobody uses yet stand for `old`, with its ring empty.
+    pub(crate) fn continue_from(&self, old: &Self) {
+        self.indices.begin_at(old.indices.head());
+        let halves = [
+            (&self.state, &old.state),
+            (&self.thread, &old.thread),
+            (&self.os_id, &old.os_id),
+            (&self.holds_counts, &old.holds_counts),
+        ];
+        halves.iter().for_each(|(new, old)| new.store(old.load(Ordering::Relaxed), Ordering::Relaxed));
+        let words = self.name.iter().zip(&old.name).chain([(&self.serial, &old.serial)]);
+        words.for_each(|(new, old)| new.store(old.load(Ordering::Relaxed), Ordering::Relaxed));
+    }
+
     /// Shows the slot to the drain.
     pub(crate) fn open(&self) {
         // Pairs with the load in `phase`: the owner's fields are filled in.
@@ -205,6 +219,11 @@ impl<'a> Directory<'a> {
         slot.capacity.store(capacity, Ordering::Relaxed);
         slot.serial.store(self.number_claim(), Ordering::Relaxed);
         Some((index, slot))
+    }
+
+    /// Makes a directory that nobody uses yet number its claims on from those of `old`.
+    pub(crate) fn continue_from(&self, old: &Directory<'_>) {
+        self.counters.claims.store(old.counters.claims.load(Ordering::Relaxed), Ordering::Relaxed);
     }
 
     /// Whether another slot can be added.

@@ -27,7 +27,7 @@ const EVERYWHERE: Table = system_calls! {
     Sleep: SYS_nanosleep SYS_clock_nanosleep;
     Lock: SYS_flock;
     Other: SYS_wait4 SYS_waitid SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_semop SYS_semtimedop SYS_msgrcv
-        SYS_fcntl SYS_clone SYS_mmap SYS_munmap;
+        SYS_restart_syscall SYS_fcntl SYS_clone SYS_mmap SYS_munmap;
 };
 
 #[cfg(target_arch = "x86_64")]
@@ -38,16 +38,33 @@ const OLDER: Table = system_calls! {
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: Table = &[];
 
-/// The kind, the name and the object of the system call that a thread is blocked in.
-pub(crate) fn blocking_call(pid: u32, thread: u32) -> Option<(WaitKind, &'static str, u64)> {
-    let text = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall")).ok()?;
-    let mut words = text.split(' ');
-    let number: libc::c_long = words.next()?.parse().ok()?;
-    if number == libc::SYS_futex {
-        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-        let (address, _, value) = (argument()?, argument()?, argument()?);
-        return Some((kind_of_futex(value as u32), FUTEX, address));
+/// A system call that blocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BlockingCall {
+    /// What its waits count as.
+    pub kind: WaitKind,
+    pub(crate) name: &'static str,
+    /// The address of the futex, or 0.
+    pub(crate) object: u64,
+}
+
+impl BlockingCall {
+    /// `None` for one that is not known to block.
+    pub fn new(number: libc::c_long, [address, _, value]: [u64; 3]) -> Option<Self> {
+        if number == libc::SYS_futex {
+            return Some(Self { kind: kind_of_futex(value as u32), name: FUTEX, object: address });
+        }
+        let &(_, kind, name) = EVERYWHERE.iter().chain(OLDER).find(|call| call.0 == number)?;
+        Some(Self { kind, name: name.strip_prefix("SYS_")?, object: 0 })
     }
-    let &(_, kind, name) = EVERYWHERE.iter().chain(OLDER).find(|call| call.0 == number)?;
-    Some((kind, name.strip_prefix("SYS_")?, 0))
+}
+
+/// The system call that a thread is blocked in, and its stack pointer and next instruction.
+pub(crate) fn blocking_call(pid: u32, thread: u32) -> Option<(BlockingCall, [u64; 2])> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/syscall")).ok()?;
+    let (number, words) = text.trim_end().split_once(" 0x")?;
+    let words: Vec<u64> =
+        words.split(" 0x").map(|word| u64::from_str_radix(word, 16).ok()).collect::<Option<_>>()?;
+    let call = words.first_chunk().and_then(|&arguments| BlockingCall::new(number.parse().ok()?, arguments));
+    Some((call.unwrap_or_default(), *words.last_chunk()?))
 }

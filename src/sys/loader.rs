@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::thread::KeepErrno;
 use crate::arch;
@@ -154,6 +155,20 @@ pub(crate) fn search_images(address: usize) -> Option<LoadedImage> {
         let eh_frame_hdr = image.segments(libc::PT_GNU_EH_FRAME).next().map_or(0, |(it, _)| it.start);
         Some(LoadedImage { range, eh_frame_hdr })
     })
+}
+
+/// Stands before the file's name in the path by which `record --pid` loads the library.
+pub const GUEST_MARK: &str = "/.//";
+
+/// Whether this is a shared library that `record --pid` has loaded. The first call takes the loader's lock.
+pub fn is_guest() -> bool {
+    static IS_GUEST: OnceLock<bool> = OnceLock::new();
+    let is_marked = |image: Entry<'_>| {
+        image
+            .holds(is_guest as *const () as usize)
+            .then(|| image.path().to_string_lossy().contains(GUEST_MARK))
+    };
+    cfg!(ringtrace_library) && *IS_GUEST.get_or_init(|| find_map_images(is_marked).unwrap_or(false))
 }
 
 /// How many images have been unloaded. It takes the loader's lock.

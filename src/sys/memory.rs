@@ -72,6 +72,21 @@ impl Mapping {
         unsafe { libc::madvise(self.base.cast(), self.len, advice) };
     }
 
+    /// Puts these pages in the place of `old`, in one step: no thread ever finds that unmapped.
+    ///
+    /// # Safety
+    /// `old` is a whole mapping, which is only viewed as atomics.
+    pub(crate) unsafe fn replace(self, old: Bytes) -> io::Result<()> {
+        if old.len() != self.len {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: the caller's promise. Nothing refers to this mapping, since it is given by value.
+        checked(unsafe { libc::mremap(self.base.cast(), self.len, self.len, flags, old.cast::<u8>()) })?;
+        std::mem::forget(self);
+        Ok(())
+    }
+
     /// The mapping as one word: its address, plus the logarithm of its length, which is a power of two.
     pub(crate) fn into_word(self) -> usize {
         debug_assert!(self.len.is_power_of_two());
@@ -141,11 +156,22 @@ impl MappingCell {
     }
 }
 
+impl MappingCell {
+    /// Empties the cell.
+    ///
+    /// # Safety
+    /// No view of the mapping is in use.
+    pub(crate) unsafe fn take(&self) -> Option<Mapping> {
+        // SAFETY: the cell had the only copy of the word.
+        Some(self.0.swap(0, Acquire))
+            .filter(|&word| word != 0)
+            .map(|word| unsafe { Mapping::from_word(word) })
+    }
+}
+
 impl Drop for MappingCell {
     fn drop(&mut self) {
-        if let word @ 1.. = *self.0.get_mut() {
-            // SAFETY: the cell had the only copy of the word.
-            drop(unsafe { Mapping::from_word(word) });
-        }
+        // SAFETY: every view borrows from the cell's owner.
+        drop(unsafe { self.take() });
     }
 }

@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::memory::{ANY_PAGE, Mapping, READ_WRITE, checked};
 
@@ -22,7 +23,8 @@ const MAX_STEP: usize = 32 << 20;
 pub(crate) struct Pool {
     /// Its first page, inaccessible, so that its duplicates are too.
     anchor: Mapping,
-    size: u64,
+    /// Relaxed: it changes only while nothing is mapped through the pool.
+    size: AtomicU64,
 }
 
 /// What keeps the pool in being, in `record`.
@@ -100,16 +102,28 @@ impl Pool {
         // SAFETY: nothing refers into the mapping.
         status(unsafe { libc::mprotect(anchor.base.cast(), anchor.len, libc::PROT_NONE) })?;
         anchor.advise(libc::MADV_DONTDUMP);
-        Ok(Self { anchor, size })
+        Ok(Self { anchor, size: size.into() })
+    }
+
+    /// A pool that leads nowhere.
+    pub(crate) fn none() -> io::Result<Self> {
+        Self::from_mapping(Mapping::private(ANY_PAGE)?, 0)
+    }
+
+    /// Lets go of this pool, and leads into `other` instead.
+    pub(crate) fn become_other(&self, other: Self) -> io::Result<()> {
+        self.size.store(other.size(), Relaxed);
+        // SAFETY: an anchor is never viewed.
+        unsafe { other.anchor.replace(self.anchor.bytes()) }
     }
 
     pub(crate) fn size(&self) -> u64 {
-        self.size
+        self.size.load(Relaxed)
     }
 
     /// Maps `len` bytes from `place`. Safe in a signal handler.
     pub(crate) fn map(&self, place: u64, len: usize) -> io::Result<Mapping> {
-        if !place.is_multiple_of(ANY_PAGE as u64) || place.saturating_add(len as u64) > self.size {
+        if !place.is_multiple_of(ANY_PAGE as u64) || place.saturating_add(len as u64) > self.size() {
             return Err(io::Error::from_raw_os_error(libc::ENOSPC));
         }
         let (mut distance, mut step, mut cursor) = (place as usize, MAX_STEP, None::<Mapping>);

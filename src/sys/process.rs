@@ -67,7 +67,7 @@ pub fn command_of(process: impl std::fmt::Display) -> Option<Vec<String>> {
     Some(split_command(bytes.strip_suffix(&[0]).unwrap_or(&bytes)))
 }
 
-fn host_name() -> String {
+pub(crate) fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: the length is less than the buffer's, so a zero stays at its end.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
@@ -110,14 +110,16 @@ pub(crate) fn run_id() -> u64 {
     if RUN_ID.load(Relaxed) == 0 {
         // SAFETY: the kernel gives each new program the address of 16 random bytes, which stay on its stack.
         let random = unsafe { (auxiliary(libc::AT_RANDOM) as *const [u8; 16]).as_ref() };
-        // The C library takes its secrets from those bytes. Folded, they give none of them away.
-        let words = random.into_iter().flat_map(|bytes| bytes.as_chunks().0);
-        RUN_ID.store(
-            u64::from(words.fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word))) << 32 | 1,
-            Relaxed,
-        );
+        RUN_ID.store(run_id_of(random.unwrap_or(&[0; _])), Relaxed);
     }
     RUN_ID.load(Relaxed)
+}
+
+/// The run id of the program that was given these random bytes.
+pub fn run_id_of(random: &[u8; 16]) -> u64 {
+    // The C library takes its secrets from those bytes. Folded, they give none of them away.
+    u64::from(random.as_chunks().0.iter().fold(0, |folded, &word| folded ^ u32::from_ne_bytes(word))) << 32
+        | 1
 }
 
 /// In a forked child that is the first of a pid namespace, and so has a pid that its siblings may have too.
@@ -132,9 +134,10 @@ pub(crate) fn started_as() -> &'static [u8] {
     if path.is_null() { &[] } else { unsafe { CStr::from_ptr(path) }.to_bytes() }
 }
 
-/// An environment variable, unless the program has more privileges than whoever set it.
+/// An environment variable, unless the program has more privileges than whoever set it. Nor is it meant for a
+/// library that `record --pid` has loaded.
 pub(crate) fn trusted_variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|_| auxiliary(libc::AT_SECURE) == 0)
+    std::env::var_os(name).filter(|_| auxiliary(libc::AT_SECURE) == 0 && !super::loader::is_guest())
 }
 
 /// This process's id in the pid namespace that `/proc` shows.

@@ -27,12 +27,14 @@ pub(crate) struct Threads {
     listed: Option<Option<HashMap<u32, u32>>>,
 }
 
-pub(crate) fn thread_ids(process: impl std::fmt::Display) -> io::Result<Vec<u32>> {
+/// The ids of the threads of a process.
+pub fn thread_ids(process: impl std::fmt::Display) -> io::Result<Vec<u32>> {
     let id = |task: fs::DirEntry| task.file_name().to_str()?.parse().ok();
     fs::read_dir(format!("/proc/{process}/task"))?.filter_map(|task| task.map(id).transpose()).collect()
 }
 
-fn thread_name(process: impl std::fmt::Display, thread: u32) -> Option<String> {
+/// The name that the kernel has for one of them.
+pub fn thread_name(process: impl std::fmt::Display, thread: u32) -> Option<String> {
     let name = fs::read(format!("/proc/{process}/task/{thread}/comm")).ok()?;
     Some(String::from_utf8_lossy(&name).trim_end_matches('\n').into())
 }

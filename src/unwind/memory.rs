@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 
+use super::rule::Words;
 use crate::{arch, sys};
 
 const PAGE: usize = 4096;
@@ -32,6 +33,13 @@ struct Remembered {
 }
 
 arch::zeroed_thread_local!(unsafe Remembered, "ringtrace_own_stack");
+
+impl Words for Memory {
+    #[inline]
+    fn read(&mut self, address: usize) -> Option<usize> {
+        Self::read(self, address)
+    }
+}
 
 impl Memory {
     /// For many walks, all on this thread.

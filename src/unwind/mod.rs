@@ -5,8 +5,10 @@
 //! Only x86-64 is understood; elsewhere stacks are empty.
 
 mod cache;
+mod foreign;
 mod known;
 mod memory;
+mod owner;
 mod reuse;
 mod rule;
 mod stubs;
@@ -15,7 +17,9 @@ mod tables;
 mod tests;
 mod walk;
 
+pub use foreign::ForeignTables;
 pub use known::notice_unloads;
+pub use owner::{Frames, Owners};
 pub(crate) use reuse::Unwinder;
 pub use stubs::{FindOrigin, map_stubs};
 pub use tables::function_range;

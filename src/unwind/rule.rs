@@ -1,7 +1,11 @@
 //! How to get from a frame to its caller, in one word.
 
-use super::memory::Memory;
 use crate::arch::{Registers, SIGNAL_IP_SP_BP};
+
+/// A stack that can be read without a fault.
+pub(super) trait Words {
+    fn read(&mut self, address: usize) -> Option<usize>;
+}
 
 /// How the caller's stack pointer is found. The return address is in the word below that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +82,7 @@ impl Rule {
     }
 
     #[inline(always)]
-    pub fn step(self, frame: Registers, memory: &mut Memory) -> Option<Step> {
+    pub fn step(self, frame: Registers, memory: &mut impl Words) -> Option<Step> {
         let size = (self.0 >> 12) as usize * 8;
         let bp_depth = usize::from((self.0 >> 4) as u8) * 8;
         let saved_below = |sp: usize| if bp_depth == 0 { 0 } else { sp.wrapping_sub(bp_depth) };
@@ -106,7 +110,7 @@ impl Rule {
 }
 
 #[cold]
-fn step_over_signal(context: usize, memory: &mut Memory) -> Option<Step> {
+fn step_over_signal(context: usize, memory: &mut impl Words) -> Option<Step> {
     let [ip_slot, sp_slot, bp_slot] = SIGNAL_IP_SP_BP.map(|at| context.wrapping_add(at));
     let caller =
         Registers { ip: memory.read(ip_slot)?, sp: memory.read(sp_slot)?, bp: memory.read(bp_slot)? };

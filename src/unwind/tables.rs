@@ -44,6 +44,7 @@ fn find_entry(
         let is_inside = image.range.contains(&start) && length <= image.range.end - start;
         // SAFETY: the image's code is on a stack, so it is loaded. Each range below is one that the tables
         // themselves state, inside `.eh_frame_hdr` or `.eh_frame`, which are mapped whole and never change.
+        // For another process's tables, the image is a buffer that holds a copy.
         is_inside.then(|| unsafe { std::slice::from_raw_parts(start as *const u8, length) })
     };
     let number_at = |at: usize| Some(u32::from_ne_bytes(*tables(at, 4)?.first_chunk()?) as usize);
@@ -55,7 +56,7 @@ fn find_entry(
     let found = header.table()?.lookup(address as u64, &bases).ok()?.direct().ok()? as usize;
     // An entry starts with its length, and refers only to entries before it.
     let offset = found.checked_sub(start)?;
-    let section = EhFrame::new(tables(start, offset + 4 + number_at(found)?)?, NativeEndian);
+    let section = EhFrame::new(tables(start, offset.checked_add(4 + number_at(found)?)?)?, NativeEndian);
     let bases = bases.set_eh_frame(start as u64);
     let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
     entry.contains(address as u64).then_some((section, bases, entry))

@@ -14,7 +14,7 @@ const LAYERS: &[Layers] = &[
     Layers {
         root: "src/lib.rs",
         module: "",
-        order: "arch sync < sys < shared < current drain < recorder < interner < unwind < allocator < session \
+        order: "arch sync < sys < shared < current drain < recorder < interner stand_in < unwind < allocator < session \
                 < rust < self < unstable",
         only: &[("drain", "sys shared")],
         deeper: Deeper::NoCycleOfSiblings,
@@ -22,7 +22,7 @@ const LAYERS: &[Layers] = &[
     Layers {
         root: "crates/hooks/src/lib.rs",
         module: "",
-        order: "host naming own_destructors own_heap sampling < malloc < native < capi mono < self",
+        order: "host naming own_destructors own_heap sampling < malloc < native < capi mono < guest < self",
         only: &[],
         deeper: Deeper::Anything,
     },

@@ -90,6 +90,23 @@ impl Analysis {
         std::mem::replace(self, Self::new(Config::default())).into_report(catalog, scope)
     }
 
+    /// The report of what was seen since the last such report, for a trace that is still coming. Open calls go on into the
+    /// next, and the heap is that of the whole trace so far. It needs an analysis that was made with `config`.
+    pub fn interval_report(&mut self, catalog: &Catalog, config: Config) -> Report {
+        let mut past = std::mem::replace(self, Self::new(config));
+        std::mem::swap(&mut self.heap, &mut past.heap);
+        let ends = process_ends(catalog, past.threads.iter().map(|(id, state)| (*id, state.totals.latest)));
+        for (&id, old) in &past.threads {
+            let (open, mut state) = (past.calls.hand_over(&old.stack), ThreadState::new(catalog, id));
+            if !open.is_empty() {
+                state.totals.latest = ends[catalog.thread(id).process.index()];
+                self.calls.take_over(catalog, &mut state.stack, state.totals.latest, &open);
+                self.threads.insert(id, state);
+            }
+        }
+        Report { allocations: self.heap.so_far(catalog), ..past.into_report(catalog, &Scope::default()) }
+    }
+
     fn into_report(mut self, catalog: &Catalog, scope: &Scope) -> Report {
         let mut report = Report { allocations: self.heap.into_heap(), ..Report::default() };
         let mut threads: Vec<_> = self.threads.into_iter().collect();

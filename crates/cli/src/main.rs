@@ -15,6 +15,7 @@ mod record;
 mod replay;
 mod report;
 mod terminal;
+mod top;
 
 use std::process::ExitCode;
 
@@ -44,12 +45,14 @@ struct Cli {
 enum Command {
     /// Trace a built-in threaded workload and show the report
     Demo(demo::Args),
-    /// Run a program and record it, with every process that it starts
+    /// Run a program and record it, with every process that it starts; or record one that is running
     Record(record::Args),
     /// Show what a trace holds
     Report(report::Args),
     /// Print the calls in order, with their durations, values and waits
     Replay(replay::Args),
+    /// Watch a running process or a growing trace, in a live table
+    Top(top::Args),
     /// Convert a trace for a browser, a viewer or a database
     Export(export::Args),
     /// Compare two traces, and fail on a regression
@@ -67,6 +70,9 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Manual,
+    /// The helper of `record --pid`
+    #[command(hide = true)]
+    Visit,
 }
 
 fn main() -> ExitCode {
@@ -75,6 +81,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Top(args) => top::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Bench(args) => bench::run(args),
@@ -83,6 +90,7 @@ fn main() -> ExitCode {
         Command::LibDir => library::print_folder(),
         Command::Completions(args) => manual::print_completions(args),
         Command::Manual => manual::print_page(),
+        Command::Visit => record::run_visitor(),
     };
     result.unwrap_or_else(|error| {
         if terminal::is_closed_pipe(&error) {

@@ -6,6 +6,8 @@
 #![cfg_attr(test, allow(dead_code, non_snake_case))]
 
 mod capi;
+#[cfg(target_arch = "x86_64")]
+mod guest;
 mod host;
 mod malloc;
 mod mono;
@@ -31,6 +33,8 @@ extern "C" fn at_load() {
         malloc::start();
         native::start();
         capi::watch_forks();
+        #[cfg(target_arch = "x86_64")]
+        guest::start();
     };
     native::shielded(|| untraced(start));
     native::after_start();

@@ -1,5 +1,7 @@
 //! Follows the recipes of a plan, to make stubs and edits for one place in memory.
 
+mod threads;
+
 use crate::code::{Code, Probes, displacement};
 use crate::recipe::{Reader, Step, Target};
 use crate::{Function, Origin};
@@ -80,9 +82,17 @@ impl Assembly {
             let bytes = &self.copied[std::mem::replace(start, check.end) as usize..check.end as usize];
             Some(edit(check.function, check.address, bytes, bytes))
         });
-        checks.chain(self.changes.iter().map(move |it| {
-            edit(it.function, it.address, &it.old[..it.length.into()], &it.new[..it.length.into()])
-        }))
+        checks.chain(self.changes())
+    }
+
+    /// Those of the edits that change something.
+    pub fn changes(&self) -> impl Iterator<Item = Edit<'_>> {
+        self.changes.iter().map(|it| Edit {
+            function: it.function as usize,
+            address: self.bias.wrapping_add(it.address.into()),
+            old: &it.old[..it.length.into()],
+            new: &it.new[..it.length.into()],
+        })
     }
 
     /// An address to call that runs a patched function without its enter probe.

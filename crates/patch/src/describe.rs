@@ -21,6 +21,13 @@ pub struct Origin {
 impl Origin {
     /// Marks a probe, or a jump that the program does not have.
     pub const OURS: u32 = 1 << 31;
+
+    /// The address in the file that this offset in the stubs stands for, and whether the piece there is ours.
+    pub fn find(origins: &[Self], offset: usize) -> Option<(usize, bool)> {
+        let after = origins.partition_point(|origin| origin.stub as usize <= offset);
+        let original = origins.get(after.checked_sub(1)?)?.original;
+        Some(((original & !Self::OURS) as usize, original & Self::OURS != 0))
+    }
 }
 
 /// A small ELF file for gdb's JIT interface. Its bytes may be anywhere in memory.

@@ -19,7 +19,7 @@ pub struct FunctionNames<'a> {
 impl<'a> FunctionNames<'a> {
     /// There are none if the image's file has changed or gone.
     pub fn of(image: &'a Image) -> Self {
-        Self { image, module: Module::load(image, &crate::debug_folders(), false) }
+        Self { image, module: Module::load(image, None, &crate::debug_folders(), false) }
     }
 
     /// The function whose entry is at `offset`.

@@ -20,6 +20,7 @@ use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 pub use demangle::demangle_type;
 pub use functions::FunctionNames;
 use module::Module;
+pub use module::paths_in;
 pub use program::{Program, examine, obstacle};
 
 /// The most bytes of one file's symbol table, or of its DWARF, that are read.
@@ -37,6 +38,7 @@ pub struct Symbolizer {
     /// By path and build id.
     modules: HashMap<(String, String), Cached>,
     lookups: u64,
+    pid: Option<u32>,
 }
 
 struct Cached {
@@ -52,7 +54,13 @@ fn debug_folders() -> Vec<PathBuf> {
 impl Symbolizer {
     /// Looks for debug files beside each image, in `$RINGTRACE_DEBUG_DIR` and in `/usr/lib/debug`.
     pub fn new() -> Self {
-        Self { debug_folders: debug_folders(), modules: HashMap::new(), lookups: 0 }
+        Self { debug_folders: debug_folders(), modules: HashMap::new(), lookups: 0, pid: None }
+    }
+
+    /// Says which process has the images that are asked about next. Their files are looked for through it too.
+    pub fn look_through(&mut self, pid: Option<u32>) -> &mut Self {
+        self.pid = pid;
+        self
     }
 
     fn make_room(&mut self) {
@@ -93,7 +101,8 @@ impl Symbolizer {
         }
         // The parsers return errors, but a fault in one must cost no more than a file's names.
         let cached = self.modules.entry(key).or_insert_with(|| Cached {
-            module: catch_unwind(|| Module::load(image, &self.debug_folders, true)).unwrap_or_default(),
+            module: catch_unwind(|| Module::load(image, self.pid, &self.debug_folders, true))
+                .unwrap_or_default(),
             last_lookup: 0,
         });
         self.lookups += 1;

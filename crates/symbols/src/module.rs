@@ -28,9 +28,17 @@ pub(crate) struct Module {
 }
 
 impl Module {
-    pub(crate) fn load(image: &Image, debug_folders: &[PathBuf], wants_lines: bool) -> Self {
+    /// `pid` is a process that has the image loaded, if one is known.
+    pub(crate) fn load(
+        image: &Image,
+        pid: Option<u32>,
+        debug_folders: &[PathBuf],
+        wants_lines: bool,
+    ) -> Self {
         let path = Path::new(&image.path);
-        let own = Elf::open_build(path, &image.build_id);
+        let mut paths =
+            [path.to_owned()].into_iter().chain(pid.into_iter().flat_map(|pid| paths_in(pid, image)));
+        let own = paths.find_map(|path| Elf::open_build(&path, &image.build_id));
         let table = own.as_ref().and_then(SymbolTable::full);
         let own_dwarf = own.as_ref().filter(|own| Dwarf::is_in(own)).map(|own| (path, own));
         // A debug file found by build id serves even if the image itself has changed or gone.
@@ -79,6 +87,25 @@ impl Module {
             + self.extents.size()
             + self.dwarf.as_ref().map_or(0, Dwarf::size)
     }
+}
+
+/// The ways to the file of an image through a process that has it: one that is in a container, or has been deleted.
+pub fn paths_in(pid: u32, image: &Image) -> impl Iterator<Item = PathBuf> {
+    let first_mapping = move || {
+        let maps = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+        let start = image.start & !0xfff;
+        let end_of = |line: &str| {
+            let (end, _) = line.strip_prefix(&format!("{start:08x}-"))?.split_once(' ')?;
+            u64::from_str_radix(end, 16).ok()
+        };
+        Some(format!("map_files/{start:x}-{:x}", String::from_utf8_lossy(&maps).lines().find_map(end_of)?))
+    };
+    let names = [Some(format!("root{}", image.path)), image.is_main.then(|| "exe".into())];
+    names
+        .into_iter()
+        .chain(std::iter::once_with(first_mapping))
+        .flatten()
+        .map(move |name| format!("/proc/{pid}/{name}").into())
 }
 
 fn by_build_id(build_id: &str, debug_folders: &[PathBuf]) -> Option<(PathBuf, Elf)> {

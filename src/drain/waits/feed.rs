@@ -4,8 +4,11 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::shared::word::Key;
 use crate::sys::clock::now_ns;
-use crate::sys::switches::{Buffer, Subject, Switch, check_filters};
+use crate::sys::perf::{Buffer, Events, check_filters};
+use crate::sys::process::Stat;
+use crate::sys::switches::{self, Switch, Turn};
 use crate::sys::tasks::{says_gone, thread_ids};
 
 /// More than this do not wait for a drain, but are counted as lost. Their waits fit into one chunk.
@@ -24,6 +27,8 @@ struct Inbox {
 #[derive(Default)]
 struct Shared {
     buffers: Vec<Buffer>,
+    /// Those of another process, whose threads share the buffers.
+    events: Events,
     /// By process id.
     inboxes: HashMap<u32, Inbox>,
     feeds: u64,
@@ -37,7 +42,7 @@ impl Shared {
         let (now, mut switches, mut lost) = (now_ns(), Vec::new(), 0);
         self.fullness = 0.0;
         for buffer in &mut self.buffers {
-            let (missed, fullness) = buffer.read(now, &mut switches);
+            let (missed, fullness) = switches::read(buffer, now, &mut switches);
             (lost, self.fullness) = (lost + missed, self.fullness.max(fullness));
         }
         switches.sort_by_key(|switch| switch.time_ns);
@@ -68,7 +73,7 @@ impl Switches {
 
     /// Those of the programs that the calling thread starts from now on.
     pub fn of_children() -> io::Result<Self> {
-        check_filters(true).and_then(|()| Buffer::open_all(Subject::Children, 1)).map(Self::new)
+        check_filters(true).and_then(|()| switches::of_children()).map(Self::new)
     }
 
     /// Those of this process.
@@ -76,12 +81,31 @@ impl Switches {
         check_filters(false)?;
         let (threads, mut buffers) = (thread_ids("self")?, Vec::new());
         for &thread in &threads {
-            match Buffer::open_all(Subject::Thread(thread), threads.len()) {
+            match switches::of_thread(thread, threads.len()) {
                 Err(error) if says_gone(&error) => {}
                 opened => buffers.extend(opened?),
             }
         }
         Ok(Self::new(buffers))
+    }
+
+    /// Those of another process, from when they are [started](Self::start).
+    pub fn of_process(pid: u32) -> io::Result<Self> {
+        let (events, buffers) = switches::of_process(pid)?;
+        Ok(Self(Arc::new(Mutex::new(Shared { buffers, events, ..Shared::default() }))))
+    }
+
+    /// Starts them. The threads that are blocked already count as having blocked now.
+    pub fn start(&self, pid: u32) {
+        let (shared, time_ns) = (&mut *self.lock(), now_ns());
+        shared.events.enable();
+        let is_blocked = |thread: &u32| {
+            Stat::read(format_args!("{pid}/task/{thread}"))
+                .is_ok_and(|it| matches!(it.field(3), Some("S" | "D")))
+        };
+        let blocked = thread_ids(pid).unwrap_or_default().into_iter().filter(is_blocked);
+        let inbox = shared.inboxes.entry(pid).or_default();
+        inbox.switches.extend(blocked.map(|thread| Switch { time_ns, pid, thread, turn: Turn::Blocks }));
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
@@ -103,7 +127,7 @@ impl Switches {
         let shared = &mut *self.lock();
         shared.feeds += 1;
         shared.inboxes.entry(pid).or_default().feed = shared.feeds;
-        Feed { switches: self.clone(), pid, number: shared.feeds }
+        Feed { switches: self.clone(), pid, number: shared.feeds, stacks: None }
     }
 }
 
@@ -112,9 +136,20 @@ pub struct Feed {
     switches: Switches,
     pub(super) pid: u32,
     number: u64,
+    pub(super) stacks: Option<ReadStack>,
 }
 
+/// Takes the stack pointer and next instruction of a blocked thread, and gives its frames, outermost first.
+pub type ReadStack = Box<dyn FnMut([u64; 2]) -> Vec<Key> + Send>;
+
 impl Feed {
+    /// Has the stacks of the longer waits read from outside, for a process that does not tell them.
+    #[must_use]
+    pub fn with_stacks(mut self, stacks: ReadStack) -> Self {
+        self.stacks = Some(stacks);
+        self
+    }
+
     /// The new ones in order of time, how many were lost, and the share of the fullest buffer that was in use.
     pub(super) fn take(&self) -> (Vec<Switch>, u64, f32) {
         let shared = &mut *self.switches.lock();

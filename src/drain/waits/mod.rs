@@ -7,11 +7,12 @@ mod thread;
 use std::collections::HashMap;
 
 use ringtrace_trace::format::BATCH_EVENTS;
-use ringtrace_trace::{Batch, Catalog, ProcessId};
+use ringtrace_trace::{Batch, Catalog, ProcessId, StackId};
 
 pub use self::feed::{Feed, Switches};
 use self::thread::{Absence, Reason, ThreadWaits};
-use crate::sys::blocking::blocking_call;
+use super::names::Names;
+use crate::sys::blocking::{BlockingCall, blocking_call};
 use crate::sys::clock::Timebase;
 
 /// How long an absence that has ended waits for its thread to say why it was away.
@@ -37,15 +38,29 @@ pub(super) struct Waits {
     /// By the system's id.
     threads: HashMap<u32, ThreadWaits>,
     lost: u64,
+    /// Whether a command has them switched off, and whether one ever has.
+    is_paused: bool,
+    was_paused: bool,
     spare: Batch,
 }
 
 impl Waits {
+    pub(super) fn set_paused(&mut self, is_paused: bool) {
+        if is_paused && self.is_on() {
+            self.threads.values_mut().for_each(|thread| thread.current = None);
+            self.was_paused = true;
+        }
+        self.is_paused = is_paused;
+    }
+
     /// Takes the new switches. Call it after the rings' heads have been read, so that it has all that came before
     /// their events. Gives the share of the kernel's fullest buffer that was in use.
     pub(super) fn read_switches(&mut self, timebase: Timebase) -> f32 {
         let WaitSource::Switches(feed) = &self.source else { return 0.0 };
         let ((switches, lost, fullness), lead_ns) = (feed.take(), timebase.lead_ns());
+        if self.is_paused {
+            return fullness;
+        }
         for switch in switches {
             let time_ns = switch.time_ns.saturating_add_signed(lead_ns);
             self.threads.entry(switch.thread).or_default().switch(time_ns, switch.turn);
@@ -65,7 +80,8 @@ impl Waits {
         }
         let thread = self.threads.entry(catalog.thread(batch.thread).os_id as u32).or_default();
         if batch.has_records() || !thread.ended.is_empty() {
-            let (has_switches, merged) = (matches!(self.source, WaitSource::Switches(_)), &mut self.spare);
+            let has_switches = matches!(self.source, WaitSource::Switches(_)) || self.is_paused;
+            let merged = &mut self.spare;
             merged.reset(batch.thread);
             thread.merge(catalog, batch, latest_ns, has_switches, merged);
             merged.outline = batch.outline;
@@ -77,26 +93,32 @@ impl Waits {
     pub(super) fn look_at_blocked(
         &mut self,
         timebase: Timebase,
+        names: &mut Names,
         known: impl Iterator<Item = u32>,
         with_files: fn(&mut (dyn FnMut() + Send)),
     ) {
-        let WaitSource::Switches(Feed { pid, .. }) = self.source else { return };
+        let WaitSource::Switches(Feed { pid, stacks, .. }) = &mut self.source else { return };
         let now = timebase.now();
         let is_due = |it: Absence| !it.is_preempted && it.look.is_none() && it.start_ns + LOOK_AFTER_NS < now;
         let due: Vec<u32> = known
             .filter(|id| self.threads.get(id).and_then(|thread| thread.current).is_some_and(is_due))
             .collect();
-        let threads = &mut self.threads;
+        let mut looks = Vec::new();
         let mut look = || {
             for &id in &due {
-                let (kind, name, object) = blocking_call(pid, id).unwrap_or_default();
-                if let Some(absence) = threads.get_mut(&id).and_then(|thread| thread.current.as_mut()) {
-                    absence.look = Some((timebase.now(), Reason { kind, name, object, ..Reason::default() }));
-                }
+                let found = blocking_call(*pid, id);
+                let frames = found.zip(stacks.as_mut()).map(|((_, place), stacks)| stacks(place));
+                looks.push((id, timebase.now(), found.unwrap_or_default().0, frames.unwrap_or_default()));
             }
         };
         if !due.is_empty() {
             with_files(&mut look);
+        }
+        for (id, time_ns, BlockingCall { kind, name, object }, frames) in looks {
+            let stack = frames.into_iter().fold(StackId::NONE, |callers, frame| names.stack(callers, frame));
+            if let Some(absence) = self.threads.get_mut(&id).and_then(|thread| thread.current.as_mut()) {
+                absence.look = Some((time_ns, Reason { kind, name, object, stack }.refined(&names.catalog)));
+            }
         }
     }
 
@@ -150,6 +172,12 @@ impl Waits {
                  running."
             );
             catalog.add_advice(process, text);
+        }
+        if self.was_paused {
+            catalog.add_advice(
+                process,
+                "Waits were switched off for a part of the run, where they count as running.",
+            );
         }
         if let lost @ 1.. = self.lost {
             let text = format!("At least {lost} switch records were lost, so some waits count as running.");

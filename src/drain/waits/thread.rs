@@ -29,7 +29,7 @@ impl<'a> Reason<'a> {
     }
 
     /// A futex serves locks and conditions alike, so its callers tell which this is.
-    fn refined(self, catalog: &Catalog) -> Self {
+    pub(super) fn refined(self, catalog: &Catalog) -> Self {
         let is_in = |parts: &[&str]| {
             let mut names =
                 catalog.frames(self.stack).take(SEARCHED_FRAMES).map(|id| &catalog.method(id).name);

@@ -241,6 +241,29 @@ impl Calls {
         }
     }
 
+    /// The open calls of a thread, outermost first, each with when it began. They will not count among the slowest here.
+    pub fn hand_over(&mut self, stack: &Stack) -> Vec<(MethodId, u64)> {
+        self.slowest.wants_only_ended = true;
+        let mut calls: Vec<_> =
+            stack.frames[1..].iter().map(|frame| (self.names.id(frame.method), frame.start)).collect();
+        stack
+            .values
+            .iter()
+            .filter(|(frame, _)| *frame > 0)
+            .for_each(|(frame, values)| calls[frame - 1].1 -= values.earlier_ns);
+        calls
+    }
+
+    /// Goes on, from `time`, with calls that were handed over.
+    pub fn take_over(&mut self, catalog: &Catalog, stack: &mut Stack, time: u64, calls: &[(MethodId, u64)]) {
+        stack.latest = time & stack.time_mask;
+        for &(method, start) in calls {
+            self.enter(catalog, stack, time, method, false);
+            let earlier_ns = stack.latest.saturating_sub(start);
+            stack.top_values().into_iter().for_each(|values| values.earlier_ns = earlier_ns);
+        }
+    }
+
     /// The methods on the way to a node, innermost first; only that one if it is outside the tree.
     pub fn path(&self, node: u32) -> impl Iterator<Item = MethodId> {
         let known = |index: u32| self.paths.nodes.get(index as usize).filter(|_| index != 0);

@@ -26,6 +26,8 @@ pub(super) struct Values {
     /// These two include those of its callees.
     pub waits: Vec<WaitSum>,
     pub allocated: Allocated,
+    /// How long it had been open when this interval of a live analysis began.
+    pub earlier_ns: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -53,13 +55,22 @@ pub(super) struct Slowest {
     threshold: u64,
     /// By method number, where it was last put while merging.
     places: Vec<usize>,
+    pub wants_only_ended: bool,
 }
 
 impl Slowest {
     pub fn new(limit: usize) -> Self {
         let (overall, with_values) = (Ranking::new(limit), Ranking::new(limit));
         let threshold = overall.threshold.min(SHORTEST_OUTLIER_NS - 1);
-        Self { overall, with_values, worst: Vec::new(), serial: 0, threshold, places: Vec::new() }
+        Self {
+            overall,
+            with_values,
+            worst: Vec::new(),
+            serial: 0,
+            threshold,
+            places: Vec::new(),
+            wants_only_ended: false,
+        }
     }
 
     /// A call without values is of no interest unless it took longer.
@@ -76,6 +87,11 @@ impl Slowest {
     #[inline(never)]
     pub fn offer(&mut self, stack: &mut Stack, frame: Frame, duration: u64, ended: bool) {
         let values = stack.take_values();
+        if !ended && self.wants_only_ended {
+            return;
+        }
+        let earlier_ns = values.as_ref().map_or(0, |values| values.earlier_ns);
+        let (frame, duration) = (Frame { start: frame.start - earlier_ns, ..frame }, duration + earlier_ns);
         let for_overall = duration > self.overall.threshold;
         // Untimed calls all tie, and the first few still show their values.
         let has_values = values.as_ref().is_some_and(|it| it.value.is_some() || !it.arguments.is_empty());

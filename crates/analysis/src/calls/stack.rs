@@ -128,7 +128,7 @@ impl Stack {
         }
     }
 
-    fn top_values(&mut self) -> Option<&mut Values> {
+    pub(super) fn top_values(&mut self) -> Option<&mut Values> {
         let top = self.frames.len() - 1;
         if std::mem::replace(&mut self.valued_frame, top) != top {
             self.values.push((top, Values::default()));

@@ -121,6 +121,18 @@ pub struct Site {
     pub types: Vec<Group>,
 }
 
+impl Site {
+    /// Its innermost function, and where that allocates.
+    pub fn label(&self) -> String {
+        let name = self.stack.frames().next().map_or("[no stack]", |frame| &frame.name);
+        match (self.file.rsplit('/').next(), self.line) {
+            (Some("") | None, _) => name.into(),
+            (Some(file), 0) => format!("{name}  {file}"),
+            (Some(file), line) => format!("{name}  {file}:{line}"),
+        }
+    }
+}
+
 /// The allocations of one thread.
 #[derive(Clone, Debug, Serialize)]
 pub struct ThreadUsage {

@@ -64,7 +64,7 @@ pub(super) struct Account {
     pub allocated: Amount,
     pub short_lived: f64,
     /// `live` as it was when [`Ledger::fix_live`] was called.
-    pub reported_live: Amount,
+    reported_live: Amount,
     live: Amount,
     /// `live` as it was at peak number `peak_seen`. It is saved at the first change after a peak,
     /// so that a new peak costs nothing for each account.
@@ -130,6 +130,11 @@ impl Ledger {
         if !std::mem::replace(&mut self.is_live_fixed, true) {
             self.accounts.iter_mut().for_each(|account| account.reported_live = account.live);
         }
+    }
+
+    /// What is live at the chosen time, or else now.
+    pub fn live(&self, account: &Account) -> Amount {
+        if self.is_live_fixed { account.reported_live } else { account.live }
     }
 
     pub fn held_at_peak(&self, account: &Account) -> Amount {

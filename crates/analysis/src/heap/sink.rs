@@ -82,6 +82,11 @@ impl HeapSink {
         self.heap
     }
 
+    /// The heap as of the latest watermarks, without its snapshots.
+    pub(crate) fn so_far(&self, catalog: &Catalog) -> Heap {
+        super::summary::summarize(catalog, &self.processes, &self.totals)
+    }
+
     fn bound_pending(&mut self, catalog: &Catalog) {
         while self.pending_bytes > MAX_PENDING_BYTES {
             let fullest = self.processes.values_mut().max_by_key(|tracked| tracked.pending.bytes);
@@ -185,8 +190,9 @@ impl Sink for HeapSink {
             state.finish();
         }
         self.pending_bytes = 0;
-        self.heap =
-            super::summary::summarize(catalog, processes, &self.totals, self.options.compare_snapshots);
+        self.heap = super::summary::summarize(catalog, &processes, &self.totals);
+        let series = processes.into_values().map(|tracked| tracked.state.snapshots);
+        super::snapshot::gather(&mut self.heap, series, self.options.compare_snapshots);
         self.heap.live_at_ns = nanoseconds(self.options.live_at);
         Ok(())
     }

@@ -50,9 +50,8 @@ struct SiteSum<'a> {
 
 pub(super) fn summarize(
     catalog: &Catalog,
-    processes: BTreeMap<ProcessId, Tracked>,
+    processes: &BTreeMap<ProcessId, Tracked>,
     totals: &Totals,
-    compare_snapshots: Option<(usize, usize)>,
 ) -> Heap {
     let mut heap = Heap { reliable: true, ..Heap::default() };
     let peak_of = |id: &ProcessId| rounded(processes[id].state.ledger.peak_bytes);
@@ -68,7 +67,7 @@ pub(super) fn summarize(
         for account in &ledger.accounts {
             let mut sum = Sum {
                 allocated: account.allocated,
-                live: account.reported_live,
+                live: ledger.live(account),
                 peak: ledger.held_at_peak(account),
                 short_lived: account.short_lived,
             };
@@ -116,8 +115,6 @@ pub(super) fn summarize(
     }));
     heap.sites.sort_by_key(|site| Reverse(site.usage.bytes));
     add_totals(&mut heap, catalog, totals);
-    let series = processes.into_values().map(|tracked| tracked.state.snapshots);
-    super::snapshot::gather(&mut heap, series, compare_snapshots);
     heap
 }
 

@@ -119,7 +119,7 @@ impl Text<'_> {
         page.heading("Allocation sites", "")?;
         let mut table = Self::usage_table("site");
         for site in heap.sites.iter().take(page.rows()) {
-            table.row(self.usage_row(&site.usage, site_name(site)));
+            table.row(self.usage_row(&site.usage, site.label()));
             add_details(&mut table, site, |usage| usage.count);
         }
         page.table(&table)?;
@@ -147,7 +147,7 @@ impl Text<'_> {
         let mut table = Table::new(&[">bytes", ">share", ">count", "site"]);
         for site in sites.iter().take(page.rows()) {
             let (amount, blocks) = held(&site.usage);
-            table.row([self.bytes(amount), percent(amount, total), self.count(blocks), site_name(site)]);
+            table.row([self.bytes(amount), percent(amount, total), self.count(blocks), site.label()]);
             add_details(&mut table, site, |usage| held(usage).1);
         }
         page.table(&table)?;
@@ -191,15 +191,6 @@ impl Text<'_> {
             table.row([bytes(class.max_bytes), self.bytes(class.bytes), self.count(class.count), share]);
         }
         page.table(&table)
-    }
-}
-
-fn site_name(site: &Site) -> String {
-    let name = site.stack.frames().next().map_or("[no stack]", |frame| &frame.name);
-    match (site.file.rsplit('/').next(), site.line) {
-        (Some("") | None, _) => name.into(),
-        (Some(file), 0) => format!("{name}  {file}"),
-        (Some(file), line) => format!("{name}  {file}:{line}"),
     }
 }
 

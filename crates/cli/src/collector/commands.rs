@@ -5,13 +5,16 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use ringtrace::unstable::collect::{Commands, NO_FLIGHT, Order, Status, reply};
+use ringtrace::unstable::collect::{
+    Commands, LATE_WAITS, NEEDS_SAMPLES, NO_FLIGHT, Order, PARTLY_SAMPLED, Status, reply,
+};
 use ringtrace::unstable::control::{AfterCommand, Command, parse_command};
 use ringtrace_trace::Summary;
-use ringtrace_trace::options::Filter;
+use ringtrace_trace::options::{DEFAULT_SAMPLE_HZ, Filter};
 
 use super::door::is_open;
-use super::tree::{Tree, lock};
+use super::observers;
+use super::tree::{Subject, Switch, Tree, lock};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(50);
 /// How long a process that has answered is given to come back for the next command.
@@ -23,7 +26,7 @@ pub fn run(tree: &Tree, line: &str, out: &mut dyn Write) -> io::Result<AfterComm
         Ok(command) => return reply(obey(tree, command), out),
         Err(refusal) => refusal,
     };
-    let replies = pass_on(tree, line);
+    let replies: Vec<_> = pass_on(tree, line).into_iter().map(|(_, reply)| reply).collect();
     let (refusals, answers): (Vec<_>, Vec<_>) =
         replies.iter().partition(|reply| reply.starts_with(b"error: "));
     match (answers.first(), refusals.first()) {
@@ -34,8 +37,8 @@ pub fn run(tree: &Tree, line: &str, out: &mut dyn Write) -> io::Result<AfterComm
     }
 }
 
-/// Gives a line to each process that has commands of its own, and returns their replies.
-fn pass_on(tree: &Tree, line: &str) -> Vec<Vec<u8>> {
+/// Gives a line to each process that has commands of its own, and returns their ids and replies.
+fn pass_on(tree: &Tree, line: &str) -> Vec<(u32, Vec<u8>)> {
     let ask = |mut socket: UnixStream| {
         let mut reply = Vec::new();
         socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
@@ -44,8 +47,11 @@ fn pass_on(tree: &Tree, line: &str) -> Vec<Vec<u8>> {
         socket.read_to_end(&mut reply).map(|_| reply)
     };
     let attendants = std::mem::take(&mut *lock(&tree.attendants));
-    let replies: Vec<_> =
-        attendants.into_iter().filter(is_open).filter_map(|socket| ask(socket).ok()).collect();
+    let replies: Vec<_> = attendants
+        .into_iter()
+        .filter(|(_, socket)| is_open(socket))
+        .filter_map(|(pid, socket)| Some((pid, ask(socket).ok()?)))
+        .collect();
     let since = Instant::now();
     while lock(&tree.attendants).len() < replies.len() && since.elapsed() < RETURN_TIMEOUT {
         std::thread::sleep(Duration::from_millis(1));
@@ -95,7 +101,10 @@ fn obey(tree: &Tree, command: Command) -> Result<Option<String>, String> {
             let calls = latest(&commands.calls).copied().unwrap_or(tree.options.records_calls());
             let allocations =
                 latest(&commands.allocations).copied().unwrap_or(tree.options.records_allocations());
-            return Ok(Some(Status { pid: tree.program_pid, totals, calls, allocations }.to_string()));
+            let (samples, waits) = (lock(&tree.samples).is_on, lock(&tree.waits).is_on);
+            return Ok(Some(
+                Status { pid: tree.program_pid, totals, calls, allocations, samples, waits }.to_string(),
+            ));
         }
         Command::Snapshot => {
             let path = tree.flight.as_ref().ok_or(NO_FLIGHT)?.snapshot(tree.parts(), None);
@@ -105,9 +114,53 @@ fn obey(tree: &Tree, command: Command) -> Result<Option<String>, String> {
             return Err("the output has failed".into());
         }
         Command::Flush => {}
+        Command::Calls(true) | Command::Allocations(true)
+            if matches!(tree.subject, Subject::Running { has_runtime: false }) =>
+        {
+            return Err(
+                "nothing of ringtrace is inside the process; attach with `--patch` or `--alloc`".into()
+            );
+        }
+        Command::Samples(on) => switch_samples(tree, on)?,
+        Command::Waits(on) => switch_waits(tree, on)?,
         Command::Calls(on) => publish(&|commands| commands.calls.give(on))?,
         Command::Allocations(on) => publish(&|commands| commands.allocations.give(on))?,
         Command::Filter(filter) => publish(&|commands| commands.filter.give(filter.clone()))?,
     }
     Ok(Some("ok".into()))
+}
+
+fn switch_samples(tree: &Tree, on: bool) -> Result<(), String> {
+    if tree.options.adaptive && !on {
+        return Err(NEEDS_SAMPLES.into());
+    }
+    let mut samples = lock(&tree.samples);
+    if on && !samples.has_source {
+        // Only its own sampler can name Mono's frames.
+        let served = pass_on(tree, "on sample").into_iter().filter(|(_, reply)| reply == b"ok\n");
+        let served: Vec<u32> = served.map(|(pid, _)| pid).collect();
+        observers::start_for_all(tree, Some(DEFAULT_SAMPLE_HZ), false, &served)?;
+        samples.has_source = true;
+    }
+    if std::mem::replace(&mut samples.is_on, on) != on {
+        lock(&tree.collected).remark_once(PARTLY_SAMPLED);
+    }
+    tree.hub.set_samples(on);
+    Ok(())
+}
+
+fn switch_waits(tree: &Tree, on: bool) -> Result<(), String> {
+    if tree.options.counts && on {
+        return Err("waits need times, which `counts` lacks".into());
+    }
+    let has_source = lock(&tree.waits).has_source;
+    // First, since a drain passes over the switches that come while they are off.
+    *lock(&tree.waits) = Switch { is_on: on, has_source: has_source || on };
+    if on && !has_source {
+        observers::start_for_all(tree, None, true, &[])
+            .inspect_err(|_| *lock(&tree.waits) = Switch::default())?;
+        lock(&tree.collected).remark_once(LATE_WAITS);
+    }
+    tree.all().iter().for_each(|traced| _ = traced.with_drain(|drain| drain.pause_waits(!on)));
+    Ok(())
 }

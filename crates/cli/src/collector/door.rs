@@ -3,6 +3,7 @@
 //! Any user of the machine can connect to it. So one thread serves it without ever waiting for a client,
 //! and other users' connections that have not shown the secret are few and short-lived.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ringtrace::unstable::collect::{Address, Backing, LAYOUT, open_file_of, send_file, verb};
+use ringtrace_attach::Process;
 use ringtrace_trace::Error;
 
 use super::plans;
@@ -23,8 +25,21 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// How many connections of other users may wait at once. The oldest makes room for the next.
 const MAX_STRANGERS: usize = 8;
 
-pub fn bind(name: &str) -> io::Result<UnixListener> {
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
+/// Binds it where `process` can reach it. Each network namespace has its own abstract names.
+pub fn bind(name: &str, process: Option<&Process>) -> io::Result<UnixListener> {
+    let bind = || UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?);
+    let bind_inside = |process: &Process| {
+        let namespace = File::open(process.path_of("ns/net"))?;
+        // SAFETY: it changes only this short-lived thread. If it may not, the process has `/proc` to try.
+        unsafe { libc::setns(namespace.as_raw_fd(), libc::CLONE_NEWNET) };
+        bind()
+    };
+    let listener = match process.filter(|process| !process.shares_namespace("net")) {
+        Some(process) => {
+            std::thread::scope(|scope| scope.spawn(|| bind_inside(process)).join()).unwrap_or_else(|_| bind())
+        }
+        None => bind(),
+    }?;
     listener.set_nonblocking(true).map(|()| listener)
 }
 
@@ -131,8 +146,8 @@ impl Door {
             (verb::COMMANDS, LAYOUT, _) => {
                 writeln!(socket, "{}", verb::ACCEPTED)?;
                 let mut attendants = lock(&self.tree.attendants);
-                attendants.retain(is_open);
-                attendants.push(socket);
+                attendants.retain(|(_, socket)| is_open(socket));
+                attendants.push((pid, socket));
                 return Ok(());
             }
             // If it fails, the process makes its own plan.

@@ -11,7 +11,10 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use ringtrace::unstable::collect::{receive_file, verb};
+use ringtrace_attach::Process;
 use ringtrace_patch::Plan;
+use ringtrace_symbols::paths_in;
+use ringtrace_trace::options::Options;
 
 use super::tree::lock;
 use crate::library;
@@ -32,6 +35,20 @@ pub fn serve(mut socket: UnixStream) -> io::Result<()> {
             socket.write_all(plan.as_bytes())
         }
         Err(why) => writeln!(socket, "{why}"),
+    }
+}
+
+/// Makes and keeps the plans that a running process will ask for, so that it need not wait for them.
+pub fn plan_ahead(process: &Process, options: &Options) {
+    for image in process.images.iter().filter(|image| options.patches(&image.name, image.is_main)) {
+        let image = image.describe(process.pid);
+        let paths =
+            image.is_main.then(|| process.path_of("exe")).into_iter().chain(paths_in(process.pid, &image));
+        // The process is told of any failure when it asks.
+        _ = paths
+            .filter(|path| path.is_file())
+            .find_map(|path| File::open(path).ok())
+            .map(|file| plan_for(&file));
     }
 }
 

@@ -46,14 +46,23 @@ self_cell::self_cell!(
     }
 );
 
+/// What writes to an arena.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writer {
+    Runtime,
+    /// The first release's runtime, which obeys no commands from the hub.
+    FirstRelease,
+    /// An observer in this process. It may go on for a moment after its subject has ended.
+    Observer,
+}
+
 pub struct Traced {
     /// Counts up in the order in which recordings began.
     pub number: u64,
     /// For messages: its id as it knows it.
     pub pid: u32,
     seen_as: Pid,
-    /// Whether it has the first release's runtime, which obeys no commands from the hub.
-    pub is_first_release: bool,
+    pub writer: Writer,
     pub arena: Arc<Arena>,
     draining: Mutex<Draining>,
     orders: Mutex<Orders>,
@@ -69,13 +78,13 @@ pub struct Traced {
 const RESTLESS: u64 = u64::MAX;
 
 impl Traced {
-    pub fn new(number: u64, pid: u32, seen_as: Pid, arena: Arena, is_first_release: bool) -> Self {
+    pub fn new(number: u64, pid: u32, seen_as: Pid, arena: Arena, writer: Writer) -> Self {
         let arena = Arc::new(arena);
         Self {
             number,
             pid,
             seen_as,
-            is_first_release,
+            writer,
             draining: Mutex::new(Draining::new(arena.clone(), |_| None)),
             arena,
             orders: Mutex::default(),
@@ -83,6 +92,11 @@ impl Traced {
             is_parked: AtomicBool::new(true),
             drained_activity: AtomicU64::new(RESTLESS),
         }
+    }
+
+    /// Its id here.
+    pub fn outer_pid(&self) -> Option<u32> {
+        if let Pid::Same(pid) | Pid::Outer(pid) = self.seen_as { Some(pid) } else { None }
     }
 
     pub fn orders(&self) -> MutexGuard<'_, Orders> {

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fs::File;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ringtrace::unstable::collect::{
     Commands, Drained, Flight, Hub, Part, Timebase, unmatched_error, unmatched_patterns,
 };
+use ringtrace_attach::Observing;
 use ringtrace_symbols::Symbolizer;
 use ringtrace_trace::format::{Stream, TraceFile};
 use ringtrace_trace::options::Options;
@@ -63,6 +64,13 @@ impl Collected {
         }
     }
 
+    /// Puts advice into the trace, unless that has it.
+    pub(super) fn remark_once(&mut self, text: &str) {
+        if !self.remarks.notes().iter().any(|note| note.text == text) {
+            self.remark(false, text.into());
+        }
+    }
+
     /// Puts a sentence into the trace.
     pub(super) fn remark(&mut self, is_problem: bool, text: String) {
         if is_problem {
@@ -74,17 +82,16 @@ impl Collected {
     }
 }
 
-/// One for all processes, since they mostly run the same files.
-#[derive(Clone, Default)]
-struct SharedSymbolizer(Arc<Mutex<Symbolizer>>);
+/// The way of one process to the symbolizer that all share, since they mostly run the same files.
+struct SharedSymbolizer(Arc<Mutex<Symbolizer>>, Option<u32>);
 
 impl Resolver for SharedSymbolizer {
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
-        lock(&self.0).resolve(image, offset, kind)
+        lock(&self.0).look_through(self.1).resolve(image, offset, kind)
     }
 
     fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
-        lock(&self.0).function_name(image, offset)
+        lock(&self.0).look_through(self.1).function_name(image, offset)
     }
 
     fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
@@ -92,15 +99,34 @@ impl Resolver for SharedSymbolizer {
     }
 }
 
+/// What `record` records.
+pub enum Subject {
+    /// This program, which it has started, and all that follows from it.
+    Started(PathBuf),
+    /// One process that was running. If it `has_runtime` at work inside, commands can switch calls and allocations.
+    Running { has_runtime: bool },
+}
+
+/// What commands have made of the samples or the waits.
+#[derive(Clone, Copy, Default)]
+pub struct Switch {
+    pub is_on: bool,
+    /// Whether anything takes them, if they are on.
+    pub has_source: bool,
+}
+
 pub struct Tree {
     pub options: Options,
     pub hub: &'static Hub,
-    /// The program that `record` started.
+    /// That of the pool.
+    pub inode: u64,
+    pub subject: Subject,
+    /// The process of that.
     pub program_pid: u32,
     requests: Sender<Request>,
     file: TraceFile,
     pub flight: Option<Flight>,
-    symbolizer: SharedSymbolizer,
+    symbolizer: Arc<Mutex<Symbolizer>>,
     /// One for all processes, so that their times agree.
     timebase: OnceLock<Timebase>,
     /// Those whose drains have not finished, in the order in which they began.
@@ -113,29 +139,39 @@ pub struct Tree {
     /// By size: pieces of the pool that processes have left.
     free_pieces: Mutex<HashMap<usize, Vec<u64>>>,
     pub commands: Mutex<Commands>,
-    /// Connections of processes that have commands of their own.
-    pub attendants: Mutex<Vec<UnixStream>>,
+    pub samples: Mutex<Switch>,
+    pub waits: Mutex<Switch>,
+    pub observers: Mutex<Vec<Observing>>,
+    /// Connections of processes that have commands of their own, with their ids.
+    pub attendants: Mutex<Vec<(u32, UnixStream)>>,
     pub collected: Mutex<Collected>,
 }
 
 impl Tree {
     pub fn new(
         options: Options,
-        hub: &'static Hub,
+        (hub, inode): (&'static Hub, u64),
         file: File,
         path: &Path,
+        subject: Subject,
         program_pid: u32,
         requests: Sender<Request>,
     ) -> Self {
         let file = TraceFile::new(file, path.display(), 0);
+        let switch = |is_on| Mutex::new(Switch { is_on, has_source: is_on });
         Self {
+            samples: switch(options.sample_rate().is_some()),
+            waits: switch(options.waits),
+            observers: Mutex::default(),
+            subject,
             flight: options.flight.map(|size| Flight::new(size, file.clone(), path)),
             options,
             hub,
+            inode,
             program_pid,
             requests,
             file,
-            symbolizer: SharedSymbolizer::default(),
+            symbolizer: Arc::default(),
             timebase: OnceLock::new(),
             traced: Mutex::default(),
             none_left: Condvar::new(),
@@ -146,6 +182,10 @@ impl Tree {
             attendants: Mutex::default(),
             collected: Mutex::default(),
         }
+    }
+
+    pub fn is_attached(&self) -> bool {
+        matches!(self.subject, Subject::Running { .. })
     }
 
     /// Once the watcher has ended, the request is dropped, and with it any socket that it holds.
@@ -181,7 +221,12 @@ impl Tree {
         for earlier in std::iter::from_fn(next) {
             let destination = self.flight.as_ref().map_or(Destination::File(&self.file), Destination::Flight);
             let timebase = || *self.timebase.get_or_init(Timebase::calibrate);
-            earlier.start(&self.options, destination, Box::new(self.symbolizer.clone()), timebase);
+            earlier.start(
+                &self.options,
+                destination,
+                Box::new(SharedSymbolizer(self.symbolizer.clone(), earlier.outer_pid())),
+                timebase,
+            );
         }
     }
 

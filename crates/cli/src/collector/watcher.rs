@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -18,8 +17,8 @@ use super::processes::{self, Watched};
 use super::request::{ArenaId, Request};
 use super::roll_call::RollCall;
 use super::titles::TitleWatch;
-use super::traced::{End, Traced};
-use super::tree::{Tree, lock};
+use super::traced::{End, Traced, Writer};
+use super::tree::{Subject, Tree, lock};
 use super::workers::Workers;
 
 /// How long an event of an idle process may wait, and its death go unseen. It grows with their number.
@@ -47,7 +46,6 @@ pub struct Watcher {
     tree: Arc<Tree>,
     workers: Arc<Workers>,
     backing: Arc<Backing>,
-    inode: u64,
     requests: Receiver<Request>,
     switches: Option<io::Result<Switches>>,
     roll_call: RollCall,
@@ -70,17 +68,15 @@ impl Watcher {
     pub fn new(
         tree: Arc<Tree>,
         backing: Arc<Backing>,
-        inode: u64,
         requests: Receiver<Request>,
         switches: Option<io::Result<Switches>>,
     ) -> Self {
         let (workers, roll_call) = (Workers::new(tree.clone()), RollCall::new(&tree.options));
         let (watches, spare_handles) = (Vec::new(), processes::most_handles());
-        Self {
+        let mut watcher = Self {
             tree,
             workers,
             backing,
-            inode,
             requests,
             switches,
             roll_call,
@@ -89,14 +85,13 @@ impl Watcher {
             spare_handles,
             deadline: None,
             program_ending: None,
+        };
+        if let Subject::Started(program) = &watcher.tree.subject {
+            let sender = Sender { pid: watcher.tree.program_pid, is_foreign: false };
+            let (news, text) = (News::Launching(Launch::Exec, None), program.as_os_str().as_bytes().into());
+            watcher.roll_call.hear(&Notice { sender, parent_pid: 0, program: 0, time_ns: 0, news, text });
         }
-    }
-
-    /// Notes the program that `record` itself has started.
-    pub fn expect(&mut self, program: &Path, pid: u32) {
-        let (sender, news) = (Sender { pid, is_foreign: false }, News::Launching(Launch::Exec, None));
-        let text = program.as_os_str().as_bytes().into();
-        self.roll_call.hear(&Notice { sender, parent_pid: 0, program: 0, time_ns: 0, news, text });
+        watcher
     }
 
     pub fn run(mut self) {
@@ -112,17 +107,18 @@ impl Watcher {
             let now = Instant::now();
             let is_tick = now >= next_tick || self.deadline.is_some();
             // What is seen of the processes comes before their notices, which may explain it.
-            let is_empty = self.deadline.is_some() && !self.has_users();
+            let is_empty = self.deadline.is_some() && (self.tree.is_attached() || !self.has_users());
             let titles = if is_tick { self.look_at_processes(now, is_empty) } else { Vec::new() };
             let notices = hub.take_notices();
             notices.iter().for_each(|notice| self.hear(notice));
             requests.into_iter().for_each(|request| self.grant(request));
             self.pass_on(titles);
-            self.end_where(|watch| watch.has_died, Watch::how_it_died);
+            self.end_where(|watch| watch.has_died && !watch.is_still_observed(), Watch::how_it_died);
             let switches = self.switches.iter().flatten().next().filter(|_| is_tick).inspect(|it| it.poll());
             for Watch { traced, .. } in self.watches.iter().filter(|watch| watch.traced.is_parked()) {
                 let has_switches = || switches.is_some_and(|switches| switches.has_news(traced.pid));
-                if traced.arena.is_called() || is_tick && traced.has_news() || has_switches() {
+                let is_due = is_tick && (traced.has_news() || traced.writer == Writer::Observer);
+                if traced.arena.is_called() || is_due || has_switches() {
                     self.workers.call(traced);
                 }
             }
@@ -148,7 +144,7 @@ impl Watcher {
     }
 
     fn has_users(&self) -> bool {
-        self.backing.has_users().unwrap_or_else(|| !processes::users_of_pool(self.inode).is_empty())
+        self.backing.has_users().unwrap_or_else(|| !processes::users_of_pool(self.tree.inode).is_empty())
     }
 
     /// Marks those that have died, and gives the titles that were due for a look.
@@ -222,12 +218,11 @@ impl Watcher {
                 );
             }
         };
-        let (seen_as, has_died) =
-            match sender.is_foreign.then(|| processes::find_foreign(sender.pid, self.inode, place)) {
-                None => (Pid::Same(sender.pid), false),
-                Some(Ok(Some(pid))) => (Pid::Outer(pid), false),
-                Some(found) => (Pid::Unknown, found.is_ok()),
-            };
+        let (seen_as, has_died) = match sender.is_foreign.then(|| self.find_foreign(sender.pid, place)) {
+            None => (Pid::Same(sender.pid), false),
+            Some(Ok(Some(pid))) => (Pid::Outer(pid), false),
+            Some(found) => (Pid::Unknown, found.is_ok()),
+        };
         // Of a program's two runtimes the library starts first, and is the one that sees why threads block.
         let is_second = || self.watches.iter().any(|it| it.sender == sender && it.program == Some(program));
         let waits = match (&self.switches, seen_as) {
@@ -242,6 +237,14 @@ impl Watcher {
             (Some(program), has_died, is_fork.then(TitleWatch::new));
     }
 
+    fn find_foreign(&self, inner: u32, place: u64) -> io::Result<Option<u32>> {
+        if self.tree.is_attached() {
+            Ok(Some(self.tree.program_pid))
+        } else {
+            processes::find_foreign(inner, self.tree.inode, place)
+        }
+    }
+
     fn watch(
         &mut self,
         id: ArenaId,
@@ -251,8 +254,12 @@ impl Watcher {
         waits: WaitSource,
     ) -> &mut Watch {
         self.count += 1;
-        let traced =
-            Arc::new(Traced::new(self.count, sender.pid, seen_as, arena, matches!(id, ArenaId::Segment(_))));
+        let writer = match id {
+            ArenaId::Place(_) => Writer::Runtime,
+            ArenaId::Segment(_) => Writer::FirstRelease,
+            ArenaId::OfObserver => Writer::Observer,
+        };
+        let traced = Arc::new(Traced::new(self.count, sender.pid, seen_as, arena, writer));
         traced.orders().waits = waits;
         self.tree.add(&traced);
         let process = match seen_as {
@@ -284,6 +291,19 @@ impl Watcher {
                 let is_it = |watch: &Watch| watch.process.as_ref().is_some_and(|process| process.pid == pid);
                 self.end_where(is_it, |watch| watch.gone(ending));
             }
+            Request::Observe { pid, place, waits } => match Arena::open(self.tree.hub, place) {
+                Ok(arena) => {
+                    _ = self.watch(
+                        ArenaId::OfObserver,
+                        Sender { pid, is_foreign: false },
+                        Pid::Same(pid),
+                        arena,
+                        waits,
+                    )
+                }
+                Err(error) => self.roll_call.fail(Sender { pid, is_foreign: false }, &error.to_string()),
+            },
+            Request::Replaced => self.end_where(|_| true, |watch| watch.gone(Ending::Replaced)),
             Request::Hear(asker) => drop(asker),
             Request::End { .. } => {}
         }
@@ -324,8 +344,12 @@ impl Watcher {
 
     /// Ends every drain, and says who is missing.
     fn end(mut self, has_users: bool) {
+        lock(&self.tree.observers).clear();
         self.tree.hub.close();
         self.tree.hub.take_notices().iter().for_each(|notice| self.hear(notice));
+        self.end_where(|watch| watch.has_died, Watch::how_it_died);
+        let is_attached = self.tree.is_attached();
+        self.end_where(|watch| is_attached || watch.id == ArenaId::OfObserver, |_| End::Left(None));
         let drained: Vec<u32> =
             self.watches.iter().filter_map(|watch| Some(watch.process.as_ref()?.pid)).collect();
         // If a process that was being drained is cut off, that is said already, and may be all that is left.
@@ -336,7 +360,7 @@ impl Watcher {
             if watch.exec_ns.is_some() { watch.gone(Ending::Replaced) } else { End::Left(Some(problem)) }
         });
         if has_users {
-            let mut others = processes::users_of_pool(self.inode);
+            let mut others = processes::users_of_pool(self.tree.inode);
             others.retain(|pid| !drained.contains(pid));
             others.iter().for_each(|&pid| self.roll_call.left_running(pid));
             if others.is_empty() && !is_explained && self.has_users() {
@@ -353,6 +377,10 @@ impl Watcher {
 }
 
 impl Watch {
+    fn is_still_observed(&self) -> bool {
+        self.id == ArenaId::OfObserver && self.traced.arena.exit_ns().is_none()
+    }
+
     /// An `exec` that was announced comes before whatever ended the next program.
     fn gone(&self, ending: Ending) -> End {
         match self.exec_ns {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use ringtrace::unstable::collect::{Wishes, verb};
 
 use super::commands::filter_for_first_release;
-use super::traced::{End, Orders, Traced};
+use super::traced::{End, Orders, Traced, Writer};
 use super::tree::{Tree, lock};
 
 /// More than there are cores on a small machine, since a worker may be waiting for a program's own sink.
@@ -99,10 +99,11 @@ impl Workers {
                     writeln!(socket, "{}", verb::ACCEPTED).is_ok().then(|| drain.follow(socket));
                 }
                 if let Some(filter) =
-                    traced.is_first_release.then(|| filter_for_first_release(tree)).flatten()
+                    (traced.writer == Writer::FirstRelease).then(|| filter_for_first_release(tree)).flatten()
                 {
                     drain.set_filter(&tree.options, filter);
                 }
+                drain.pause_waits(!lock(&tree.waits).is_on);
                 let step = end.is_none().then(|| drain.step())?;
                 drain.failure().inspect(|error| tree.fail_output(error));
                 (drain.has_outputs() && !arena.is_unreadable()).then_some(step)
@@ -113,11 +114,8 @@ impl Workers {
                 let wishes = Wishes::pending(arena);
                 let drained = traced.finish(&end);
                 wishes.fulfil(arena, tree.flight.as_ref(), || tree.parts());
-                tree.retire(
-                    traced,
-                    drained,
-                    if matches!(end, End::Gone { .. }) { arena.recycle() } else { Vec::new() },
-                );
+                let is_free = matches!(end, End::Gone { .. }) && traced.writer != Writer::Observer;
+                tree.retire(traced, drained, if is_free { arena.recycle() } else { Vec::new() });
                 return Turn::Over;
             };
             step.wishes.fulfil(arena, tree.flight.as_ref(), || tree.parts());

@@ -14,7 +14,7 @@ const MAX_REPLY: u64 = 256 << 20;
 #[command(after_help = "\
 Commands:
   status               the events so far, and what is switched on
-  on|off calls|alloc   switch events on or off
+  on|off EVENTS        switch calls, alloc, sample or waits on or off
   filter [LIST]        replace the filter, as in `filter include=App.*,exclude=*:get_*`
   flush                write out what is recorded
   snapshot             write what the flight recorder holds, and print the file

@@ -1,6 +1,7 @@
 //! Whole programs, traced and read by the real `ringtrace`. One binary, since each takes long to link.
 
 mod aot;
+mod attach;
 mod compare;
 mod docs;
 mod export;

@@ -12,7 +12,7 @@ use ringtrace::unstable::hook::untraced;
 
 use super::next::{self, Block};
 use super::{allocate, c, is_on};
-use crate::host::c_name;
+use crate::host::{c_name, image_of};
 
 /// One overload. Relaxed: both fields are set while the process starts, and either value works.
 struct Operator {
@@ -36,15 +36,6 @@ impl Operator {
     }
 }
 
-fn image_of(address: *mut c_void) -> *mut c_void {
-    // SAFETY: zeros are a valid `Dl_info`, which stays so if the address is in no image.
-    unsafe {
-        let mut info = mem::zeroed();
-        libc::dladdr(address, &raw mut info);
-        info.dli_fbase
-    }
-}
-
 pub(super) fn look_up() {
     if next::find(c"_Znwm").is_null() {
         return;
@@ -55,6 +46,11 @@ pub(super) fn look_up() {
         operator.is_passed_on.store(image_of(next) != allocator, Relaxed);
         operator.next.store(next, Relaxed);
     }
+}
+
+/// The overloads that bypass `malloc`, each with its definition.
+pub(super) fn bypassing() -> impl Iterator<Item = (&'static CStr, Block)> {
+    OPERATORS.iter().filter(|it| !it.is_passed_on.load(Relaxed)).map(|it| (it.name, it.next.load(Relaxed)))
 }
 
 /// A function of the C++ library, which may have come with a plugin and be hidden from the rest.

@@ -1,7 +1,7 @@
 //! `malloc` and its relatives, in front of whichever allocator the program would have used.
 //!
 //! They only pass requests on unless allocations are being recorded. Once the library is loaded by
-//! `dlopen` nobody calls them, since the program's own come first.
+//! `dlopen` nobody calls them, since the program's own come first, unless `record --pid` leads the calls here.
 
 mod bootstrap;
 mod c;
@@ -35,6 +35,12 @@ fn allocate(size: usize, request: impl FnOnce() -> *mut c_void) -> *mut c_void {
 #[inline(always)]
 pub(crate) fn is_sampled(size: u64) -> bool {
     Thread::current().is_sampled(size)
+}
+
+/// The functions that these stand in for, each with the definition that gets its calls.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn hidden_functions() -> impl Iterator<Item = (&'static std::ffi::CStr, *mut c_void)> {
+    next::all().chain(cpp::bypassing())
 }
 
 /// For a `longjmp`, which may be leaving the next allocator from a signal handler.

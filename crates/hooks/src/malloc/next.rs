@@ -11,6 +11,9 @@ pub(super) type Block = *mut c_void;
 
 /// The definition of `name` that this library's hides, or null.
 pub(super) fn find(name: &CStr) -> *mut c_void {
+    if ringtrace::unstable::attach::is_guest() {
+        return crate::host::first_definition(name);
+    }
     // SAFETY: the name is terminated.
     unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
 }
@@ -22,6 +25,11 @@ macro_rules! next {
         }
 
         static NEXT: Functions = Functions { $($name: AtomicPtr::new($early as *mut c_void),)* };
+
+        /// Each with the function that its calls are passed on to.
+        pub(super) fn all() -> impl Iterator<Item = (&'static CStr, Block)> {
+            [$((c_name!($name), NEXT.$name.load(Acquire)),)*].into_iter()
+        }
 
         /// Puts the real functions in place of the early ones, in the order listed.
         pub(super) fn look_up() {

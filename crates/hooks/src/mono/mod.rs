@@ -14,6 +14,7 @@ use ringtrace::unstable::os::warn;
 
 use api::{mono_api, profiler};
 use common::names;
+pub(crate) use modes::dormant;
 use modes::{aot, coverage, default, iomap, log, native};
 
 mono_api! {
@@ -23,13 +24,14 @@ mono_api! {
 
 type Init = fn(&str) -> Result<(), String>;
 
-/// What stands in for each of Mono's own profilers.
-const MODES: [(&str, Init); 5] = [
+/// What stands in for each of Mono's own profilers, and the start that records nothing yet.
+const MODES: [(&str, Init); 6] = [
     ("aot", aot::init),
     ("log", log::init),
     ("coverage", coverage::init),
     ("iomap", iomap::init),
     ("default", default::init),
+    ("dormant", dormant::init),
 ];
 
 const BAD_USAGE: c_int = 2;

@@ -22,6 +22,8 @@ mod next;
 mod x86_64;
 
 pub(crate) use forks::around_every_fork;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64::guest;
 
 /// Called once, from the library's constructor.
 pub(crate) fn start() {

@@ -1,135 +1,32 @@
-//! Whose time a sample is: the program's or the tracer's.
+//! Tells the tracer's time from the program's, in this process.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use ringtrace::unstable::define::define_method;
 use ringtrace::unstable::os::image_range;
-use ringtrace::unstable::unwind::{Registers, StackFrame, walk};
+pub(crate) use ringtrace::unstable::unwind::Frames;
+use ringtrace::unstable::unwind::{Owners, Registers, walk};
 use ringtrace_trace::{Method, MethodId};
 
-struct Known {
-    library: Range<usize>,
-    /// It calls back into the library, as `dl_iterate_phdr` does.
-    c_library: Range<usize>,
-    tracer: MethodId,
-}
-
-static KNOWN: OnceLock<Known> = OnceLock::new();
+static KNOWN: OnceLock<(Owners, MethodId)> = OnceLock::new();
 
 /// Before the first sample.
 pub(super) fn prepare() {
     let image = |function: *const ()| image_range(function.addr()).unwrap_or_default();
-    KNOWN.get_or_init(|| Known {
-        library: image(prepare as _),
-        c_library: image(libc::gnu_get_libc_version as _),
-        tracer: define_method(Method::tracer()),
+    KNOWN.get_or_init(|| {
+        let owners =
+            Owners { library: image(prepare as _), c_library: image(libc::gnu_get_libc_version as _) };
+        (owners, define_method(Method::tracer()))
     });
 }
 
 /// The innermost frame of a sample of the tracer's own time.
 pub(crate) fn tracer() -> MethodId {
-    KNOWN.get().map_or(MethodId::NONE, |known| known.tracer)
-}
-
-/// What takes the program's frames of a sample.
-pub(crate) trait Frames {
-    /// Takes the next outer frame, and gives whether there is room for more.
-    fn push(&mut self, frame: Registers) -> bool;
-    /// The frames so far were called by the tracer.
-    fn clear(&mut self);
-    /// Whether the library calls this code only for itself.
-    fn is_never_passed_on(_address: usize) -> bool {
-        false
-    }
+    KNOWN.get().map_or(MethodId::NONE, |&(_, tracer)| tracer)
 }
 
 /// Walks the stack of a thread that was interrupted at `start`, and gives whether the time is the tracer's.
 /// Safe in a signal handler.
-///
-/// The library's frames are left out. What they have called is the tracer's work if the thread
-/// `was_in_tracer`. Otherwise they have passed on a call of the program's, such as `malloc`.
 pub(crate) fn walk_program(start: Registers, was_in_tracer: bool, frames: &mut impl Frames) -> bool {
-    KNOWN.get().is_some_and(|known| known.divide(walk(start), was_in_tracer, frames))
-}
-
-impl Known {
-    fn divide<F: Frames>(
-        &self,
-        stack: impl Iterator<Item = StackFrame>,
-        was_in_tracer: bool,
-        frames: &mut F,
-    ) -> bool {
-        // Whether a frame of the tracer's would still own all that came before it.
-        let (mut is_open, mut is_tracers) = (true, false);
-        let mut callee = None;
-        for StackFrame { registers, is_probe, is_signal } in stack {
-            let is_ours = self.library.contains(&registers.ip);
-            let callee = callee.replace(registers.ip);
-            if is_open && (is_probe || is_ours && (was_in_tracer || callee.is_none_or(F::is_never_passed_on)))
-            {
-                is_tracers = true;
-                frames.clear();
-            }
-            if !is_ours {
-                let may_be_between = was_in_tracer && !is_probe && self.c_library.contains(&registers.ip);
-                // A signal handler is the program's, whatever it has interrupted.
-                is_open &= !is_signal && (!is_tracers || may_be_between);
-                if !frames.push(registers) {
-                    break;
-                }
-            }
-        }
-        is_tracers || is_open && was_in_tracer
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    impl Frames for String {
-        fn push(&mut self, frame: Registers) -> bool {
-            self.insert(0, frame.ip as u8 as char);
-            true
-        }
-
-        fn clear(&mut self) {
-            *self = Self::new();
-        }
-    }
-
-    /// Outermost first: `o` is ours, `c` the C library's, `*` a probe, `!` a signal, and capitals the program's.
-    fn divide(stack: &str, was_in_tracer: bool) -> (String, bool) {
-        let only = |letter: u8| letter.into()..usize::from(letter) + 1;
-        let known = Known { library: only(b'o'), c_library: only(b'c'), tracer: MethodId::NONE };
-        let frame = |letter: u8| StackFrame {
-            registers: Registers { ip: letter.into(), sp: 0, bp: 0 },
-            is_probe: letter == b'*',
-            is_signal: letter == b'!',
-        };
-        let mut kept = String::new();
-        let is_tracers = known.divide(stack.bytes().rev().map(frame), was_in_tracer, &mut kept);
-        (kept, is_tracers)
-    }
-
-    #[test]
-    fn the_tracer_owns_what_it_calls_for_itself_and_nothing_else() {
-        for (stack, was_in_tracer, kept, is_tracers) in [
-            ("AB", false, "AB", false),
-            ("ABoo", false, "AB", true),
-            ("Aocc", false, "Acc", false),
-            ("Aocc", true, "A", true),
-            ("Aococ", true, "A", true),
-            ("AocBo", true, "AcB", true),
-            ("A*", false, "A*", true),
-            ("A*oc", false, "A*", true),
-            ("Aoc*oc", true, "Ac*", true),
-            ("Ao!B", true, "A!B", false),
-            ("A*!B", false, "A*!B", false),
-            ("Ao!Bo", true, "A!B", true),
-        ] {
-            assert_eq!(divide(stack, was_in_tracer), (kept.into(), is_tracers), "{stack}");
-        }
-    }
+    KNOWN.get().is_some_and(|(owners, _)| owners.divide(walk(start), was_in_tracer, frames))
 }

@@ -9,6 +9,8 @@
 use std::arch::asm;
 use std::ffi::{c_int, c_long};
 
+use ringtrace::unstable::sample::{Attributes, flag};
+
 use super::sandbox::{self, Refusal};
 
 const PAGE: usize = 4096;
@@ -23,19 +25,6 @@ const F_SETOWN_EX: usize = 15;
 const F_OWNER_TID: c_int = 0;
 const PERF_FLAG_FD_CLOEXEC: usize = 8;
 const PERF_EVENT_IOC_REFRESH: usize = 0x2402;
-
-/// The first version of `perf_event_attr`, which every kernel takes.
-#[repr(C)]
-#[derive(Default)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    period: u64,
-    formats: [u64; 2],
-    flags: u64,
-    rest: [u64; 2],
-}
 
 /// # Safety
 /// As for that system call, with zeros for the arguments that are not given.
@@ -58,17 +47,7 @@ unsafe fn call<const COUNT: usize>(number: c_long, given: [usize; COUNT]) -> Res
 
 /// The descriptor of a stopped event on the processor time of `thread`.
 fn create(thread: usize, period_ns: u64) -> Result<usize, Refusal> {
-    const SOFTWARE: u32 = 1;
-    const CPU_CLOCK: u64 = 0;
-    const DISABLED_AND_USER_MODE_ONLY: u64 = 1 | 1 << 5 | 1 << 6;
-    let attributes = Attributes {
-        kind: SOFTWARE,
-        size: size_of::<Attributes>() as u32,
-        config: CPU_CLOCK,
-        period: period_ns,
-        flags: DISABLED_AND_USER_MODE_ONLY,
-        ..Attributes::default()
-    };
+    let attributes = Attributes::new(period_ns, flag::DISABLED | flag::USER_MODE_ONLY);
     let (attributes, any_processor, no_group) = (&raw const attributes as usize, usize::MAX, usize::MAX);
     // SAFETY: the attributes are as long as they say.
     unsafe {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 use libc::siginfo_t;
 use ringtrace::unstable::os::{now_ns, zeroed_thread_local};
-use ringtrace::unstable::sample::{PreparedNote, is_own_thread};
+use ringtrace::unstable::sample::{PreparedNote, is_own_thread, wants_samples};
 
 use super::sandbox::{self, Refusal};
 use super::{perf_event, timer};
@@ -179,6 +179,7 @@ pub(crate) fn on_signal(signal: &siginfo_t, take: impl FnOnce(usize)) {
     if is_own_thread() {
         return;
     }
+    let take = |weight| _ = wants_samples().then(|| take(weight));
     let (clock, steps) = (ThreadClock::current(), timer::periods(signal));
     let (period_ns, may_have_event) = (PERIOD_NS.load(Relaxed), signal.si_signo == SIGNAL.load(Relaxed));
     if may_have_event {

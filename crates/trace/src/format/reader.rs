@@ -40,6 +40,7 @@ pub struct Reader<R> {
     look_ahead: usize,
     order: Order,
     is_single_threaded: bool,
+    follows: bool,
 }
 
 impl Reader<File> {
@@ -68,6 +69,7 @@ impl<R: Read + Send> Reader<R> {
             look_ahead: 0,
             order: Order::AllEvents,
             is_single_threaded: false,
+            follows: false,
         }
     }
 
@@ -101,6 +103,14 @@ impl<R: Read + Send> Reader<R> {
         Self { order: Order::Calls, ..self }
     }
 
+    /// For a trace that is still being written, whose input gives `WouldBlock` after waiting a while for more. The sink
+    /// then gets a watermark of no process, so that it can act on what it has.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn following(self) -> Self {
+        Self { follows: true, ..self }
+    }
+
     /// Does all the work on the calling thread.
     #[doc(hidden)]
     #[must_use]
@@ -120,7 +130,7 @@ impl<R: Read + Send> Reader<R> {
     #[doc(hidden)]
     pub fn read_more(self, catalog: &mut Catalog, sink: &mut dyn Sink) -> Result<Summary, Error> {
         let mut unpack = Unpack::default();
-        (unpack.window, unpack.look_ahead) = (self.window, self.look_ahead);
+        (unpack.window, unpack.look_ahead, unpack.follows) = (self.window, self.look_ahead, self.follows);
         let mut feed = Feed {
             catalog,
             sink,
@@ -206,6 +216,7 @@ impl Consumer for Feed<'_> {
     fn take(&mut self, item: Item) -> Result<(), Error> {
         match item {
             Item::Problem(text) => self.problem(ProcessId::NONE, text),
+            Item::Lull => self.sink.watermark(self.catalog, ProcessId::NONE, 0)?,
             Item::Sibling(sibling) => self.merger.expect(self.catalog, sibling),
             Item::Definitions { stream, definitions } => {
                 let StreamState { linker, unended, .. } = self.streams.entry(stream).or_default();

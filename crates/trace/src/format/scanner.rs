@@ -24,6 +24,8 @@ pub(super) enum Found<'a> {
     Damage(std::ops::Range<u64>),
     /// The input ends with these bytes, which are not a whole chunk.
     Stub(std::ops::Range<u64>),
+    /// The input has nothing more for now.
+    Lull,
 }
 
 pub(super) struct Scanner<R> {
@@ -36,19 +38,30 @@ pub(super) struct Scanner<R> {
     offset: u64,
     has_found: bool,
     wasted: u64,
+    /// Whether the input is still being written, and says so by `WouldBlock`.
+    pub(super) follows: bool,
 }
 
 impl<R: Read> Scanner<R> {
     pub(super) fn new(input: R) -> Self {
-        Self { input, buffer: Vec::new(), start: 0, end: 0, offset: 0, has_found: false, wasted: 0 }
+        Self {
+            input,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            has_found: false,
+            wasted: 0,
+            follows: false,
+        }
     }
 
     pub(super) fn offset(&self) -> u64 {
         self.offset
     }
 
-    /// The next `count` bytes, or all that are left.
-    fn peek(&mut self, count: usize) -> io::Result<&[u8]> {
+    /// The next `count` bytes, or all that are left. `None` if they have not come yet.
+    fn peek(&mut self, count: usize) -> io::Result<Option<&[u8]>> {
         if self.end - self.start < count && self.start + count > self.buffer.len() {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
@@ -59,10 +72,11 @@ impl<R: Read> Scanner<R> {
                 Ok(0) => break,
                 Ok(read) => self.end += read,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.follows => return Ok(None),
                 Err(error) => return Err(error),
             }
         }
-        Ok(&self.buffer[self.start..self.end.min(self.start + count)])
+        Ok(Some(&self.buffer[self.start..self.end.min(self.start + count)]))
     }
 
     fn skip(&mut self, count: usize) {
@@ -73,7 +87,7 @@ impl<R: Read> Scanner<R> {
     pub(super) fn next(&mut self) -> Result<Option<Found<'_>>, Error> {
         let from = self.offset;
         let (frame, size) = loop {
-            let front = self.peek(FRAME_SIZE)?;
+            let Some(front) = self.peek(FRAME_SIZE)? else { return Ok(Some(Found::Lull)) };
             if front.is_empty() {
                 return self.at_end(from);
             }
@@ -89,7 +103,8 @@ impl<R: Read> Scanner<R> {
             }
             let mut junk = 1;
             if let Some(frame) = frame.filter(|frame| frame.length <= limits::PAYLOAD) {
-                let payload = &self.peek(FRAME_SIZE + frame.length)?[FRAME_SIZE..];
+                let Some(chunk) = self.peek(FRAME_SIZE + frame.length)? else { return Ok(Some(Found::Lull)) };
+                let payload = &chunk[FRAME_SIZE..];
                 let (length, is_whole) = (payload.len(), payload.len() == frame.length);
                 if is_whole && crc32fast::hash(payload) == frame.crc {
                     break (Some(frame), FRAME_SIZE + length);

@@ -41,6 +41,8 @@ pub(super) enum Item {
         time_ns: u64,
     },
     StreamEnd(u32),
+    /// There is nothing more for now.
+    Lull,
     /// A file has ended, whether or not it said so. Stream numbers start anew.
     FileEnd {
         is_marked: bool,
@@ -59,6 +61,7 @@ pub(super) struct Unpack {
     pub(super) window: Option<Window>,
     /// How many bytes of chunks may wait in `ahead`.
     pub(super) look_ahead: usize,
+    pub(super) follows: bool,
     /// Chunks that only `siblings` has seen so far, each with its offset.
     ahead: VecDeque<(Frame, u64, Vec<u8>)>,
     ahead_bytes: usize,
@@ -75,9 +78,11 @@ pub(super) struct Unpack {
 impl Unpack {
     pub(super) fn run(mut self, input: impl Read, consumer: &mut impl Consumer) -> Result<(), Error> {
         let mut scanner = Scanner::new(input);
+        scanner.follows = self.follows;
         let mut is_cut = false;
         while let Some(found) = scanner.next()? {
             match found {
+                Found::Lull => consumer.take(Item::Lull)?,
                 Found::Header => {
                     self.end_file(consumer, Some("is cut short where the next one begins"))?;
                     self.expected = Some(0);

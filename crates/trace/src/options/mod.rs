@@ -19,7 +19,8 @@ use filter::push_new;
 
 const DEFAULT_RING_SIZE: u64 = 8 << 20;
 const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
-const DEFAULT_SAMPLE_HZ: u32 = 1000;
+/// The rate of a bare `sample`.
+pub const DEFAULT_SAMPLE_HZ: u32 = 1000;
 /// With `adaptive`, the times of most calls rest on the samples.
 const ADAPTIVE_SAMPLE_HZ: u32 = 2000;
 const MAX_SAMPLE_HZ: u32 = 100_000;

@@ -2,7 +2,7 @@
 
 mod inherited;
 mod program;
-mod signals;
+pub(super) mod signals;
 mod witness;
 
 use std::env;

@@ -46,10 +46,14 @@ pub fn all() -> sigset_t {
 }
 
 pub fn only(number: c_int) -> sigset_t {
+    any_of(&[number])
+}
+
+pub fn any_of(numbers: &[c_int]) -> sigset_t {
     // SAFETY: zeros are the empty set.
     unsafe {
         let mut set = zeroed();
-        libc::sigaddset(&mut set, number);
+        numbers.iter().for_each(|&number| _ = libc::sigaddset(&mut set, number));
         set
     }
 }

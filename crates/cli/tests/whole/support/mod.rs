@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -82,6 +82,16 @@ impl Running {
 
     pub fn pid(&self) -> i32 {
         self.child.id() as i32
+    }
+
+    /// Its standard input, if that was made a pipe.
+    pub fn input(&mut self) -> &mut Option<ChildStdin> {
+        &mut self.child.stdin
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: it is our own child, which has not been reaped.
+        unsafe { libc::kill(self.pid(), signal) };
     }
 
     /// What it has written to standard output (1) or standard error (2) so far.

@@ -67,6 +67,11 @@ impl Profiler {
         self.handle
     }
 
+    /// Takes away every callback for the event whose setter has this terminated name. Some cost time just by being set.
+    pub fn silence(self, setter: &'static str) {
+        self.set(&Import::new(setter), std::ptr::null());
+    }
+
     fn set(self, setter: &Import, callback: *const ()) {
         type Setter = unsafe extern "C" fn(MonoProfilerHandle, *const ());
         match setter.load() {

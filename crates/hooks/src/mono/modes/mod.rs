@@ -4,6 +4,7 @@
 pub mod aot;
 pub mod coverage;
 pub mod default;
+pub mod dormant;
 pub mod iomap;
 pub mod log;
 pub mod native;

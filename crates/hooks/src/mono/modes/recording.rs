@@ -33,6 +33,14 @@ pub static INHERITED: LazyLock<Option<Options>> = LazyLock::new(|| ambient::opti
 /// Opens the outputs, and sets only the callbacks that every recording needs.
 pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
     LazyLock::force(&INHERITED);
+    load()?;
+    ambient::start(options, sinks).map_err(|error| error.to_string())?;
+    install();
+    Ok(())
+}
+
+/// Finds the functions of Mono that every recording needs.
+pub fn load() -> Result<(), String> {
     blocking::load().and(heap::load())?;
     // These are first required inside callbacks, which should not wait for the loader's lock.
     for feature in [
@@ -45,8 +53,11 @@ pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
     ] {
         feature.is_possible();
     }
-    ambient::start(options, sinks).map_err(|error| error.to_string())?;
+    Ok(())
+}
 
+/// Sets the callbacks that every recording needs.
+pub fn install() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // SAFETY: Mono hands the string over.
@@ -59,7 +70,6 @@ pub fn open(options: Options, sinks: Vec<Box<dyn Sink>>) -> Result<(), String> {
         gc::install();
         shutdown::before_finish(on_end);
     });
-    Ok(())
 }
 
 /// Turns events on, at any time.
@@ -120,6 +130,9 @@ fn follow(options: &Options) -> Result<(), String> {
     } else if is_controlled {
         enable(Events::RETENTION);
         heapshot::accept_requests();
+    }
+    if is_controlled {
+        sampling::allow_switching();
     }
     if let Some(rate) = options.sample_rate() {
         sampling::allow(sampling::DEFAULT_BACKLOG);

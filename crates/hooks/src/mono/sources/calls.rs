@@ -38,16 +38,21 @@ pub struct Observer {
 
 pub type Selector = Box<dyn Fn(MonoMethod) -> bool + Send + Sync>;
 
-// Relaxed: only init writes it, before there are other threads.
+// Relaxed: a method that is compiled as it changes may go either way.
 static SCOPE: AtomicU8 = AtomicU8::new(0);
 static SELECTORS: RwLock<Vec<Selector>> = RwLock::new(Vec::new());
 /// That of arguments, and that of futures.
 static OBSERVERS: [OnceLock<Observer>; 2] = [const { OnceLock::new() }; _];
 
-/// Instruments the methods in `scope`. Only during init.
+/// Instruments the methods in `scope` that are compiled from now on.
 pub fn trace(scope: Scope) {
     SCOPE.fetch_max(scope as u8, Ordering::Relaxed);
     install();
+}
+
+/// Leaves the methods that are compiled from now on as they are.
+pub fn trace_no_more() {
+    SCOPE.store(0, Ordering::Relaxed);
 }
 
 /// Instruments every method that `selector` picks, those wrappers too. Only during init.

@@ -2,11 +2,14 @@
 
 mod coroutines;
 mod exceptions;
+pub(crate) mod guest;
+mod imports;
 mod jumps;
 mod memory;
 mod patch;
 mod sampler;
 mod signal_stacks;
+mod stand_ins;
 mod system_calls;
 mod throws;
 mod timers;

@@ -39,6 +39,11 @@ static GLIBC_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn start() {
     ambient::on_start(|| _ = shielded(|| untraced(update)));
+    ambient::after_change(|| {
+        if rate().is_some() != timers::are_running() {
+            shielded(update);
+        }
+    });
     // A recording begins with its first event, and here there would be none.
     if rate().is_some() {
         prepare_sampling();
@@ -51,7 +56,7 @@ pub(super) fn start() {
 
 /// Samples a second, if this module is to take them. In Mono, the managed sampler does.
 fn rate() -> Option<u32> {
-    ambient::options()?.sample_hz.filter(|_| !crate::host::is_mono())
+    ambient::sample_rate().filter(|_| !crate::host::is_mono())
 }
 
 pub(crate) fn update() {

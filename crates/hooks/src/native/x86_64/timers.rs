@@ -64,6 +64,10 @@ pub(super) fn are_in_use() -> bool {
     of_this_process().is_some()
 }
 
+pub(super) fn are_running() -> bool {
+    IS_RUNNING.load(Relaxed)
+}
+
 /// Samples the threads that there are, and those that come.
 pub(super) fn start(rate: u32) -> io::Result<()> {
     let old = TIMERS.load(Relaxed);

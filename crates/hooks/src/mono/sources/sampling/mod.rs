@@ -10,7 +10,10 @@ mod signal;
 pub mod timers;
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, Once, OnceLock, PoisonError};
+
+use ringtrace::unstable::control::ambient;
 
 use super::signal_local::SignalLocal;
 use super::{background, jit, samples};
@@ -18,6 +21,7 @@ use crate::mono::api::profiler::MonoProfilerHandle;
 use crate::mono::api::*;
 use crate::mono::common::feature::Feature;
 use crate::mono::common::runtime::PROFILER;
+use crate::mono::common::shutdown;
 
 mono_api! {
     fn load;
@@ -48,6 +52,10 @@ pub enum Clock {
 /// The clocks and rates that were asked for before the runtime was ready.
 static WAITING: Mutex<Vec<(Clock, u32)>> = Mutex::new(Vec::new());
 
+static SIGNAL: OnceLock<Option<c_int>> = OnceLock::new();
+/// Relaxed: only init writes it, before there are other threads.
+static IS_SWITCHABLE: AtomicBool = AtomicBool::new(false);
+
 /// Makes sampling possible, with room for `backlog` waiting samples. Only during init.
 pub fn allow(backlog: usize) {
     static ONCE: Once = Once::new();
@@ -73,7 +81,37 @@ pub fn start(clock: Clock, rate: u32) -> Result<(), String> {
     Ok(())
 }
 
+/// Lets commands, and a `record` that attaches, start and stop the threads' clocks. Only during init.
+pub fn allow_switching() {
+    allow(DEFAULT_BACKLOG);
+    if SAMPLES.is_possible()
+        && background::THREAD.is_possible()
+        && is_ours()
+        && !IS_SWITCHABLE.swap(true, Relaxed)
+    {
+        ambient::after_change(follow_switch);
+    }
+}
+
+pub fn is_switchable() -> bool {
+    IS_SWITCHABLE.load(Relaxed)
+}
+
+fn follow_switch() {
+    match ambient::sample_rate().zip(SIGNAL.get().copied().flatten()) {
+        Some((rate, signal)) if !timers::are_ticking() && !shutdown::has_ended() => {
+            timers::start(signal, rate)
+        }
+        Some(_) => {}
+        None => timers::pause(),
+    }
+}
+
 pub fn on_ready() {
+    if is_switchable() {
+        // It takes one of Mono's own threads, which the one that switches is not.
+        ready_signal();
+    }
     for (clock, rate) in std::mem::take(&mut *WAITING.lock().unwrap_or_else(PoisonError::into_inner)) {
         match clock {
             Clock::ThreadTime => ready_signal().into_iter().for_each(|signal| timers::start(signal, rate)),
@@ -107,7 +145,6 @@ fn is_ours() -> bool {
 /// Gets ready for the sampling signal, once, and gives its number. If it cannot be made safe, this
 /// says so and gives `None`.
 fn ready_signal() -> Option<c_int> {
-    static SIGNAL: OnceLock<Option<c_int>> = OnceLock::new();
     *SIGNAL.get_or_init(|| {
         let signal = signal::take_over().inspect_err(|why| SAMPLES.report(why)).ok()?;
         samples::turn_on();

@@ -63,6 +63,17 @@ pub(super) fn start(signal: c_int, rate: u32) {
     }
 }
 
+/// Stops the clocks, until they are started again.
+pub(super) fn pause() {
+    let Timers { pace, threads } = &mut *timers();
+    *pace = None;
+    threads.values_mut().for_each(|(_, timer)| *timer = None);
+}
+
+pub(super) fn are_ticking() -> bool {
+    timers().pace.is_some()
+}
+
 /// Whether they have been started. Safe in a signal handler.
 pub(super) fn are_running() -> bool {
     OWNER.load(Relaxed) != 0

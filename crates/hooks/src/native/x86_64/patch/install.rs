@@ -3,9 +3,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
+use ringtrace::unstable::attach::is_attached;
 use ringtrace::unstable::control::note;
 use ringtrace::unstable::hook::Key;
-use ringtrace::unstable::probe::{Manner, Meter, define_patching};
+use ringtrace::unstable::probe::{Manner, Meter, command_versions, define_patching};
 use ringtrace_patch::{Assembly, Coverage, Edit, Function, Plan};
 use ringtrace_trace::Patching;
 use ringtrace_trace::options::Options;
@@ -39,16 +40,38 @@ impl Witness {
 
 /// Says in the trace how it went. Gives `None` if nothing was changed.
 pub(super) fn patch(target: &Target, options: &Options) -> Option<Witness> {
+    prepare(target, options, |assembly| {
+        // SAFETY: `prepare` has found each edit to be in the image's code, which is writable now and
+        // which no other thread runs.
+        assembly.changes().for_each(|edit| unsafe { memory::write_code(edit.address as usize, edit.new) });
+        let witness = |edit: Edit<'_>| {
+            let index = edit.old.iter().zip(edit.new).position(|(old, new)| old != new)?;
+            Some(Witness { address: edit.address as usize + index, byte: edit.new[index] })
+        };
+        assembly.changes().find_map(witness)
+    })?
+}
+
+/// Makes the stubs, if any are wanted, and gives their edits to `finish` while the code can be written to.
+pub(super) fn prepare<T>(
+    target: &Target,
+    options: &Options,
+    finish: impl FnOnce(Assembly) -> T,
+) -> Option<T> {
     let name = &target.image.name;
-    try_to_patch(target, options).unwrap_or_else(|why| {
-        define_patching(Patching::with(|patching| patching.image = target.id));
+    try_to_prepare(target, options, finish).unwrap_or_else(|why| {
+        define_patching(Patching::with(|patching| patching.image = target.id), !is_attached());
         // Every process has the loader, so `--patch='*'` could otherwise never be complete.
         note(!name.starts_with("ld-"), format!("{name} was not patched: {why}."));
         None
     })
 }
 
-fn try_to_patch(target: &Target, options: &Options) -> Result<Option<Witness>, String> {
+fn try_to_prepare<T>(
+    target: &Target,
+    options: &Options,
+    finish: impl FnOnce(Assembly) -> T,
+) -> Result<Option<T>, String> {
     slow::prepare()?;
     routines::prepare();
     let plan = plans::plan_for(&target.open()?)?;
@@ -61,13 +84,13 @@ fn try_to_patch(target: &Target, options: &Options) -> Result<Option<Witness>, S
         .collect::<io::Result<_>>()
         .map_err(|error| format!("its code cannot be written to: {error}"))?;
     let mut differences = 0;
-    let witness = loop {
+    let assembly = loop {
         let job = Job { target, plan: &plan, wanted: selection.wanted(), is_adaptive: options.adaptive };
         if !job.wanted.contains(&true) {
             break None;
         }
         match job.install() {
-            Ok(witness) => break witness,
+            Ok(assembly) => break Some(assembly),
             Err(Failure::Differs(functions)) if differences + functions.len() <= MAX_DIFFERENCES => {
                 differences += functions.len();
                 functions.into_iter().for_each(|function| selection.note_difference(function));
@@ -76,8 +99,9 @@ fn try_to_patch(target: &Target, options: &Options) -> Result<Option<Witness>, S
             Err(Failure::System(error)) => return Err(format!("cannot set up its stubs: {error}")),
         }
     };
-    define_patching(selection.describe(target));
-    Ok(witness)
+    let finished = assembly.map(finish);
+    define_patching(selection.describe(target), !is_attached());
+    Ok(finished)
 }
 
 enum Failure {
@@ -100,9 +124,11 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn install(&self) -> Result<Option<Witness>, Failure> {
+    fn install(&self) -> Result<Assembly, Failure> {
         let (mut hasher, image) = (DefaultHasher::new(), &self.target.image);
-        (&image.path, &image.build_id, image.bias, &self.wanted, self.is_adaptive).hash(&mut hasher);
+        let is_steered = command_versions().is_some();
+        (&image.path, &image.build_id, image.bias, &self.wanted, self.is_adaptive, is_steered)
+            .hash(&mut hasher);
         let recipe = hasher.finish();
         let assembly = match stubs::all().find(|stubs| stubs.recipe == recipe) {
             // The stubs come out the same, and only the edits are wanted.
@@ -121,14 +147,7 @@ impl Job<'_> {
         if self.wanted.iter().filter(|&&is_wanted| is_wanted).count() > self.wanted.len() / 2 {
             self.target.code().for_each(|segment| memory::prepare_to_write(&segment.addresses));
         }
-        // SAFETY: `assemble` has found each edit to be in the image's code, which is writable now and
-        // which no other thread runs.
-        assembly.edits().for_each(|edit| unsafe { memory::write_code(edit.address as usize, edit.new) });
-        let witness = |edit: Edit<'_>| {
-            let index = edit.old.iter().zip(edit.new).position(|(old, new)| old != new)?;
-            Some(Witness { address: edit.address as usize + index, byte: edit.new[index] })
-        };
-        Ok(assembly.edits().find_map(witness))
+        Ok(assembly)
     }
 
     /// The links and the meters come first in the stubs' memory, and take this much.

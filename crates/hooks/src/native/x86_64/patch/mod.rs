@@ -1,13 +1,14 @@
 //! `patch`: traces the functions of loaded images, with no rebuild.
 //!
 //! An image is patched only while no other thread can be running its code: when the process has one thread,
-//! or just before the image's constructors. From there, a call goes
+//! just before the image's constructors, or while `record` holds the other threads ([`late`]). From there, a call goes
 //!
 //! ```text
 //! function ─jump→ stub, with its probe ─call→ routine (assembly) ─rarely→ slow path (Rust)
 //! ```
 
 mod install;
+pub(super) mod late;
 mod own_calls;
 mod plans;
 mod probes;
@@ -22,10 +23,11 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, Once, OnceLock};
 
+use ringtrace::unstable::attach::is_attached;
 use ringtrace::unstable::control::{ambient, note};
 use ringtrace::unstable::define::{find_defined_image, sync_changed_images, sync_images};
 use ringtrace::unstable::hook::untraced;
-use ringtrace::unstable::os::{find_map_images, on_large_stack};
+use ringtrace::unstable::os::on_large_stack;
 use ringtrace::unstable::probe::follow_filter;
 use ringtrace_trace::ImageId;
 use ringtrace_trace::options::Options;
@@ -60,7 +62,6 @@ pub(in crate::native) fn before_constructors(caller: usize) {
     let mut is_first = false;
     FIRST.call_once(|| {
         is_first = true;
-        slow::note_main_thread();
         untraced(|| {
             if ambient::options_from_environment().ok().flatten().is_some_and(|it| !it.patch.is_empty()) {
                 ambient::set_resolver(crate::naming::new_resolver);
@@ -68,7 +69,7 @@ pub(in crate::native) fn before_constructors(caller: usize) {
             }
         });
     });
-    if let Some(options) = ambient::options().filter(|options| !options.patch.is_empty()) {
+    if let Some(options) = ambient::options().filter(|options| !options.patch.is_empty() && !is_attached()) {
         sync_changed_images();
         untraced(|| patch_images(&options, is_alone().unwrap_or(is_first), caller));
         // Only now, since it may start a thread of ours.
@@ -99,12 +100,7 @@ fn patch_images(options: &Options, is_alone: bool, caller: usize) {
     // SAFETY: the function is never unloaded.
     ONCE.call_once(|| _ = unsafe { libc::atexit(name_missed_images) });
     on_large_stack(|| {
-        let mut loaded = Vec::new();
-        find_map_images::<(), _>(|entry| {
-            loaded.extend(target::Layout::of(&entry));
-            None
-        });
-        let targets: Vec<Target> = loaded.into_iter().filter_map(Target::new).collect();
+        let targets = Target::all();
         // The C library unloads some modules unseen, and may load one again in the same place.
         let is_intact = |old: &Handled| old.witness.as_ref().is_none_or(Witness::is_in_place);
         handled.retain(|old| targets.iter().any(|target| target.id == old.id) && is_intact(old));

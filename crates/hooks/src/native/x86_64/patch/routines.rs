@@ -45,7 +45,7 @@ pub(super) struct Links {
 impl Links {
     pub(super) fn set(&self, manner: Manner) {
         let address = |routine: unsafe extern "C" fn()| routine as usize;
-        let is_steered = !GIVEN.load(Relaxed).is_null();
+        let is_steered = !GIVEN.load(Relaxed).is_null() && command_versions().is_some();
         let enter = address(match manner {
             Manner::Off => enter_nothing,
             Manner::Timed => enter_timed,

@@ -4,7 +4,7 @@ use std::arch::{asm, naked_asm};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize};
 
 use ringtrace::unstable::hook::Guard;
 use ringtrace::unstable::os::{MappedVec, zeroed_thread_local};
@@ -42,6 +42,9 @@ struct Thread {
     state: UnsafeCell<MappedVec<SavedState>>,
     /// Whether it has thrown with an unwinder that we do not stand in front of.
     has_thrown: Cell<bool>,
+    /// Whether it is the process's first, once `knows_rank` is set.
+    is_first: Cell<bool>,
+    knows_rank: Cell<bool>,
 }
 
 // Zeros are valid for every field, and the cells keep it from being `Sync`.
@@ -51,7 +54,6 @@ zeroed_thread_local!(unsafe Thread, "ringtrace_probes");
 /// Where a thread's recorder is, from its thread pointer, and where its `Thread` is.
 pub(super) static RECORDER: AtomicIsize = AtomicIsize::new(0);
 static THREAD: AtomicIsize = AtomicIsize::new(0);
-static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 /// Whether the processor has `xsavec`, which passes over the registers that are not in use.
 static CAN_COMPACT: AtomicBool = AtomicBool::new(false);
 
@@ -60,11 +62,6 @@ fn thread_pointer() -> usize {
     // SAFETY: every thread's storage starts with its own address.
     unsafe { asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly, preserves_flags)) };
     pointer
-}
-
-/// For the thread that starts the process.
-pub(super) fn note_main_thread() {
-    MAIN_THREAD.store(thread_pointer(), Relaxed);
 }
 
 /// Takes back the place for vector registers from a slow path that will never finish.
@@ -273,8 +270,14 @@ fn provide_state() {
 /// False for a signal stack, and for a coroutine's that lies above the thread's. The C library keeps the
 /// storage of every thread but the first at the top of its stack.
 fn is_on_own_stack(stack_pointer: usize) -> bool {
-    let thread = thread_pointer();
-    (stack_pointer < thread || thread == MAIN_THREAD.load(Relaxed)) && !signal_stacks::holds(stack_pointer)
+    let is_first = || {
+        let thread = Thread::current();
+        if !thread.knows_rank.replace(true) {
+            thread.is_first.set(crate::sampling::this_thread() as u32 == std::process::id());
+        }
+        thread.is_first.get()
+    };
+    (stack_pointer < thread_pointer() || is_first()) && !signal_stacks::holds(stack_pointer)
 }
 
 /// Ends the probed calls that an event at `stack_pointer` shows to be over, and sets the ceiling.

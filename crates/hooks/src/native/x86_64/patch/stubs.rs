@@ -59,7 +59,6 @@ pub(super) fn follow_switches() {
 /// tracer's. Safe in a signal handler.
 pub(super) fn origin_of(address: usize) -> Option<(usize, bool)> {
     let stubs = all().find(|stubs| stubs.code.contains(&address))?;
-    let after = stubs.origins.partition_point(|origin| origin.stub as usize <= address - stubs.code.start);
-    let original = stubs.origins.get(after.checked_sub(1)?)?.original;
-    Some((stubs.bias + (original & !Origin::OURS) as usize, original & Origin::OURS != 0))
+    let (original, is_ours) = Origin::find(stubs.origins, address - stubs.code.start)?;
+    Some((stubs.bias + original, is_ours))
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use ringtrace::unstable::os::LoaderEntry;
+use ringtrace::unstable::os::{LoaderEntry, find_map_images};
 use ringtrace::unstable::probe::defined_image_at;
 use ringtrace_trace::{Image, ImageId};
 
 /// A file's headers and its build id lie within this much of its start.
 const HEAD_BYTES: usize = 4096;
 
+#[derive(Clone)]
 pub(super) struct Segment {
     pub(super) addresses: Range<usize>,
     /// As for `mprotect`.
@@ -21,13 +22,13 @@ pub(super) struct Segment {
 }
 
 /// What the loader says of an image.
-pub(super) struct Layout {
+struct Layout {
     path: String,
     segments: Vec<Segment>,
 }
 
 impl Layout {
-    pub(super) fn of(entry: &LoaderEntry<'_>) -> Option<Self> {
+    fn of(entry: &LoaderEntry<'_>) -> Option<Self> {
         let path = entry.path().to_string_lossy().into_owned();
         let rights =
             [(libc::PF_R, libc::PROT_READ), (libc::PF_W, libc::PROT_WRITE), (libc::PF_X, libc::PROT_EXEC)];
@@ -61,8 +62,17 @@ pub(super) fn is_ours_or_the_kernels(name: &str) -> bool {
 }
 
 impl Target {
+    pub(super) fn all() -> Vec<Self> {
+        let mut loaded = Vec::new();
+        find_map_images::<(), _>(|entry| {
+            loaded.extend(Layout::of(&entry));
+            None
+        });
+        loaded.into_iter().filter_map(Self::new).collect()
+    }
+
     /// Not for a visitor of the loader's list, since this takes a lock.
-    pub(super) fn new(layout: Layout) -> Option<Self> {
+    fn new(layout: Layout) -> Option<Self> {
         let (id, image) = defined_image_at(layout.segments.first()?.addresses.start)?;
         Some(Self { id, image, layout })
     }

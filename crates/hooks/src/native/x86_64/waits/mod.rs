@@ -1,7 +1,6 @@
 //! `waits`: says why a thread blocked, and who woke it. The kernel's records, which the drain reads, say when.
 
 mod functions;
-mod imports;
 mod timing;
 
 use std::ffi::{c_int, c_long};
@@ -9,13 +8,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringtrace::unstable::control::ambient;
-use ringtrace::unstable::hook::{guard, untraced};
-use ringtrace::unstable::os::{FUTEX, find_map_images, kind_of_futex};
+use ringtrace::unstable::hook::guard;
+use ringtrace::unstable::os::{FUTEX, kind_of_futex};
 use ringtrace_trace::{Event, StackId, WaitKind};
 
 use self::functions::{WRAPPED, Wrapped, has_timed_out};
-use self::imports::Replacement;
 use self::timing::{blocking, may_record, waking};
+use super::imports::{self, Replacement, Unbound};
 use crate::host::is_mono;
 use crate::native::next::Next;
 use crate::native::shielded;
@@ -32,17 +31,25 @@ pub(super) fn start() {
     ambient::before_start(|options| _ = options.waits.then(|| shielded(switch_on)));
 }
 
-fn switch_on() {
+pub(super) fn switch_on() {
     // Both ask the loader at first, which a wrapper must not.
     is_mono();
     SYSCALL.address();
-    REPLACEMENTS.get_or_init(|| {
+    let replacements = REPLACEMENTS.get_or_init(|| {
         // SAFETY: the handler is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(introduce_child)) };
         WRAPPED.iter().filter_map(replacement).collect()
     });
-    redirect(|_| true);
+    // Without its wrappers, an image's longer waits are still named from `/proc`.
+    imports::redirect(replacements, |_| true);
     IS_ON.store(true, Relaxed);
+}
+
+/// Leads every call past the wrappers again.
+pub(super) fn switch_off() {
+    if let Some(replacements) = REPLACEMENTS.get().filter(|_| IS_ON.swap(false, Relaxed)) {
+        imports::redirect(&replacements.iter().map(Replacement::reversed).collect::<Vec<_>>(), |_| true);
+    }
 }
 
 /// Gives this thread a ring, since the drain makes waits only for those that have one. Its calls may all be
@@ -74,27 +81,16 @@ fn replacement(&Wrapped { name, real, wrapper }: &Wrapped) -> Option<Replacement
         real.store(next, Relaxed);
         let has_old_version =
             name.to_bytes().starts_with(b"pthread_cond_") && name != c"pthread_cond_clockwait";
-        Replacement { name, real: next, wrapper: wrapper as usize, has_old_version }
+        let unbound = if has_old_version { Unbound::OfCurrentVersion } else { Unbound::OfGlibc };
+        Replacement { name, real: next, wrapper: wrapper as usize, unbound }
     })
 }
 
 /// The object that holds `caller` has been loaded, and has not yet run.
 pub(super) fn before_constructors(caller: usize) {
-    redirect(|holds| holds(caller));
-}
-
-/// Leads the calls of the chosen images to the wrappers. `is_chosen` can ask whether one holds an address.
-fn redirect(is_chosen: impl Fn(&dyn Fn(usize) -> bool) -> bool) {
-    let Some(replacements) = REPLACEMENTS.get() else { return };
-    untraced(|| {
-        find_map_images::<(), _>(|image| {
-            if !image.holds(start as *const () as usize) && is_chosen(&|address| image.holds(address)) {
-                // Without its wrappers, an image's longer waits are still named from `/proc`.
-                imports::redirect(&image, replacements);
-            }
-            None
-        })
-    });
+    if let Some(replacements) = REPLACEMENTS.get().filter(|_| IS_ON.load(Relaxed)) {
+        imports::redirect(replacements, |holds| holds(caller));
+    }
 }
 
 /// Stands in for `syscall` with a futex, which is how Rust's and other libraries' own locks block.

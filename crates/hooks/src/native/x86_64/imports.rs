@@ -1,15 +1,16 @@
-//! Points the calls that an image makes to the C library at our wrappers.
+//! Points the calls that an image makes to other images at our wrappers, and back.
 //!
-//! The library does not export the wrappers, so that without `waits` no program runs through them.
+//! It serves the wrappers that the library does not export, and all of them when it has been loaded late.
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::Elf64_Sym;
-use ringtrace::unstable::os::LoaderEntry;
+use ringtrace::unstable::hook::untraced;
+use ringtrace::unstable::os::{LoaderEntry, find_map_images};
 
-use crate::native::x86_64::memory::{PAGE, Writable};
+use super::memory::{PAGE, Writable};
 
 /// Tags of the dynamic section.
 const PLT_BYTES: usize = 2;
@@ -28,12 +29,29 @@ const GLOB_DAT: usize = 6;
 const JUMP_SLOT: usize = 7;
 
 /// A function to stand in for.
+#[derive(Clone, Copy)]
 pub(super) struct Replacement {
     pub(super) name: &'static CStr,
     pub(super) real: usize,
     pub(super) wrapper: usize,
-    /// Whether the function has an older version that differs, which a slot might be bound to.
-    pub(super) has_old_version: bool,
+    pub(super) unbound: Unbound,
+}
+
+/// Which slots that the loader has not filled yet would lead to the function.
+#[derive(Clone, Copy)]
+pub(super) enum Unbound {
+    None,
+    /// It has an older version that differs.
+    OfCurrentVersion,
+    OfGlibc,
+    All,
+}
+
+impl Replacement {
+    /// What takes it back.
+    pub(super) fn reversed(&self) -> Self {
+        Self { name: self.name, real: self.wrapper, wrapper: self.real, unbound: Unbound::None }
+    }
 }
 
 /// The version of the functions that have an older one.
@@ -98,31 +116,53 @@ impl Tables<'_> {
         matches!(kind, POINTER | GLOB_DAT | JUMP_SLOT).then_some(())?;
         // SAFETY: the relocation names this symbol.
         let symbol = unsafe { &*(self.address(SYMBOLS)? as *const Elf64_Sym).add(index) };
-        let name = self.text(symbol.st_name).filter(|_| symbol.st_shndx == 0)?;
+        let name = self.text(symbol.st_name)?;
         let replacement = replacements.iter().find(|it| it.name == name)?;
         let address = Some(offset.wrapping_add(self.image.bias())).filter(|it| it.is_multiple_of(8))?;
         // SAFETY: the loader writes a word there.
         let slot = unsafe { &*(address as *const AtomicUsize) };
         // Relaxed: every address that a slot can hold leads to the same function.
         let is_bound = slot.load(Relaxed) == replacement.real;
+        if symbol.st_shndx != 0 && matches!(replacement.unbound, Unbound::OfCurrentVersion | Unbound::OfGlibc)
+        {
+            return None;
+        }
         let will_bind = || {
-            let is_version = |name: &CStr| {
-                if replacement.has_old_version {
-                    name == CURRENT_VERSION
-                } else {
-                    name.to_bytes().starts_with(b"GLIBC_")
+            let is_wanted = match replacement.unbound {
+                Unbound::None => false,
+                Unbound::OfCurrentVersion => self.version(index) == Some(CURRENT_VERSION),
+                Unbound::OfGlibc => {
+                    self.version(index).is_some_and(|name| name.to_bytes().starts_with(b"GLIBC_"))
                 }
+                Unbound::All => true,
             };
+            // An unfilled slot leads back into its image, and so does one that is bound to the image's own function.
+            let own = self.image.bias().wrapping_add(symbol.st_value as usize);
             kind == JUMP_SLOT
                 && self.image.holds(slot.load(Relaxed))
-                && self.version(index).is_some_and(is_version)
+                && slot.load(Relaxed) != own
+                && is_wanted
         };
         (is_bound || will_bind()).then_some((slot, replacement.wrapper))
     }
 }
 
-/// Changes the slots of `image` that lead to one of `replacements`. The loader must be done with it.
-pub(super) fn redirect(image: &LoaderEntry<'_>, replacements: &[Replacement]) -> Option<()> {
+/// Changes the slots that lead to one of `replacements`, in the chosen images. `is_chosen` can ask whether one holds
+/// an address. The loader must be done with them.
+pub(super) fn redirect(replacements: &[Replacement], is_chosen: impl Fn(&dyn Fn(usize) -> bool) -> bool) {
+    untraced(|| {
+        find_map_images::<(), _>(|image| {
+            if !image.holds(redirect_image as *const () as usize)
+                && is_chosen(&|address| image.holds(address))
+            {
+                redirect_image(&image, replacements);
+            }
+            None
+        })
+    });
+}
+
+fn redirect_image(image: &LoaderEntry<'_>, replacements: &[Replacement]) -> Option<()> {
     let (section, _) = image.segments(libc::PT_DYNAMIC).next()?;
     // SAFETY: the section is loaded, and stays so while the loader describes the image.
     let dynamic = unsafe { std::slice::from_raw_parts(section.start as *const _, section.len() / 16) };

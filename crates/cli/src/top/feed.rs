@@ -1,0 +1,180 @@
+//! Reads a trace as it grows, and makes its tables once a second.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use ringtrace_analysis::{Analysis, Config};
+use ringtrace_symbols::Symbolizer;
+use ringtrace_trace::options::Options;
+use ringtrace_trace::{Batch, Catalog, Ending, ProcessId, Reader, Sink};
+
+use super::tables::{Maker, Tables};
+
+const REFRESH: Duration = Duration::from_secs(1);
+/// How long the reader waits for more, before it sees to the tables.
+const LULL: Duration = Duration::from_millis(50);
+
+/// A `record --pid` that writes its trace to us.
+pub struct Recorder {
+    child: Child,
+    /// What it has to say, which must wait until the screen is given back.
+    messages: File,
+}
+
+impl Recorder {
+    pub fn start(pid: u32, options: &Options) -> anyhow::Result<(Self, Feed)> {
+        let (messages, mut command) = (tempfile::tempfile()?, Command::new("/proc/self/exe"));
+        command.arg0("ringtrace").args([
+            "record",
+            "--quiet",
+            "--output=/dev/stdout",
+            &format!("--pid={pid}"),
+        ]);
+        command.arg(format!("--options={}", Options { output: None, flight: None, ..options.clone() }));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(messages.try_clone()?);
+        // SAFETY: it makes one system call. An idle process would give `record` no write by which to miss us.
+        unsafe { command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM))) };
+        let mut child = command.spawn().context("cannot start `ringtrace record`")?;
+        let trace = File::from(OwnedFd::from(child.stdout.take().context("`record` has no pipe")?));
+        Ok((Self { child, messages }, Feed::new(trace, format!("process {pid}"))))
+    }
+
+    /// Has it leave the process, and passes on what it said. Gives its status, if it failed.
+    pub fn stop(mut self) -> anyhow::Result<Option<ExitCode>> {
+        // SAFETY: the child has not been reaped.
+        unsafe { libc::kill(self.child.id() as i32, libc::SIGTERM) };
+        let status = self.child.wait()?;
+        self.messages.rewind()?;
+        io::copy(&mut self.messages, &mut io::stderr()).and_then(|_| io::stderr().flush())?;
+        Ok(status.code().filter(|&code| code != 0).map(|code| ExitCode::from(code as u8)))
+    }
+}
+
+pub struct Feed(Receiver<anyhow::Result<Tables>>);
+
+impl Feed {
+    pub fn of_file(path: &Path) -> anyhow::Result<Self> {
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        Ok(Self::new(file, path.display().to_string()))
+    }
+
+    fn new(file: File, name: String) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let (analysis, maker) = (Analysis::new(config()), Maker::default());
+            let mut sink = Ticker {
+                analysis,
+                maker,
+                sender,
+                shown_at: Instant::now(),
+                shown_ns: None,
+                latest_ns: 0,
+                is_over: false,
+            };
+            let reader = Reader::new(Growing(file))
+                .following()
+                .ordering_only_calls()
+                .resolver(Box::new(Symbolizer::new()));
+            if let Err(error) = reader.read_into(&mut sink) {
+                _ = sink.sender.send(Err(anyhow::Error::from(error).context(name)));
+            }
+        });
+        Self(receiver)
+    }
+
+    /// Waits for the first tables.
+    pub fn first(&mut self) -> anyhow::Result<Tables> {
+        self.0.recv().context("the trace has no process")?
+    }
+
+    /// The newest tables, if there are new ones.
+    pub fn latest(&mut self) -> anyhow::Result<Option<Tables>> {
+        self.0.try_iter().last().transpose()
+    }
+}
+
+/// A file or a pipe that says `WouldBlock` when nothing more has come for a while.
+struct Growing(File);
+
+impl Read for Growing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let status = self.0.metadata()?;
+        let mut poll = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: `poll` is one valid entry.
+        if unsafe { libc::poll(&mut poll, 1, LULL.as_millis() as i32) } <= 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        match self.0.read(buffer)? {
+            0 if status.is_file() && status.len() < self.0.stream_position()? => {
+                Err(io::Error::other("a new recording has replaced it"))
+            }
+            // Whoever writes a trace holds its lock. What came before that was let go is read first.
+            0 if status.is_file() && self.0.try_lock_shared().is_ok() => {
+                self.0.unlock().and_then(|()| self.0.read(buffer))
+            }
+            0 if status.is_file() => {
+                std::thread::sleep(LULL);
+                Err(io::ErrorKind::WouldBlock.into())
+            }
+            count => Ok(count),
+        }
+    }
+}
+
+fn config() -> Config {
+    Config { may_use_thread: false, ..Config::default() }
+}
+
+/// Feeds the analysis, and cuts it into intervals.
+struct Ticker {
+    analysis: Analysis,
+    maker: Maker,
+    sender: Sender<anyhow::Result<Tables>>,
+    /// When the last tables were made, here and in the trace.
+    shown_at: Instant,
+    shown_ns: Option<u64>,
+    latest_ns: u64,
+    is_over: bool,
+}
+
+impl Ticker {
+    fn show(&mut self, catalog: &Catalog) {
+        let Some(start_ns) = catalog.processes().map(|(_, process)| process.start_ns).min() else { return };
+        let span_ns = self.latest_ns.saturating_sub(self.shown_ns.unwrap_or(start_ns));
+        (self.shown_at, self.shown_ns) = (Instant::now(), Some(self.latest_ns.max(start_ns)));
+        let report = self.analysis.interval_report(catalog, config());
+        // The screen may have gone, and the trace is still read so that `record` can finish.
+        _ = self.sender.send(Ok(self.maker.make(&report, span_ns, self.is_over)));
+    }
+}
+
+impl Sink for Ticker {
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        self.latest_ns = self.latest_ns.max(batch.time_range().map_or(0, |(_, last)| last));
+        self.analysis.events(catalog, batch)
+    }
+
+    fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
+        self.analysis.watermark(catalog, process, time_ns)?;
+        self.latest_ns = self.latest_ns.max(time_ns);
+        let has_ended = catalog.processes().all(|(_, process)| process.ending != Ending::Unknown);
+        let is_first_lull = process == ProcessId::NONE && self.shown_ns.is_none();
+        if (self.shown_at.elapsed() >= REFRESH || is_first_lull) && !has_ended {
+            self.show(catalog);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
+        self.is_over = true;
+        self.show(catalog);
+        Ok(())
+    }
+}
