@@ -18,6 +18,8 @@ echo 'int main() {}' | cc -x c -finstrument-functions - -o fuzz/corpus/program/s
 for source in patch/odd.S cases/flow.cpp; do
     c++ -O2 -s -shared -fPIC -Wl,-z,noseparate-code "crates/cli/tests/programs/$source" -o "fuzz/corpus/planner/${source#*/}"
 done
+mkdir -p fuzz/corpus/attach
+cp fuzz/corpus/planner/odd.S fuzz/corpus/planner/flow.cpp fuzz/corpus/attach/
 cp $sample fuzz/corpus/rtrace/
 "$ringtrace" export $sample --format mlpd -o fuzz/corpus/mlpd/sample
 "$ringtrace" export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample

@@ -12,6 +12,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use libc::{c_long, user_regs_struct};
 
 use super::ptrace::{SYSCALL_BYTES, Stop, Thread};
+use super::sleeper::{bit_of, ignored_signals};
 
 /// `mov rax, 15; syscall`.
 pub(super) const WAY_OUT: &[u8] = &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
@@ -54,15 +55,22 @@ pub(super) struct Borrowed<'a> {
     area: u64,
     /// Cleared once the thread is gone, or has been left to finish a call.
     is_ours: bool,
+    /// Signals that look like faults, but which somebody has sent. The thread gets them once it is given back.
+    held_signals: Vec<i32>,
 }
 
 impl<'a> Borrowed<'a> {
     /// `way_out` is the address of [`WAY_OUT`] in the process.
     pub(super) fn new(thread: &'a mut Thread, memory: &'a File, way_out: u64) -> anyhow::Result<Self> {
         let (vectors, mask) = (thread.read_vectors()?, thread.read_mask()?);
-        let mut this = Self { thread, memory, way_out, vectors, mask, area: 0, is_ours: true };
-        // The program's handlers must find its own stack, and its own system call to interrupt.
-        this.thread.write_mask(FAULTS.iter().fold(!0, |mask, signal| mask & !(1 << (signal - 1))))?;
+        thread.abort_restartable_sequence(memory);
+        let let_through =
+            FAULTS.iter().fold(ignored_signals(thread.id) & !mask, |set, &signal| set | bit_of(signal));
+        let mut this =
+            Self { thread, memory, way_out, vectors, mask, area: 0, is_ours: true, held_signals: Vec::new() };
+        // The program's handlers must find its own stack, and its own system call to interrupt. An ignored signal that
+        // was blocked would wake another thread.
+        this.thread.write_mask(!let_through)?;
         let (access, kind) = (
             libc::PROT_READ | libc::PROT_WRITE,
             libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
@@ -137,6 +145,9 @@ impl<'a> Borrowed<'a> {
             match self.thread.wait(deadline) {
                 Some(Stop::AtSystemCall) => return Ok(self.thread.read_registers()?),
                 Some(Stop::Interrupted) => {}
+                Some(Stop::Signal(sent)) if FAULTS.contains(&sent) && self.thread.was_signal_sent() => {
+                    self.held_signals.push(sent)
+                }
                 Some(Stop::Signal(fault)) if FAULTS.contains(&fault) => {
                     bail!("a call into it failed with signal {fault}")
                 }
@@ -158,6 +169,7 @@ impl<'a> Borrowed<'a> {
     }
 
     pub(super) fn system_call(&mut self, number: c_long, arguments: &[u64]) -> anyhow::Result<u64> {
+        ensure!(self.is_ours, "the thread is no longer ours");
         let [rdi, rsi, rdx, r10, r8, r9] =
             std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
         let (rip, rax, deadline) = (self.way_out + SYSCALL_AT, number as u64, Instant::now() + PATIENCE);
@@ -227,6 +239,7 @@ impl<'a> Borrowed<'a> {
         // The kernel restarts a system call only on its way out of such a stop as the first was.
         self.thread.interrupt().and_then(|()| self.thread.go_on(0))?;
         self.thread.await_stop(Instant::now() + PATIENCE);
+        self.held_signals.iter().for_each(|&signal| self.thread.send(signal));
         Ok(())
     }
 }

@@ -11,8 +11,10 @@ use super::borrowed::{Borrowed, WAY_OUT};
 use super::loading;
 use super::ptrace::Thread;
 use super::safe_point::Search;
+use super::sleeper::{DELICATE, is_delicate};
 use super::world::World;
 use crate::image::{Loaded, Memory};
+use crate::message::Stubs;
 use crate::process::{Process, live_threads, seccomp_filters};
 use crate::refusal::why_denied;
 use crate::sandbox::harmful_call;
@@ -39,6 +41,8 @@ pub(super) struct Errands {
     may_sample: bool,
     /// The longest that any thread has been held.
     pub(super) pause: Duration,
+    /// Whether the process is being restored, which cannot be refused.
+    pub(super) is_leaving: bool,
 }
 
 impl Errands {
@@ -59,7 +63,13 @@ impl Errands {
         };
         let way_out =
             code.iter().find_map(find).context("its C library returns from signals in an unknown way")?;
-        Ok(Self { walker: Walker::new(process), way_out, may_sample, pause: Duration::ZERO })
+        Ok(Self {
+            walker: Walker::new(process),
+            way_out,
+            may_sample,
+            pause: Duration::ZERO,
+            is_leaving: false,
+        })
     }
 
     pub(super) fn process(&self) -> &Process {
@@ -72,6 +82,26 @@ impl Errands {
         &self.walker.process.images
     }
 
+    /// Has the search for a safe point see through these stubs.
+    pub(super) fn learn_stubs(&mut self, stubs: Stubs) {
+        self.walker.learn_stubs(stubs);
+    }
+
+    /// Until when a system call that a stop would cut short is waited for.
+    fn careful_until(&self) -> Instant {
+        Instant::now() + if self.is_leaving { PATIENCE / 4 } else { 2 * PATIENCE }
+    }
+
+    /// Waits a while until all threads can be stopped with no effect on their system calls.
+    pub(super) fn await_calm(&self) -> anyhow::Result<()> {
+        let start = Instant::now();
+        while live_threads(self.process().pid).into_iter().any(is_delicate) {
+            ensure!(start.elapsed() < PATIENCE / 4, DELICATE);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
     /// Gives a thread to `work` until that has a result. Unless it `needs_safe_point`, any thread may be given.
     fn with_thread<T: Send>(
         &mut self,
@@ -80,7 +110,7 @@ impl Errands {
     ) -> anyhow::Result<T> {
         let attempts = || {
             self.walker.look_again();
-            let (mut search, start) = (Search::new(self.process()), Instant::now());
+            let (mut search, start) = (Search::new(self.process(), self.careful_until()), Instant::now());
             let anywhere_from = start + if needs_safe_point { 2 * PATIENCE } else { SHORT_PATIENCE };
             loop {
                 // Dropped last, since it may wait for a thread that is late.

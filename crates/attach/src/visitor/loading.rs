@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use ringtrace::unstable::attach::GUEST_MARK;
 
 use super::borrowed::Borrowed;
@@ -21,21 +21,28 @@ fn function(process: &Process, name: &str) -> Option<u64> {
     of_system.into_iter().find_map(|image| image.find(process, name))
 }
 
-/// Loads it, and leaves the thread's `errno` and `dlerror` as they were.
+/// Loads it, and leaves the thread's `errno` as it was.
 pub(super) fn load(thread: &mut Borrowed<'_>, process: &Process, library: &Path) -> anyhow::Result<()> {
     let errno = thread.ask(function(process, "__errno_location").context("its C library has no `errno`")?)?;
     let before = process.bytes(errno, 4);
-    let loaded =
-        load_by_path(thread, process, library).or_else(|_| load_from_memory(thread, process, library));
+    // A call that did not come back may hold the loader's lock, so only a refusal is followed by another attempt.
+    let is_loaded = can_see(process, library) && load_by_path(thread, process, library)?.is_ok();
+    let loaded = if is_loaded { Ok(()) } else { load_from_memory(thread, process, library)? };
     thread.write(errno, &before)?;
-    loaded
+    loaded.map_err(|why| anyhow!("its loader refuses the library: {why}"))
 }
 
-fn load_by_path(thread: &mut Borrowed<'_>, process: &Process, library: &Path) -> anyhow::Result<()> {
-    let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino()));
-    if identity(&process.path_of("root").join(library.strip_prefix("/")?))? != identity(library)? {
-        bail!("it has another file by that name");
-    }
+/// What came of a call of the loader that has returned. The error is the loader's.
+type Opened = Result<(), String>;
+
+/// Whether the process has the same file by that name.
+fn can_see(process: &Process, library: &Path) -> bool {
+    let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    let its = library.strip_prefix("/").ok().and_then(|path| identity(&process.path_of("root").join(path)));
+    its.is_some() && its == identity(library)
+}
+
+fn load_by_path(thread: &mut Borrowed<'_>, process: &Process, library: &Path) -> anyhow::Result<Opened> {
     let parts = [library.parent(), Some(GUEST_MARK.as_ref()), library.file_name().map(Path::new)];
     open(
         thread,
@@ -45,7 +52,7 @@ fn load_by_path(thread: &mut Borrowed<'_>, process: &Process, library: &Path) ->
 }
 
 /// For a process that cannot read our file: one in a container, or of another user.
-fn load_from_memory(thread: &mut Borrowed<'_>, process: &Process, library: &Path) -> anyhow::Result<()> {
+fn load_from_memory(thread: &mut Borrowed<'_>, process: &Process, library: &Path) -> anyhow::Result<Opened> {
     thread.write(thread.data(), b"libringtrace.so\0")?;
     let descriptor = thread.system_call(libc::SYS_memfd_create, &[thread.data(), libc::MFD_CLOEXEC.into()]);
     let descriptor =
@@ -56,10 +63,11 @@ fn load_from_memory(thread: &mut Borrowed<'_>, process: &Process, library: &Path
     let loaded = copied
         .context("cannot copy the library into it")
         .and_then(|()| open(thread, process, path.as_bytes()));
-    thread.system_call(libc::SYS_close, &[descriptor]).and(loaded)
+    let closed = thread.system_call(libc::SYS_close, &[descriptor]);
+    loaded.and_then(|opened| closed.map(|_| opened))
 }
 
-fn open(thread: &mut Borrowed<'_>, process: &Process, path: &[u8]) -> anyhow::Result<()> {
+fn open(thread: &mut Borrowed<'_>, process: &Process, path: &[u8]) -> anyhow::Result<Opened> {
     /// What the old function needs, to know that it is not called by the C library for itself.
     const AS_DLOPEN: u64 = 0x8000_0000;
     let modern = function(process, "dlopen").map(|address| (address, 0));
@@ -69,8 +77,5 @@ fn open(thread: &mut Borrowed<'_>, process: &Process, path: &[u8]) -> anyhow::Re
     thread.write(thread.data(), &[path, b"\0"].concat())?;
     thread.call(dlopen, [thread.data(), libc::RTLD_NOW as u64 | flags])?;
     let error = function(process, "dlerror").map_or(Ok(0), |dlerror| thread.ask(dlerror))?;
-    if Process::open(process.pid)?.library().is_none() {
-        bail!("its loader refuses the library: {}", process.text(error, 1024));
-    }
-    Ok(())
+    Ok(Process::open(process.pid)?.library().map(drop).ok_or_else(|| process.text(error, 1024)))
 }

@@ -8,6 +8,7 @@ mod errands;
 mod loading;
 mod ptrace;
 mod safe_point;
+mod sleeper;
 mod world;
 
 use std::fs::{File, TryLockError};
@@ -68,6 +69,7 @@ impl Visitor {
                 errands.load_library(library)?;
             }
             if errands.run(Runtime::Library, Errand::Check, &job.options)?.contains(fact::DOORS) {
+                errands.await_calm()?;
                 errands.move_doors(Errand::Unpatch)?;
             }
         }
@@ -97,7 +99,10 @@ impl Visitor {
                     _ => {}
                 }
             }
-            if self.has_doors {
+            begun.stubs.iter().for_each(|stubs| self.errands.learn_stubs(stubs.clone()));
+            if std::mem::take(&mut self.has_doors) {
+                self.errands.await_calm()?;
+                self.has_doors = true;
                 self.errands.move_doors(Errand::Patch).context("it could not be patched")?;
             }
         }
@@ -111,7 +116,14 @@ impl Visitor {
 
     fn leave(&mut self, send: &mut impl FnMut(Message)) {
         let (errands, mut failures) = (&mut self.errands, Vec::new());
+        errands.is_leaving = true;
         if self.has_doors {
+            if let Err(why) = errands.await_calm() {
+                send(Message::Problem(format!(
+                    "Process {} was stopped to restore it, although {why}.",
+                    self.job.pid
+                )));
+            }
             failures
                 .extend(errands.move_doors(Errand::Unpatch).err().map(|error| ("is still patched", error)));
         }

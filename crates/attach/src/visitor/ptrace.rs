@@ -1,6 +1,8 @@
 //! Stopping a thread, and letting it go on as if it had never stopped.
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use libc::{c_long, c_uint, user_regs_struct};
@@ -147,9 +149,47 @@ impl Thread {
         self.registers.orig_rax as i64 >= 0 && RESTARTS.contains(&(self.registers.rax as i64))
     }
 
+    /// The call that it waits in, unless the C library makes that one with its own locks held.
     pub(super) fn blocking_call(&self) -> Option<BlockingCall> {
+        const UNDER_LOCKS: [c_long; 4] = [libc::SYS_clone, libc::SYS_vfork, libc::SYS_mmap, libc::SYS_munmap];
         let user_regs_struct { orig_rax, rdi, rsi, rdx, .. } = self.registers;
-        BlockingCall::new(orig_rax as c_long, [rdi, rsi, rdx]).filter(|_| self.will_restart())
+        let is_waiting = self.will_restart() && !UNDER_LOCKS.contains(&(orig_rax as c_long));
+        BlockingCall::new(orig_rax as c_long, [rdi, rsi, rdx]).filter(|_| is_waiting)
+    }
+
+    /// If it is inside a restartable sequence, as tcmalloc has, has it give that up. The kernel would do so after any
+    /// stop, but forgets the sequence once the thread has run other code.
+    pub(super) fn abort_restartable_sequence(&mut self, memory: &File) {
+        const GET_CONFIGURATION: c_uint = 0x420f;
+        let word = |address: u64| {
+            let mut bytes = [0; 8];
+            memory.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_ne_bytes(bytes))
+        };
+        let abort_at = || {
+            let mut configuration = [0u64; 3];
+            self.request(GET_CONFIGURATION, size_of_val(&configuration), &raw mut configuration as usize)
+                .ok()?;
+            let sequence = word(configuration[0].wrapping_add(8))?;
+            let [start, length, abort] = [8, 16, 24].map(|offset| word(sequence.wrapping_add(offset)));
+            abort.filter(|_| {
+                start
+                    .zip(length)
+                    .is_some_and(|(start, length)| self.registers.rip.wrapping_sub(start) < length)
+            })
+        };
+        self.registers.rip = abort_at().unwrap_or(self.registers.rip);
+    }
+
+    /// Whether the signal that it has stopped for came from a process, and not from a fault.
+    pub(super) fn was_signal_sent(&self) -> bool {
+        // SAFETY: zeros are a valid description.
+        let mut signal: libc::siginfo_t = unsafe { std::mem::zeroed() };
+        self.request(libc::PTRACE_GETSIGINFO, 0, &raw mut signal as usize).is_ok() && signal.si_code <= 0
+    }
+
+    pub(super) fn send(&self, signal: i32) {
+        // SAFETY: it takes only numbers. The id is not reused while we trace the thread.
+        unsafe { libc::syscall(libc::SYS_tkill, self.id, signal) };
     }
 
     /// The instruction that it will run next.

@@ -9,6 +9,7 @@ use ringtrace::unstable::collect::says_gone;
 use ringtrace_trace::WaitKind;
 
 use super::ptrace::Thread;
+use super::sleeper::{DELICATE, has_children, is_delicate};
 use crate::image::Loaded;
 use crate::process::{Process, live_threads, state_of};
 use crate::refusal::why_denied;
@@ -51,10 +52,12 @@ pub(super) struct Search {
     /// Those that were unfit while blocked, or that had something else against them.
     passed_over: HashSet<u32>,
     round: u32,
+    /// Until then, no thread is stopped whose system call might end early for it.
+    careful_until: Instant,
 }
 
 impl Search {
-    pub(super) fn new(process: &Process) -> Self {
+    pub(super) fn new(process: &Process, careful_until: Instant) -> Self {
         let has_malloc = |image: &Loaded| image.find(process, "malloc").is_some();
         let role = |image: &Loaded| match image.name.as_str() {
             _ if image.is_main => Role::Program,
@@ -69,6 +72,7 @@ impl Search {
             has_own_allocator: process.main().is_some_and(has_malloc),
             passed_over: HashSet::new(),
             round: 0,
+            careful_until,
         }
     }
 
@@ -85,7 +89,7 @@ impl Search {
         deadline: Instant,
         anywhere_from: Instant,
     ) -> anyhow::Result<(Thread, Instant)> {
-        let pid = walker.process.pid;
+        let (pid, mut is_held_up) = (walker.process.pid, false);
         while Instant::now() < deadline {
             self.round += 1;
             if self.round.is_multiple_of(ROUNDS_OF_PEACE) || Instant::now() >= anywhere_from {
@@ -94,10 +98,14 @@ impl Search {
             ensure!(walker.process.is_same_program(), "it has ended, or has started another program");
             // Nobody misses a thread that sleeps, and least of all a helper.
             let mut threads: Vec<_> =
-                live_threads(pid).into_iter().map(|id| (state_of(id) != Some('S'), id == pid, id)).collect();
-            threads.sort_by_key(|&(is_busy, is_first, _)| (is_busy, is_first));
-            for (is_busy, _, id) in threads {
+                live_threads(pid).into_iter().map(|id| (state_of(id) != Some('S'), id)).collect();
+            threads.sort_by_cached_key(|&(is_busy, id)| (is_busy, has_children(id), id == pid));
+            is_held_up = false;
+            for (is_busy, id) in threads {
                 if !is_busy && self.passed_over.contains(&id) {
+                    continue;
+                } else if !is_busy && Instant::now() < self.careful_until && is_delicate(id) {
+                    is_held_up = true;
                     continue;
                 }
                 let since = Instant::now();
@@ -120,7 +128,9 @@ impl Search {
             }
             std::thread::sleep(Duration::from_micros(200));
         }
-        let wanted = if self.has_own_allocator {
+        let wanted = if is_held_up {
+            DELICATE
+        } else if self.has_own_allocator {
             "it has its own `malloc`, so a thread must be waiting for input or time, and none was"
         } else {
             "each of its threads stayed inside the C library, the loader or a signal handler"

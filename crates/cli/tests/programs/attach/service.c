@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
         if (!strcmp(word, "steps")) request((void *)number);
         if (!strcmp(word, "thread")) pthread_create(&thread, NULL, request, (void *)number), pthread_join(thread, NULL);
         if (!strcmp(word, "leak")) while (number--) leak();
+        if (!strcmp(word, "churn")) while (number--) leak(), free(kept);
         if (!strcmp(word, "free")) free(old);
         if (!strcmp(word, "spin")) spin(number);
         if (!strcmp(word, "nap")) nap(number);

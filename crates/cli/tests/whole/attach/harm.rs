@@ -82,10 +82,10 @@ fn a_process_is_restored_when_record_is_killed() {
 
 fn kill_with_visitor(record: Running) {
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", record.pid())).unwrap();
-    // SAFETY: the visitor is a child of our own child, which has not reaped it.
-    children
-        .split_whitespace()
-        .for_each(|visitor| _ = unsafe { libc::kill(visitor.parse().unwrap(), libc::SIGKILL) });
+    for visitor in children.split_whitespace() {
+        // SAFETY: the visitor is a child of our own child, which has not reaped it.
+        unsafe { libc::kill(visitor.parse().unwrap(), libc::SIGKILL) };
+    }
     drop(record);
 }
 
@@ -126,5 +126,34 @@ fn a_borrowed_thread_restores_itself_when_the_visitor_is_killed_under_it() {
             .unwrap()
             .contains("SigBlk:\t0000000000000000")
     );
+    service.ends_well();
+}
+
+#[test]
+fn threads_that_load_libraries_or_fork_are_not_harmed() {
+    let scratch = Scratch::new();
+    let plugin = scratch.path("plugin.so");
+    std::fs::rename(scratch.native("gcc", "attach/awkward.c", &["-DPLUGIN", "-shared", "-fPIC"]), &plugin)
+        .unwrap();
+    let program = scratch.native("gcc", "attach/awkward.c", &["-pthread"]);
+    for moment in ["loads", "forks"] {
+        let service = Service::start(scratch.command(&program).arg(moment).arg(&plugin));
+        for _ in 0..3 {
+            scratch.ringtrace(["record", "--pid", &service.pid(), "--duration=1ms", "--alloc"]).ok();
+        }
+        service.ends_well();
+    }
+}
+
+#[test]
+fn a_system_call_that_is_halfway_is_never_cut_short_to_begin() {
+    let scratch = Scratch::new();
+    let service = Service::start(
+        scratch.command(scratch.native("gcc", "attach/awkward.c", &["-pthread"])).arg("halfway"),
+    );
+    let record = |flag| scratch.ringtrace(["record", "--pid", &service.pid(), "--duration=1ms", flag]);
+    record("--alloc").ok();
+    record("--patch").exits(2).says("a stop would cut short");
+    assert!(service.is_unpatched());
     service.ends_well();
 }

@@ -7,8 +7,7 @@ impl Service {
     fn refuses(&mut self, scratch: &Scratch, flags: &[&str], why: &str) {
         std::fs::write(scratch.path("old.rtrace"), "old").unwrap();
         let (before, pid) = (self.mappings(), self.pid());
-        let arguments =
-            [&["record", "--pid", &pid, "--duration=10ms", "-o", "old.rtrace"], flags].concat();
+        let arguments = [&["record", "--pid", &pid, "--duration=10ms", "-o", "old.rtrace"], flags].concat();
         scratch
             .ringtrace(arguments)
             .exits(2)

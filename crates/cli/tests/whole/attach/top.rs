@@ -41,7 +41,11 @@ impl Top {
             .stderr(inner);
         // SAFETY: it makes two system calls, which give the program this terminal as its own.
         unsafe { command.pre_exec(|| Ok(_ = (libc::setsid(), libc::ioctl(0, libc::TIOCSCTTY, 0)))) };
-        let emulator = Arc::new(Mutex::new(vt100::Parser::new(size.ws_row.try_into().unwrap(), size.ws_col.try_into().unwrap(), 0)));
+        let emulator = Arc::new(Mutex::new(vt100::Parser::new(
+            size.ws_row.try_into().unwrap(),
+            size.ws_col.try_into().unwrap(),
+            0,
+        )));
         let (mut output, screen) = (outer.try_clone().unwrap(), emulator.clone());
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];

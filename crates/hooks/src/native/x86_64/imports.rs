@@ -7,10 +7,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::Elf64_Sym;
+use ringtrace::unstable::attach::is_guest;
 use ringtrace::unstable::hook::untraced;
 use ringtrace::unstable::os::{LoaderEntry, find_map_images};
 
 use super::memory::{PAGE, Writable};
+use super::pins::Pins;
 
 /// Tags of the dynamic section.
 const PLT_BYTES: usize = 2;
@@ -148,12 +150,14 @@ impl Tables<'_> {
 }
 
 /// Changes the slots that lead to one of `replacements`, in the chosen images. `is_chosen` can ask whether one holds
-/// an address. The loader must be done with them.
+/// an address. The loader must be done with them, unless this library is a guest.
 pub(super) fn redirect(replacements: &[Replacement], is_chosen: impl Fn(&dyn Fn(usize) -> bool) -> bool) {
     untraced(|| {
+        let pins = is_guest().then(Pins::of_all);
         find_map_images::<(), _>(|image| {
             if !image.holds(redirect_image as *const () as usize)
                 && is_chosen(&|address| image.holds(address))
+                && pins.as_ref().is_none_or(|pins| pins.have(|address| image.holds(address)))
             {
                 redirect_image(&image, replacements);
             }

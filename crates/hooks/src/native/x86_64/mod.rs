@@ -7,6 +7,7 @@ mod imports;
 mod jumps;
 mod memory;
 mod patch;
+mod pins;
 mod sampler;
 mod signal_stacks;
 mod stand_ins;

@@ -17,6 +17,7 @@ use super::target::{Segment, Target};
 use super::{install, stubs};
 use crate::native::shielded;
 use crate::native::x86_64::memory::{Writable, write_code};
+use crate::native::x86_64::pins::Pins;
 
 /// The doors of one image.
 struct Doors {
@@ -47,7 +48,11 @@ pub(in crate::native) fn prepare(options: &Options, facts: &mut String) {
     // SAFETY: the handler is never unloaded.
     ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(restore_child)) });
     all.retain(|doors| doors.are_in);
-    for target in Target::all().iter().filter(|it| options.patches(&it.image.name, it.image.is_main)) {
+    let pins = Pins::of_all();
+    let is_wanted = |it: &&Target| {
+        options.patches(&it.image.name, it.image.is_main) && pins.have(|address| it.holds(address))
+    };
+    for target in Target::all().iter().filter(is_wanted) {
         let keep = |assembly| Doors { code: target.code().cloned().collect(), assembly, are_in: false };
         all.extend(install::prepare(target, options, keep));
     }
