@@ -122,11 +122,9 @@ for round in $(seq 30); do
     done
 done
 ratio "calls and malloc, after detaching" detached plain
+mcs -out:Busy.exe "$programs/attach/Busy.cs"
 for round in $(seq 30); do
-    for kind in compiler dormant; do
-        start=$(now)
-        MONO_ENV_OPTIONS=$([ $kind = compiler ] || echo --profile=ringtrace:dormant) mcs -warn:0 -out:out.exe "$programs/attach/Service.cs"
-        echo $(($(now) - start)) >>$kind
-    done
+    mono Busy.exe >>managed
+    mono --profile=ringtrace:dormant Busy.exe >>dormant
 done
-ratio "the C# compiler, dormant" dormant compiler
+ratio "managed allocations, dormant" dormant managed

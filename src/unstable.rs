@@ -25,8 +25,8 @@ pub mod probe {
 /// Recording native allocations, and other events with native stacks.
 pub mod heap {
     pub use crate::allocator::{
-        ByteSampler, record_alloc, record_free, record_free_undone, record_with_stack, remember_if_sampling,
-        wants_throws,
+        ByteSampler, add_managed_callers, record_alloc, record_free, record_free_undone, record_resizing,
+        record_with_stack, remember_if_sampling, wants_throws,
     };
     pub use crate::current::library::HeapHooks;
 }

@@ -20,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         symbolizer.resolve(&image, offset, MethodKind::Place);
         assert!(symbolizer.function_start(&image, offset).is_none_or(|start| start <= offset));
     }
+    ringtrace_symbols::find_functions(&image, |name| name.first().copied());
     fs::remove_file(path).unwrap();
     let is_known_kind = data.starts_with(b"\x7fELF") || data.starts_with(b"#!");
     assert!(is_known_kind || program.could_make_calls, "a file that is not understood was cleared");

@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use super::record::{record_alloc, record_free, record_free_undone};
+use super::record::{record_alloc, record_free, record_free_undone, record_resizing};
 use super::sampler::ByteSampler;
 use crate::current::library::{self, HeapHooks};
 use crate::current::switches::{alloc_sample, allocations_on};
@@ -56,6 +56,7 @@ fn observe(old: *mut u8, size: Option<usize>, request: impl FnOnce() -> *mut u8)
         return request();
     }
     let is_freed = !old.is_null() && record_free(old.addr());
+    size.filter(|_| is_freed).inspect(|&size| record_resizing(size));
     let new = request();
     match size {
         Some(size) if !new.is_null() && is_sampled(size) => record_alloc(new.addr(), size),
@@ -84,6 +85,7 @@ fn report_to(
         return request();
     }
     let is_freed = !old.is_null() && (hooks.freeing)(old.addr());
+    size.filter(|_| is_freed).inspect(|&size| (hooks.resizing)(size));
     let new = request();
     (hooks.set_inside)(false);
     match size {

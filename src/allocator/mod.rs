@@ -10,6 +10,7 @@ pub(crate) use counting::is_installed;
 pub use counting::{AllocationCount, assert_allocations, count_allocations};
 pub use global::TracingAllocator;
 pub use record::{
-    record_alloc, record_free, record_free_undone, record_with_stack, remember_if_sampling, wants_throws,
+    add_managed_callers, record_alloc, record_free, record_free_undone, record_resizing, record_with_stack,
+    remember_if_sampling, wants_throws,
 };
 pub use sampler::ByteSampler;

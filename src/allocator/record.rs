@@ -7,15 +7,15 @@ use std::alloc::{self, Layout};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use ringtrace_trace::{ClassId, Event, StackId};
 
 use super::sampled::{Bucket, Buckets, SampledBlocks};
 use crate::arch::Registers;
 use crate::current;
-use crate::current::switches::{alloc_sample, calls_on};
-use crate::interner::sync_changed_images;
+use crate::current::switches::{alloc_sample, allocations_on, calls_on};
+use crate::interner::{is_in_defined_image, sync_changed_images};
 use crate::recorder::{Extras, Guard, StackSource, guard, is_inside_tracer, on_own_stack, on_thread_exit};
 use crate::shared::word::Key;
 use crate::sys::loader::image_range;
@@ -44,6 +44,14 @@ impl Buckets for MappingCell {
         // SAFETY: the mapping has that size and lives as long as the cell, and zeros are valid atomics.
         unsafe { &*self.get_or_map(map).ok()?.cast::<[Bucket; BUCKETS]>() }.get(index)
     }
+}
+
+/// Relaxed: it is set before any allocation is recorded.
+static HAS_MANAGED_CALLERS: AtomicBool = AtomicBool::new(false);
+
+/// Has native stacks go on with the calls that a managed runtime has reported, since its code has no unwind tables.
+pub fn add_managed_callers() {
+    HAS_MANAGED_CALLERS.store(true, Relaxed);
 }
 
 struct Stacks {
@@ -83,7 +91,7 @@ impl Stacks {
 
     /// The callers of the function that `start` describes.
     #[inline]
-    fn capture(&mut self, start: Registers) -> StackSource<'_> {
+    fn capture(&mut self, start: Registers, guard: &Guard) -> StackSource<'_> {
         let kept = self.unwinder.unwind(start);
         if self.unwinder.take_new_code() {
             sync_changed_images();
@@ -91,12 +99,28 @@ impl Stacks {
         let mut frames = self.unwinder.frames_from(0).rev();
         frames.next();
         let depth = frames.len() - frames.take_while(|address| self.own_code.contains(address)).count();
+        if HAS_MANAGED_CALLERS.load(Relaxed) {
+            return self.with_managed_callers(depth, guard);
+        }
         let unchanged = kept.min(depth).min(self.keys.len());
         self.keys.truncate(unchanged);
         if unchanged < depth && self.keys.try_reserve(depth - unchanged).is_ok() {
             self.keys.extend(self.unwinder.frames_from(unchanged).take(depth - unchanged).map(Key::address));
         }
         StackSource::Frames { frames: &self.keys, unchanged }
+    }
+
+    /// The outer `depth` frames of the latest walk, on top of the open calls. The runtime sends walks of its own, so none
+    /// of it counts as unchanged.
+    #[cold]
+    fn with_managed_callers(&mut self, depth: usize, guard: &Guard) -> StackSource<'_> {
+        let native =
+            self.unwinder.frames_from(0).take(depth).skip_while(|&address| !is_in_defined_image(address));
+        self.keys.clear();
+        if self.keys.try_reserve(guard.open_calls().len() + depth).is_ok() {
+            self.keys.extend(guard.open_calls().chain(native.map(Key::address)));
+        }
+        StackSource::Frames { frames: &self.keys, unchanged: 0 }
     }
 }
 
@@ -121,16 +145,16 @@ pub fn record_alloc(address: usize, size: usize) {
         remember_if_sampling(address);
         // SAFETY: the stacks are this thread's, and the guard keeps every other use out.
         let stacks = Stacks::of_thread(guard).map(|mut stacks| unsafe { stacks.as_mut() });
-        let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start));
+        let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start, guard));
         let (address, size) = (address as u64, size as u64);
         let event = Event::Alloc { address, size, class: ClassId::NONE, stack: StackId::NONE };
         guard.emit_with(&event, Extras { stack, ..FENCED });
     });
 }
 
-/// Whether a native throw on this thread is to be recorded. It goes with calls, and starts no recording.
+/// Whether a native throw on this thread is to be recorded. It goes with calls or allocations, and starts no recording.
 pub fn wants_throws() -> bool {
-    !is_inside_tracer() && calls_on() && current::arena().is_some()
+    !is_inside_tracer() && (calls_on() || allocations_on()) && current::arena().is_some()
 }
 
 /// Records an event with the callers of the function that `start` describes. That is done here since each stack
@@ -139,7 +163,7 @@ pub fn record_with_stack(event: &Event<'_>, start: Registers) {
     with_guard(|guard| {
         // SAFETY: the stacks are this thread's, and the guard keeps every other use out.
         let stacks = Stacks::of_thread(guard).map(|mut stacks| unsafe { stacks.as_mut() });
-        let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start));
+        let stack = stacks.map_or(StackSource::None, |stacks| stacks.capture(start, guard));
         guard.emit_with(event, Extras { stack, ..Extras::NONE });
     });
 }
@@ -154,6 +178,14 @@ pub fn record_free(address: usize) -> bool {
             && with_guard(|guard| guard.emit_with(&Event::Free { address: address as u64 }, FENCED))
     }
     (alloc_sample() == 0 || SAMPLED.may_contain(address)) && record(address)
+}
+
+/// Says that the block which [`record_free`] just recorded is being reallocated. A sample has too few such pairs to be of use.
+#[inline]
+pub fn record_resizing(size: usize) {
+    if alloc_sample() == 0 {
+        with_guard(|guard| guard.emit(&Event::Resizing { size: size as u64 }));
+    }
 }
 
 /// Takes back the free that [`record_free`] just recorded, since the reallocation failed.

@@ -30,6 +30,10 @@ pub(crate) fn dl_find_object() -> usize {
     0
 }
 
+pub(crate) fn single_threaded_flag() -> usize {
+    0
+}
+
 pub(crate) fn annotate_benign_race() -> usize {
     0
 }

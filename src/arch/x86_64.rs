@@ -76,6 +76,7 @@ macro_rules! weak_symbols {
 weak_symbols! {
     dl_find_object = "_dl_find_object";
     annotate_benign_race = "AnnotateBenignRaceSized";
+    single_threaded_flag = "__libc_single_threaded";
 }
 
 /// Calls `work` with the stack pointer at `top`. Debuggers and unwinders see through the switch.

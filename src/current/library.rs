@@ -13,7 +13,7 @@ use crate::sys::loader;
 
 /// The name that the library exports its [`HeapHooks`] under. The two runtimes may be of different
 /// versions, so a change of layout needs a new name.
-const SYMBOL: &CStr = c"ringtrace_internal_heap_hooks_1";
+const SYMBOL: &CStr = c"ringtrace_internal_heap_hooks_2";
 
 /// Where allocations are reported.
 #[derive(Debug)]
@@ -30,6 +30,8 @@ pub struct HeapHooks {
     pub freeing: extern "C" fn(usize) -> bool,
     /// Takes that back, since the reallocation failed.
     pub kept: extern "C" fn(usize),
+    /// Takes the size that the block is being reallocated to. The first release knows only the fields above.
+    pub resizing: extern "C" fn(usize),
 }
 
 /// While it lives, the library takes this thread's `malloc` for the tracer's own.

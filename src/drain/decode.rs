@@ -98,7 +98,8 @@ impl<'a> Decoder<'a> {
     fn decode(&mut self, words: &[AtomicU64], room: usize) -> usize {
         let first = get(&words[0]);
         let run = match first & word::TAG {
-            word::EVENT | word::CONTROL => 0,
+            word::EVENT => self.plain_blocks(words, room),
+            word::CONTROL => 0,
             word::UNTIMED_ENTER | word::UNTIMED_LEAVE => self.plain_calls::<false>(words, room),
             _ => self.plain_calls::<true>(words, room),
         };
@@ -175,6 +176,43 @@ impl<'a> Decoder<'a> {
             times.set_len(times.len() + count);
         }
         (self.thread.last_time, self.thread.depth) = (time, self.lowest_depth + height);
+        words.len() - rest.len()
+    }
+
+    /// The same for allocations and frees of plain blocks, as long as the stack stays the same.
+    #[inline(never)]
+    fn plain_blocks(&mut self, words: &[AtomicU64], room: usize) -> usize {
+        const ALLOC: u64 = word::header(word::EVENT, Event::ALLOC, 5) | word::HAS_STACK;
+        const FREE: u64 = word::header(word::EVENT, Event::FREE, 2);
+        let Batch { codes, times, words: fields, .. } = &mut *self.batch;
+        let (stack, timebase) = (self.thread.stack.last().copied().unwrap_or_default(), self.timebase);
+        let (mut rest, mut time) = (words, self.thread.last_time);
+        for _ in 0..room.min(BATCH_WORDS.saturating_sub(fields.len()) / 5) {
+            let ticks;
+            (ticks, rest) = match rest {
+                [header, ticks, address, after @ ..] if get(header) == FREE => {
+                    fields.extend([Batch::header(Event::FREE, 1), get(address)]);
+                    (ticks, after)
+                }
+                [header, ticks, address, size, class, _, after @ ..]
+                    if get(header) == ALLOC && get(class) == 0 =>
+                {
+                    fields.extend([
+                        Batch::header(Event::ALLOC, 4),
+                        get(address),
+                        get(size),
+                        0,
+                        stack.0.into(),
+                    ]);
+                    (ticks, after)
+                }
+                _ => break,
+            };
+            time = timebase.advance(time, get(ticks));
+            times.push(time);
+        }
+        codes.resize(times.len(), code::RECORD);
+        self.thread.last_time = time;
         words.len() - rest.len()
     }
 

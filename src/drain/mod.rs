@@ -13,6 +13,7 @@ mod names;
 mod outputs;
 mod own_frames;
 mod prune;
+mod resident;
 mod round;
 mod step;
 mod unmatched;

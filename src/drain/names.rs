@@ -218,7 +218,14 @@ impl Names {
         let id = below.filter(|&id| address < self.catalog.image(id).end).unwrap_or_default();
         let image = self.catalog.image(id);
         let (offset, is_unresolved) = (address.wrapping_sub(image.bias), id != ImageId::NONE);
-        let name = if is_unresolved { image.name_for(offset) } else { format!("{address:#x}") };
+        let name = match is_unresolved {
+            true => image.name_for(offset),
+            false => self
+                .resolver
+                .as_mut()
+                .and_then(|it| it.compiled_name(address))
+                .unwrap_or_else(|| format!("{address:#x}")),
+        };
         let method = Method::with(|method| {
             (method.name, method.image, method.kind) = (name, id, kind);
             (method.offset, method.is_unresolved) = (offset, is_unresolved);

@@ -15,6 +15,7 @@ use super::flight::{Flight, Lane};
 use super::names::Names;
 use super::outputs::Outputs;
 use super::prune::Pruner;
+use super::resident::Resident;
 use super::waits::{Switches, WaitSource, Waits};
 use crate::shared::arena::Arena;
 use crate::shared::entry::Entry;
@@ -98,6 +99,7 @@ pub struct Drain<'a> {
     rings: Rings,
     pub(super) counts: Counts,
     pub(super) waits: Waits,
+    resident: Resident,
     pub(super) pruner: Pruner,
     pub(super) outputs: Outputs,
     pub(super) sleep: Duration,
@@ -122,6 +124,7 @@ impl<'a> Drain<'a> {
             rings: Rings::new(arena, lane.as_ref().map_or(BATCH_EVENTS, Lane::batch_events)),
             counts: Counts::new(arena),
             waits: Waits::default(),
+            resident: Resident::new(arena.is_shared()),
             pruner: Pruner::new(options),
             outputs: Outputs { sinks, lane, follower: None, summary: Summary::default(), latest_ns: 0 },
             sleep: Duration::ZERO,
@@ -191,6 +194,22 @@ impl<'a> Drain<'a> {
             || sightings.iter().chain(&tables).any(is_dying);
         self.arena.header().progress.fetch_add(1, Relaxed);
         fullness
+    }
+
+    /// Looks at the resident memory of a process that records allocations. The trace gets it now if `is_urgent`.
+    pub(super) fn follow_resident(&mut self, now: u64, is_urgent: bool) {
+        let (catalog, id, resident) = (&mut self.names.catalog, self.names.process, &mut self.resident);
+        let (Pid::Same(pid) | Pid::Outer(pid), true) = (self.pid, catalog.process(id).has_allocations) else {
+            return;
+        };
+        let start_ns = catalog.process(id).start_ns;
+        if resident.is_due(start_ns, now) && catalog.process(id).end_ns == 0 {
+            (self.with_files)(&mut || resident.look(pid, now));
+        }
+        let wants = resident.should_publish(now.saturating_sub(start_ns)) || is_urgent;
+        if wants && catalog.process(id).resident != resident.readings {
+            catalog.update_process(id, |process| process.resident.clone_from(&resident.readings));
+        }
     }
 
     fn scan(&self) -> Vec<Sighting<'a>> {

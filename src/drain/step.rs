@@ -108,6 +108,7 @@ impl Drain<'_> {
     /// One round, and its watermark. Gives the share of the fullest ring that was in use.
     fn deliver(&mut self, must_catch_up: bool) -> f32 {
         let now = self.timebase.now();
+        self.follow_resident(now, must_catch_up);
         let fullness = self.round(must_catch_up);
         let waits_settled = self.deliver_waits(now, must_catch_up);
         let catalog = &self.names.catalog;
@@ -198,6 +199,8 @@ impl Drain<'_> {
         let end_ns = ended_ns.map_or(now, |time| time.max(self.outputs.latest_ns));
         let (catalog, process) = (&mut self.names.catalog, self.names.process);
         catalog.update_process(process, |process| (process.ending, process.end_ns) = (ending, end_ns));
+        self.follow_resident(now, true);
+        let catalog = &mut self.names.catalog;
         if let lost @ 1.. = self.arena.header().lost_entries.load(Relaxed) {
             catalog
                 .add_problem(process, format!("The table of names was full, so {lost} names are missing."));

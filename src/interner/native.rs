@@ -51,7 +51,7 @@ pub fn is_in_defined_image(address: usize) -> bool {
 /// another thread may hold for ever.
 pub fn find_defined_image(is_wanted: impl Fn(&str) -> bool) -> Option<String> {
     let known = KNOWN.try_lock().ok()?;
-    known.iter().map(|(image, _)| image.path()).find(|path| is_wanted(path)).map(str::to_owned)
+    known.iter().map(|(image, _)| image.path()).find(|path| is_wanted(path)).map(String::from)
 }
 
 /// The defined native image that holds `address`, with its id.

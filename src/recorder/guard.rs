@@ -145,6 +145,13 @@ impl Guard {
         &self.recorder.scratch
     }
 
+    /// The calls that `hook_enter` has seen, outermost first.
+    pub(crate) fn open_calls(&self) -> impl ExactSizeIterator<Item = Key> {
+        // SAFETY: each use of the frames ends before the next begins.
+        let frames = || unsafe { &*self.frames_mut() };
+        (0..frames().len()).map(move |index| frames()[index].key)
+    }
+
     /// Counts events that a front end could not record.
     pub fn count_dropped(&self, count: u64) {
         self.recorder.count_dropped(count);

@@ -1,16 +1,15 @@
 //! The recording of a process that has no `Session` to hold: it is asked for by the environment or a
 //! hook, goes on in forked children, and ends at exit.
 
-use std::sync::Arc;
-
 use ringtrace_trace::options::Options;
 use ringtrace_trace::{Ending, Error, Resolver, Sink, Summary};
 
 pub use super::control::flush;
+pub use super::control::{options, sample_rate};
 use super::drain_thread::RESOLVER;
 use super::lifecycle::{self, Starter};
 use super::link;
-use super::state::{OPTIONS, Phase, with_state};
+use super::state::{Phase, with_state};
 use crate::allocator;
 use crate::current::switches;
 use crate::recorder::untraced;
@@ -81,16 +80,6 @@ pub fn arm() {
             link.post(news, clock::now_ns(), sys::process::started_as());
         }
     });
-}
-
-/// The options of the armed or running recording.
-pub fn options() -> Option<Arc<Options>> {
-    switches::is_recording().then(|| untraced(|| OPTIONS.load_full())).flatten()
-}
-
-/// How many samples this runtime is to take a second, if any.
-pub fn sample_rate() -> Option<u32> {
-    options()?.sample_hz.filter(|_| with_state(|state| state.settings.samples))
 }
 
 /// Does now what the start of a recording would ask of the C library and the loader, for one that may start later.

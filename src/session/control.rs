@@ -1,15 +1,15 @@
 //! Steering a recording while it runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use ringtrace_trace::options::Filter;
+use ringtrace_trace::options::{Filter, Options};
 use ringtrace_trace::{Error, ErrorKind, ThreadId};
 
 use super::drain_thread::{DrainThread, ask};
 use super::state::{Change, OPTIONS, with_state};
-use crate::current::{self, library};
+use crate::current::{self, library, switches};
 use crate::recorder::untraced;
 use crate::shared::entry::Entry;
 use crate::shared::text;
@@ -61,6 +61,16 @@ pub fn filter_allows(name: &str, image: &str) -> bool {
 fn push(entry: impl FnOnce() -> Entry) {
     current::arena_for_events();
     untraced(|| current::push_entry(&entry()));
+}
+
+/// The options of the armed or running recording.
+pub fn options() -> Option<Arc<Options>> {
+    switches::is_recording().then(|| untraced(|| OPTIONS.load_full())).flatten()
+}
+
+/// How many samples this runtime is to take a second, if any.
+pub fn sample_rate() -> Option<u32> {
+    options()?.sample_hz.filter(|_| with_state(|state| state.settings.samples))
 }
 
 /// Leaves a sentence for whoever reads the trace. A problem marks it as incomplete.

@@ -21,7 +21,7 @@ use crate::shared::notice::News;
 use crate::sys::output::DEFAULT_OUTPUT;
 use crate::sys::{self, KeepErrno, clock, images, lifetime, process};
 
-pub(super) static BEFORE_START: [OnceLock<fn(&Options)>; 2] = [const { OnceLock::new() }; _];
+pub(super) static BEFORE_START: [OnceLock<fn(&Options)>; 3] = [const { OnceLock::new() }; _];
 
 /// Who starts a recording, or adds to the one that runs.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use ringtrace_trace::Error;
 
 use super::command::{AfterCommand, Command, NEEDS_SAMPLES, Status, parse_command, reply, split};
 use super::state::{Change, State, with_state};
-use super::{ambient, control, drain_thread, link};
+use super::{control, drain_thread, link};
 use crate::current::{self, switches};
 use crate::recorder::{spawn_untraced, untraced};
 use crate::shared::address::verb;
@@ -153,14 +153,14 @@ fn obey(command: Command) -> Result<Option<String>, String> {
             _ => {}
         }
     }
-    let options = ambient::options().unwrap_or_default();
+    let options = control::options().unwrap_or_default();
     let arena = current::arena_for_events().ok_or("no recording is running")?;
     match command {
         Command::Blank => return Ok(None),
         Command::Status => {
             let (pid, totals) = (std::process::id(), drain_thread::totals(arena));
             let (calls, allocations) = (switches::calls_on(), switches::allocations_on());
-            let (samples, waits) = (ambient::sample_rate().is_some(), options.waits);
+            let (samples, waits) = (control::sample_rate().is_some(), options.waits);
             return Ok(Some(Status { pid, totals, calls, allocations, samples, waits }.to_string()));
         }
         Command::Snapshot => {

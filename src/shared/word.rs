@@ -46,8 +46,8 @@ pub(crate) const THREAD: u8 = 3;
 
 /// The first word of an event or control item that has `length` more.
 #[inline(always)]
-pub(crate) fn header(tag: u64, kind: u8, length: usize) -> u64 {
-    tag | (length as u64) << 8 | u64::from(kind)
+pub(crate) const fn header(tag: u64, kind: u8, length: usize) -> u64 {
+    tag | (length as u64) << 8 | kind as u64
 }
 
 #[inline(always)]

@@ -52,10 +52,17 @@ pub fn choose() -> bool {
     })
 }
 
-/// A reading of the chosen clock.
+/// Whether glibc says that the process has never had a second thread. It tells from 2.32 on.
+#[inline(always)]
+fn is_only_thread() -> bool {
+    // SAFETY: it is null or the address of a byte, which is written only while there is one thread.
+    unsafe { (crate::arch::single_threaded_flag() as *const u8).as_ref() }.is_some_and(|&flag| flag != 0)
+}
+
+/// A reading of the chosen clock. A fence orders it with those of other threads.
 #[inline(always)]
 pub(crate) fn ticks(fenced: bool) -> u64 {
-    match (USES_COUNTER.load(Ordering::Relaxed), fenced) {
+    match (USES_COUNTER.load(Ordering::Relaxed), fenced && !is_only_thread()) {
         (true, false) => counter(),
         (true, true) => fenced_counter(),
         (false, _) => now_ns(),

@@ -1,6 +1,8 @@
 //! The native images that the loader has mapped.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, OsStr};
+use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -26,7 +28,7 @@ pub(crate) fn avoid_loader(is_avoided: bool) {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Loaded {
     /// Empty for the program itself.
-    path: String,
+    path: PathBuf,
     bias: u64,
     start: u64,
     end: u64,
@@ -34,8 +36,8 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    pub(crate) fn path(&self) -> &str {
-        &self.path
+    pub(crate) fn path(&self) -> Cow<'_, str> {
+        self.path.to_string_lossy()
     }
 
     pub(crate) fn range(&self) -> Range<u64> {
@@ -43,19 +45,31 @@ impl Loaded {
     }
 
     pub(crate) fn describe(&self) -> Image {
-        let is_main = self.path.is_empty();
-        let given =
-            if is_main { std::env::current_exe().unwrap_or_default() } else { self.path.clone().into() };
+        let is_main = self.path.as_os_str().is_empty();
+        let given = if is_main { program_file(self.start).unwrap_or_default() } else { self.path.clone() };
         let name = given.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // The drain may look for the file later, from another folder.
         let path = real_path(&given).unwrap_or(given);
         let build_id = if self.build_id.is_empty() { stamp(&path) } else { self.build_id.clone() };
         Image::with(|image| {
-            (image.name, image.path) = (name, path.to_string_lossy().into_owned());
+            image.name = name;
+            image.set_file(&path);
             (image.build_id, image.is_main) = (build_id, is_main);
             (image.bias, image.start, image.end) = (self.bias, self.start, self.end);
         })
     }
+}
+
+/// The file of the program, which is loaded at `start`. The thread asks for itself, since the first one may have ended.
+fn program_file(start: u64) -> Option<PathBuf> {
+    // SAFETY: it only reads the auxiliary vector.
+    if unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
+        return fs::read_link("/proc/thread-self/exe").or_else(|_| std::env::current_exe()).ok();
+    }
+    // The kernel has loaded no loader, so what it has started may be the loader itself.
+    let (maps, address) = (fs::read("/proc/thread-self/maps").ok()?, format!("{:08x}-", start & !0xfff));
+    let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(address.as_bytes()))?;
+    Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
 }
 
 /// As `fs::canonicalize`, which has the C library allocate the result. A hook may be inside its allocator.
@@ -121,7 +135,7 @@ fn read(image: &Entry<'_>) -> Option<Loaded> {
         });
     let range = image.range()?;
     Some(Loaded {
-        path: image.path().to_string_lossy().into_owned(),
+        path: OsStr::from_bytes(image.path().to_bytes()).into(),
         bias: image.bias() as u64,
         start: range.start as u64,
         end: range.end as u64,

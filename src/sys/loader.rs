@@ -163,12 +163,17 @@ pub const GUEST_MARK: &str = "/.//";
 /// Whether this is a shared library that `record --pid` has loaded. The first call takes the loader's lock.
 pub fn is_guest() -> bool {
     static IS_GUEST: OnceLock<bool> = OnceLock::new();
-    let is_marked = |image: Entry<'_>| {
-        image
-            .holds(is_guest as *const () as usize)
-            .then(|| image.path().to_string_lossy().contains(GUEST_MARK))
+    // The first `malloc` asks, when a sanitizer may not be ready for `dl_iterate_phdr`.
+    // SAFETY: zeros are a valid `Dl_info`, and the name of a loaded image is a C string.
+    let is_marked = || unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(is_guest as *const c_void, &raw mut info) != 0
+            && CStr::from_ptr(info.dli_fname)
+                .to_bytes()
+                .windows(GUEST_MARK.len())
+                .any(|it| it == GUEST_MARK.as_bytes())
     };
-    cfg!(ringtrace_library) && *IS_GUEST.get_or_init(|| find_map_images(is_marked).unwrap_or(false))
+    cfg!(ringtrace_library) && *IS_GUEST.get_or_init(is_marked)
 }
 
 /// How many images have been unloaded. It takes the loader's lock.

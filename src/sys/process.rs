@@ -191,6 +191,12 @@ impl Stat {
     }
 }
 
+/// The memory that a process has resident, without files and shared memory.
+pub(crate) fn resident_bytes(pid: u32) -> Option<u64> {
+    let kibibytes = status_field(pid, "RssAnon").ok()??;
+    Some(kibibytes.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}
+
 /// The same for every program that this process runs, and for no other process.
 pub(crate) fn identity() -> u64 {
     let started = Stat::read("self").ok().and_then(|stat| stat.field(22)?.parse::<u64>().ok());

@@ -78,6 +78,12 @@ impl Memory {
         self.others = [usize::MAX; _];
     }
 
+    /// Whether the address is that of a word which can be read for as long as the thread lives.
+    #[inline]
+    pub fn is_own_word(&self, address: usize) -> bool {
+        address.is_multiple_of(size_of::<usize>()) && address.wrapping_sub(self.own_start) < self.own_length
+    }
+
     #[inline]
     pub fn read(&mut self, address: usize) -> Option<usize> {
         let is_own = address.wrapping_sub(self.own_start) < self.own_length;

@@ -8,7 +8,7 @@ use super::known::{self, RULES};
 use super::memory::Memory;
 use super::rule::{Rule, Step};
 use super::stubs;
-use crate::arch::Registers;
+use crate::arch::{self, Registers};
 use crate::interner::is_in_defined_image;
 use crate::recorder::on_own_stack;
 use crate::sys::loader::Context;
@@ -25,6 +25,8 @@ struct Frame {
     needs_bp: bool,
     /// Whether this frame or one of its callers is in code that can be unloaded.
     is_unloadable: bool,
+    /// Whether any of its `words` lies outside the thread's own stack, and so may be gone.
+    has_foreign_words: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -111,7 +113,9 @@ impl Unwinder {
                 && (frame.registers.sp, frame.registers.ip) == (registers.sp, registers.ip)
                 && (!frame.needs_bp || frame.registers.bp == registers.bp)
             {
-                let Some(changed) = self.innermost_change(frame.words) else { break candidates };
+                let Some(changed) = self.innermost_change(frame.words, frame.has_foreign_words) else {
+                    break candidates;
+                };
                 candidates = self.frames[..candidates].partition_point(|frame| frame.words <= changed);
             }
             if registers.ip == 0 || self.fresh.len() == MAX_FRAMES || self.fresh.try_reserve(1).is_err() {
@@ -150,7 +154,12 @@ impl Unwinder {
 
     /// The index of the first word that a new walk would find changed.
     #[inline]
-    fn innermost_change(&mut self, words: u32) -> Option<u32> {
+    fn innermost_change(&mut self, words: u32, has_foreign_words: bool) -> Option<u32> {
+        if !has_foreign_words {
+            // SAFETY: each was found to be an aligned word of the thread's own stack, which stays mapped.
+            let has_changed = |word: &Word| unsafe { arch::load(word.address) } != word.value;
+            return self.words[..words as usize].iter().rposition(has_changed).map(|index| index as u32);
+        }
         let has_changed = |word: &Word| self.memory.read(word.address) != Some(word.value);
         self.words[..words as usize].iter().rposition(has_changed).map(|index| index as u32)
     }
@@ -168,8 +177,10 @@ impl Unwinder {
             return;
         }
         for &Fresh { registers, rule, step } in self.fresh.iter().rev() {
+            let mut has_foreign_words = outer.has_foreign_words;
             let mut depend_on = |address, value| {
                 if address != 0 {
+                    has_foreign_words |= !self.memory.is_own_word(address);
                     self.words.push(Word { address, value });
                 }
             };
@@ -177,12 +188,13 @@ impl Unwinder {
                 depend_on(step.bp_slot, step.caller.bp);
             }
             depend_on(step.ip_slot, step.saved_ip);
-            depend_on(step.sp_slot, step.caller.sp);
+            depend_on(step.sp_slot, step.saved_sp);
             outer = Frame {
                 registers,
                 words: self.words.len() as u32,
                 needs_bp: rule.uses_bp() || (outer.needs_bp && step.bp_slot == 0),
                 is_unloadable: outer.is_unloadable || !rule.is_permanent(),
+                has_foreign_words,
             };
             self.frames.push(outer);
         }

@@ -2,6 +2,9 @@
 
 use crate::arch::{Registers, SIGNAL_IP_SP_BP};
 
+/// What a function may use below its stack pointer.
+pub(super) const RED_ZONE: usize = 128;
+
 /// A stack that can be read without a fault.
 pub(super) trait Words {
     fn read(&mut self, address: usize) -> Option<usize>;
@@ -20,6 +23,10 @@ pub(super) enum Kind {
     Realigned = 3,
     /// It is in a signal frame.
     Signal = 4,
+    /// The function's own first stack pointer is saved `size` above the red zone, as in OpenSSL's assembly.
+    SavedNearSp = 5,
+    /// The same, `size` below the frame pointer.
+    SavedBelowBp = 6,
 }
 
 /// From the lowest bit: the kind (3), whether the code stays loaded (1), where the caller's frame
@@ -36,6 +43,8 @@ pub(super) struct Step {
     /// The word in `ip_slot`.
     pub saved_ip: usize,
     pub sp_slot: usize,
+    /// The word in `sp_slot`.
+    pub saved_sp: usize,
     pub bp_slot: usize,
 }
 
@@ -67,6 +76,8 @@ impl Rule {
             2 => Kind::FromBp,
             3 => Kind::Realigned,
             4 => Kind::Signal,
+            5 => Kind::SavedNearSp,
+            6 => Kind::SavedBelowBp,
             _ => Kind::End,
         }
     }
@@ -78,7 +89,7 @@ impl Rule {
 
     #[inline]
     pub fn uses_bp(self) -> bool {
-        matches!(self.kind(), Kind::FromBp | Kind::Realigned)
+        matches!(self.kind(), Kind::FromBp | Kind::Realigned | Kind::SavedBelowBp)
     }
 
     #[inline(always)]
@@ -97,6 +108,15 @@ impl Rule {
                 let slot = frame.bp.wrapping_sub(size);
                 (memory.read(slot)?, slot, frame.bp)
             }
+            kind @ (Kind::SavedNearSp | Kind::SavedBelowBp) => {
+                let slot = if kind == Kind::SavedNearSp {
+                    frame.sp.wrapping_sub(RED_ZONE).wrapping_add(size)
+                } else {
+                    frame.bp.wrapping_sub(size)
+                };
+                let sp = memory.read(slot)?.wrapping_add(8);
+                (sp, slot, saved_below(sp))
+            }
         };
         if sp <= frame.sp {
             return None;
@@ -105,7 +125,9 @@ impl Rule {
         let saved_ip = memory.read(ip_slot)?;
         let bp = if bp_slot == 0 { frame.bp } else { memory.read(bp_slot)? };
         let caller = Registers { ip: saved_ip.checked_sub(1)?, sp, bp };
-        Some(Step { caller, ip_slot, saved_ip, sp_slot, bp_slot })
+        let saved_sp =
+            if matches!(self.kind(), Kind::SavedNearSp | Kind::SavedBelowBp) { sp - 8 } else { sp };
+        Some(Step { caller, ip_slot, saved_ip, sp_slot, saved_sp, bp_slot })
     }
 }
 
@@ -114,5 +136,12 @@ fn step_over_signal(context: usize, memory: &mut impl Words) -> Option<Step> {
     let [ip_slot, sp_slot, bp_slot] = SIGNAL_IP_SP_BP.map(|at| context.wrapping_add(at));
     let caller =
         Registers { ip: memory.read(ip_slot)?, sp: memory.read(sp_slot)?, bp: memory.read(bp_slot)? };
-    (caller.ip != 0).then_some(Step { caller, ip_slot, saved_ip: caller.ip, sp_slot, bp_slot })
+    (caller.ip != 0).then_some(Step {
+        caller,
+        ip_slot,
+        saved_ip: caller.ip,
+        sp_slot,
+        saved_sp: caller.sp,
+        bp_slot,
+    })
 }

@@ -8,7 +8,7 @@ use gimli::{
     UnwindTableRow, constants,
 };
 
-use super::rule::{Kind, Rule};
+use super::rule::{Kind, RED_ZONE, Rule};
 use crate::arch::DWARF_IP_SP_BP;
 use crate::sys::loader::{self, Context, LoadedImage};
 
@@ -81,23 +81,33 @@ pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
         CfaRule::RegisterAndOffset { register: SP, offset } => Rule::new(Kind::FromSp, offset, bp_depth),
         CfaRule::RegisterAndOffset { register: BP, offset } => Rule::new(Kind::FromBp, offset, bp_depth),
         CfaRule::RegisterAndOffset { .. } => None,
-        CfaRule::Expression(expression) => expression_rule(&section, expression, address),
+        CfaRule::Expression(expression) => expression_rule(&section, expression, address, bp_depth),
     }
 }
 
-/// Knows the two expressions that toolchains emit.
+/// Knows the expressions that toolchains and OpenSSL emit.
 fn expression_rule(
     section: &EhFrame<Bytes>,
     expression: UnwindExpression<usize>,
     address: usize,
+    bp_depth: i64,
 ) -> Option<Rule> {
-    use constants::{DW_OP_breg6, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_lit0, DW_OP_lit15};
+    use constants::{
+        DW_OP_breg6, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_lit0, DW_OP_lit15, DW_OP_plus_uconst,
+    };
     let mut bytes = expression.get(section).ok()?.0;
     let (base, offset) = (bytes.read_u8().ok()?, bytes.read_sleb128().ok()?);
     match *bytes.slice() {
         [last] if base == DW_OP_breg6.0 && last == DW_OP_deref.0 => {
             Rule::new(Kind::Realigned, offset.checked_neg()?, 0)
         }
+        [deref, plus, 8] if [deref, plus] == [DW_OP_deref.0, DW_OP_plus_uconst.0] => match base {
+            _ if base == DW_OP_breg7.0 => {
+                Rule::new(Kind::SavedNearSp, offset.checked_add(RED_ZONE as i64)?, bp_depth)
+            }
+            _ if base == DW_OP_breg6.0 => Rule::new(Kind::SavedBelowBp, offset.checked_neg()?, bp_depth),
+            _ => None,
+        },
         // A 16-byte stub of the procedure linkage table, which pushes one word part of the way in.
         [ip, 0, mask, _and, pushed_at, _ge, _three, _shift, _plus]
             if [base, ip, mask] == [DW_OP_breg7.0, DW_OP_breg16.0, DW_OP_lit15.0] =>

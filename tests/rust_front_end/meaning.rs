@@ -158,3 +158,48 @@ fn signatures_of_every_kind_keep_their_results() {
         assert_eq!(unsafe { foreign(&9) }, 9);
     });
 }
+
+#[forbid(unreachable_code, unused_mut, unfulfilled_lint_expectations)]
+mod strict {
+    #[ringtrace::trace]
+    pub async fn lints(
+        #[expect(unused_variables)] spare: u8,
+        (left, _): (u8, u8),
+        (ref mut right, _): (u8, u8),
+    ) -> u8 {
+        *right += left;
+        *right
+    }
+
+    #[ringtrace::trace]
+    pub async fn never() -> std::convert::Infallible {
+        loop {
+            crate::support::pause().await;
+        }
+    }
+}
+
+#[test]
+fn strict_lints_hold_in_a_traced_async_function() {
+    record(|| {
+        assert_eq!(sent(strict::lints(0, (1, 0), (2, 0))), 3);
+        cancel(strict::never());
+    });
+}
+
+struct Lined;
+
+#[trace]
+impl Lined {
+    const FIRST: u32 = line!() + 1;
+    fn first(&self) {}
+
+    fn second(&self) {}
+}
+
+#[test]
+fn each_method_of_a_block_has_its_own_line() {
+    let seen = record(|| _ = (Lined.first(), Lined.second()));
+    let lines: Vec<_> = seen.iter().map(|event| event.line).filter(|&line| line != 0).collect();
+    assert_eq!(lines, [Lined::FIRST, Lined::FIRST + 2]);
+}

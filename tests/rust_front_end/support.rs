@@ -10,6 +10,8 @@ pub struct Seen {
     pub text: String,
     pub full_name: String,
     pub latency_ns: u64,
+    /// Of an enter's method.
+    pub line: u32,
 }
 
 struct Collector(Arc<Mutex<Vec<Seen>>>, Vec<(ThreadId, String)>);
@@ -47,8 +49,9 @@ impl Sink for Collector {
                 Event::Future { .. } | Event::Flow { .. } => continue,
                 other => panic!("unexpected {other:?}"),
             };
+            let line = if let Event::Enter(method) = event { catalog.method(method).line } else { 0 };
             let text = format!("{verb} {}", full_name.rsplit("::").next().unwrap());
-            self.0.lock().unwrap().push(Seen { thread, time_ns, text, full_name, latency_ns });
+            self.0.lock().unwrap().push(Seen { thread, time_ns, text, full_name, latency_ns, line });
         }
         Ok(())
     }

@@ -27,7 +27,7 @@ pub struct Config {
     pub slowest: usize,
     /// How many paths of the call tree.
     pub paths: PathBudget,
-    /// What to work out about allocations.
+    /// What to work out about allocations. Its choice of library frames holds for samples too.
     pub heap: HeapOptions,
     /// Whether a long trace may get a further thread.
     pub may_use_thread: bool,
@@ -81,7 +81,7 @@ impl Analysis {
             futures: Futures::new(config.slowest),
             waits: Waits::default(),
             managed: Managed::default(),
-            heap: HeapSink::new(config.heap),
+            heap: HeapSink::new(config.heap.clone()),
         }
     }
 
@@ -108,7 +108,9 @@ impl Analysis {
     }
 
     fn into_report(mut self, catalog: &Catalog, scope: &Scope) -> Report {
+        let folds = !self.heap.options().library_frames;
         let mut report = Report { allocations: self.heap.into_heap(), ..Report::default() };
+        report.notes.extend(report.allocations.gap_note.clone());
         let mut threads: Vec<_> = self.threads.into_iter().collect();
         threads.sort_by_key(|(id, _)| *id);
         let ends = process_ends(catalog, threads.iter().map(|(id, state)| (*id, state.totals.latest)));
@@ -151,7 +153,7 @@ impl Analysis {
         report.notes.extend(caveats::of_timing(&report));
         let (period_ns, sampler) =
             (overview::sample_period_ns(catalog, scope), overview::sampler(catalog, scope));
-        report.samples = self.samples.summarize(catalog, period_ns, sampler);
+        report.samples = self.samples.summarize(catalog, period_ns, sampler, folds);
         report.marks = self.marks.summarize(catalog, scope);
         report.counters = self.counters.summarize();
         report.futures = self.futures.summarize(catalog, &report.methods);
@@ -293,6 +295,14 @@ impl Sink for Analysis {
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.heap.finish(catalog)
     }
+
+    fn wants_earlier_events(&self) -> bool {
+        true
+    }
+
+    fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+        self.heap.earlier_events(catalog, batch, from_ns)
+    }
 }
 
 /// Gives a trace to two sinks in one pass.
@@ -312,5 +322,14 @@ impl<A: Sink, B: Sink> Sink for Both<A, B> {
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
         self.0.finish(catalog)?;
         self.1.finish(catalog)
+    }
+
+    fn wants_earlier_events(&self) -> bool {
+        self.0.wants_earlier_events() || self.1.wants_earlier_events()
+    }
+
+    fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+        self.0.earlier_events(catalog, batch, from_ns)?;
+        self.1.earlier_events(catalog, batch, from_ns)
     }
 }

@@ -7,7 +7,7 @@ use ringtrace_trace::with_source_name;
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
-use crate::{MethodStats, Report, Samples, Section, ThreadStats};
+use crate::{MethodStats, Report, SampledLine, Samples, Section, ThreadStats};
 
 const SCHEMA: u32 = 1;
 
@@ -155,6 +155,7 @@ fn samples(samples: &Samples) -> impl Serialize {
         tracer: u64,
         jit: u64,
         methods: M,
+        lines: &'a [SampledLine],
         tree: T,
     }
     #[derive(Serialize)]
@@ -178,6 +179,7 @@ fn samples(samples: &Samples) -> impl Serialize {
         tracer: samples.tracer,
         jit: samples.jit,
         methods: &samples.methods,
+        lines: &samples.lines,
         tree: Lazy(paths),
     }
 }

@@ -7,6 +7,7 @@
 
 mod analysis;
 mod annotations;
+mod authors;
 mod calls;
 mod caveats;
 mod durations;

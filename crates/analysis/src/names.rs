@@ -1,15 +1,39 @@
-//! Small numbers for methods, the same for all that share an image name and a name.
+//! Small numbers for methods, the same for all that share an image name and a name. Native functions that one build has
+//! in different source files are told apart.
 
 use std::collections::HashMap;
 
-use ringtrace_trace::{Catalog, MethodId};
+use ringtrace_trace::{Catalog, Method, MethodId, MethodKind};
 
 const UNSEEN: u32 = u32::MAX;
+
+/// One of the functions that bear a name.
+#[derive(Debug)]
+struct Namesake {
+    number: u32,
+    /// A method of it that says where it begins, if there is one.
+    id: MethodId,
+}
+
+/// The file in which a native function begins; empty if that is not known.
+fn home(method: &Method) -> &str {
+    if method.kind == MethodKind::Function { &method.file } else { &method.home_file }
+}
+
+/// Which of `namesakes` a method belongs to.
+fn choose(catalog: &Catalog, namesakes: &[Namesake], id: MethodId) -> Option<usize> {
+    let (method, others) = (catalog.method(id), || namesakes.iter().map(|it| catalog.method(it.id)));
+    let build = |method: &Method| &catalog.image(method.image).build_id;
+    let file = if home(method).is_empty() { &method.file } else { home(method) };
+    let is_another =
+        |other: &Method| !home(method).is_empty() && !home(other).is_empty() && build(other) == build(method);
+    others().position(|other| home(other) == file).or_else(|| others().position(|other| !is_another(other)))
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Names {
     by_id: Vec<u32>,
-    by_name: HashMap<(String, String), u32>,
+    by_name: HashMap<(String, String), Vec<Namesake>>,
     first_ids: Vec<MethodId>,
 }
 
@@ -28,10 +52,17 @@ impl Names {
 
     #[cold]
     fn learn(&mut self, catalog: &Catalog, id: MethodId) -> u32 {
-        let number = *self.by_name.entry(name_and_image(catalog, id)).or_insert_with(|| {
+        let namesakes = self.by_name.entry(name_and_image(catalog, id)).or_default();
+        let index = choose(catalog, namesakes, id).unwrap_or_else(|| {
+            namesakes.push(Namesake { number: self.first_ids.len() as u32, id });
             self.first_ids.push(id);
-            self.first_ids.len() as u32 - 1
+            namesakes.len() - 1
         });
+        let Namesake { number, id: known } = &mut namesakes[index];
+        if home(catalog.method(*known)).is_empty() {
+            *known = id;
+        }
+        let number = *number;
         self.by_id.resize(self.by_id.len().max(id.index() + 1), UNSEEN);
         self.by_id[id.index()] = number;
         number
@@ -39,7 +70,10 @@ impl Names {
 
     /// The number of the methods with this one's name and image, if they have one.
     pub(crate) fn find(&self, catalog: &Catalog, id: MethodId) -> Option<u32> {
-        self.known(id).or_else(|| self.by_name.get(&name_and_image(catalog, id)).copied())
+        self.known(id).or_else(|| {
+            let namesakes = self.by_name.get(&name_and_image(catalog, id))?;
+            Some(namesakes[choose(catalog, namesakes, id)?].number)
+        })
     }
 
     /// One of the methods that bear this number.

@@ -434,12 +434,36 @@ pub struct Samples {
     pub methods: Vec<SampledMethod>,
     /// In samples. Its methods index `methods`.
     pub tree: Tree,
+    /// By `own`.
+    pub lines: Vec<SampledLine>,
+    /// The same without library frames, unless those were asked for.
+    pub folded: Option<Box<Samples>>,
+}
+
+impl Samples {
+    /// What text and flame graphs show.
+    pub fn shown(&self) -> &Self {
+        self.folded.as_deref().unwrap_or(self)
+    }
+}
+
+/// A line of the user's code.
+#[derive(Clone, Debug, Serialize)]
+pub struct SampledLine {
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+    /// The samples in it, or in the library functions that it called.
+    #[serde(rename = "self")]
+    pub own: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct SampledMethod {
     pub name: String,
     pub image: String,
+    /// Where it begins; may be empty.
+    pub file: String,
     /// The samples in which it was the innermost frame.
     #[serde(rename = "self")]
     pub own: u64,

@@ -211,7 +211,8 @@ impl Loaded {
             Some(format!("{}:{}.{:09}", file.len(), file.mtime(), file.mtime_nsec()))
         };
         Image::with(|image| {
-            (image.name, image.path) = (self.name.clone(), self.path.to_string_lossy().into());
+            image.name = self.name.clone();
+            image.set_file(&self.path);
             image.build_id =
                 Some(self.build_id.clone()).filter(|id| !id.is_empty()).or_else(stamp).unwrap_or_default();
             (image.is_main, image.bias, image.start, image.end) =

@@ -32,7 +32,8 @@ fn inferno_reads_each_name_as_one_frame_with_its_own_weight() {
     analysis.finish(&catalog).unwrap();
 
     let (mut folded, mut svg) = (Vec::new(), Vec::new());
-    ringtrace_export::write_folded(&mut folded, &analysis.report(&catalog, &Scope::default()), None).unwrap();
+    ringtrace_export::write_folded(&mut folded, &analysis.report(&catalog, &Scope::default()), None, true)
+        .unwrap();
     inferno::flamegraph::from_reader(&mut Default::default(), &*folded, &mut svg).unwrap();
     let svg = String::from_utf8(svg).unwrap();
     assert_eq!(svg.matches("<title>").count(), names.len() + 1);
@@ -75,7 +76,7 @@ fn an_adaptive_trace_has_its_counted_calls_and_keeps_the_tracer_apart() {
         (Weight::Samples, "Main;Step 3\n[JIT] 1\n[tracer] 2\n"),
     ] {
         let mut folded = Vec::new();
-        ringtrace_export::write_folded(&mut folded, &report, Some(weight)).unwrap();
+        ringtrace_export::write_folded(&mut folded, &report, Some(weight), true).unwrap();
         assert_eq!(String::from_utf8(folded).unwrap(), expected);
     }
 }

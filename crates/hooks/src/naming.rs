@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ringtrace::unstable::os::with_own_descriptors;
-use ringtrace_symbols::Symbolizer;
+use ringtrace_symbols::{PerfMap, Symbolizer};
 use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
 #[derive(Default)]
@@ -11,6 +11,7 @@ struct Naming {
     symbolizer: Symbolizer,
     /// The paths and build ids of the images that have been read.
     known: HashSet<(String, String)>,
+    perf_map: Option<PerfMap>,
 }
 
 pub(crate) fn new_resolver() -> Box<dyn Resolver> {
@@ -28,5 +29,15 @@ impl Resolver for Naming {
 
     fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
         self.symbolizer.function_start(image, offset)
+    }
+
+    fn why_nameless(&mut self, image: &Image) -> Option<&'static str> {
+        self.symbolizer.why_nameless(image)
+    }
+
+    fn compiled_name(&mut self, address: u64) -> Option<String> {
+        let map = self.perf_map.get_or_insert_with(|| PerfMap::of(std::process::id(), std::process::id()));
+        with_own_descriptors(&mut || map.catch_up());
+        map.name(address)
     }
 }

@@ -3,22 +3,24 @@
 //! The user's braces are always kept: their edition decides when temporaries are dropped.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, FnArg, Ident, Pat, ReturnType, Signature, Stmt, Type, parse_quote};
+use syn::{Block, Expr, FnArg, Ident, Pat, PatIdent, ReturnType, Signature, Stmt, Type, parse_quote};
 
 use crate::arguments::Arguments;
 
 pub(crate) fn instrument(arguments: &Arguments, signature: &mut Signature, block: &mut Block) {
+    let site = site(arguments, signature);
     if signature.asyncness.is_some() {
         let parameters = move_parameters(signature);
         let body = with_result_type(&signature.output, block.clone());
-        block.stmts = await_traced(arguments, &parameters, &body);
+        block.stmts = await_traced(arguments, &site, &parameters, &body);
     } else if let Some(future) = async_trait_future(signature, block) {
         let body = &future.stmts;
-        future.stmts = await_traced(arguments, &TokenStream::new(), &quote!(#(#body)*));
+        future.stmts = await_traced(arguments, &site, &TokenStream::new(), &quote!(#(#body)*));
     } else {
-        let (span, site) = (local("span"), site(arguments));
+        let span = local("span");
         let mut prologue: Vec<Stmt> = parse_quote!(let #span = #site.enter(););
         if let Some(value) = &arguments.value {
             prologue.push(parse_quote! {
@@ -39,14 +41,20 @@ fn local(name: &str) -> Ident {
     format_ident!("__ringtrace_{name}", span = Span::mixed_site())
 }
 
-fn site(arguments: &Arguments) -> TokenStream {
+/// It stands at the function's name, so that it has that line even in a traced `impl` block.
+fn site(arguments: &Arguments, signature: &Signature) -> TokenStream {
     let name = &arguments.name;
-    quote!(::ringtrace::__site!(#name))
+    quote_spanned!(signature.ident.span()=> ::ringtrace::__site!(#name))
 }
 
 /// Statements that run `parameters` and then `body` in a traced future, and give its result.
-fn await_traced(arguments: &Arguments, parameters: &TokenStream, body: &TokenStream) -> Vec<Stmt> {
-    let (site, site_variable, slot) = (site(arguments), local("site"), local("value"));
+fn await_traced(
+    arguments: &Arguments,
+    site: &TokenStream,
+    parameters: &TokenStream,
+    body: &TokenStream,
+) -> Vec<Stmt> {
+    let (site_variable, slot) = (local("site"), local("value"));
     // The value may use bindings of the parameters' patterns, which exist only inside the future.
     let value = arguments
         .value
@@ -79,7 +87,10 @@ fn move_parameters(signature: &mut Signature) -> TokenStream {
                 quote!(let _ = &#receiver;)
             }
             FnArg::Typed(parameter) => {
-                let (attributes, pattern) = (&parameter.attrs, parameter.pat.clone());
+                // What is said of lints is about the pattern, and goes with it.
+                let (attributes, pattern) = (parameter.attrs.clone(), parameter.pat.clone());
+                parameter.attrs.retain(|attribute| attribute.path().is_ident("cfg"));
+                let conditions = &parameter.attrs;
                 match &mut *parameter.pat {
                     Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
                         plain.mutability = None;
@@ -87,10 +98,13 @@ fn move_parameters(signature: &mut Signature) -> TokenStream {
                         quote!(#(#attributes)* let #pattern = ::core::convert::identity(#name);)
                     }
                     other => {
-                        let whole = local(&format!("parameter_{index}"));
+                        let mut bindings = Bindings::default();
+                        bindings.visit_pat_mut(other);
+                        let (whole, mutability) =
+                            (bindings.name_for_whole(index), bindings.borrows_mutably.then(|| quote!(mut)));
                         *other = parse_quote!(#whole);
                         quote! {
-                            #(#attributes)* #[allow(unused_mut)] let mut #whole = #whole;
+                            #(#conditions)* let #mutability #whole = #whole;
                             #(#attributes)* let #pattern = #whole;
                         }
                     }
@@ -99,6 +113,31 @@ fn move_parameters(signature: &mut Signature) -> TokenStream {
         });
     }
     statements
+}
+
+/// What a pattern binds.
+#[derive(Default)]
+struct Bindings {
+    names: Vec<String>,
+    borrows_mutably: bool,
+}
+
+impl Bindings {
+    /// A name for the parameter, which its documentation will show.
+    fn name_for_whole(&self, index: usize) -> Ident {
+        let is_variable = |name: &&str| name.starts_with(char::is_lowercase);
+        let names: Vec<_> =
+            self.names.iter().map(|name| name.trim_matches('_')).filter(is_variable).collect();
+        format_ident!("{}_{index}", names.join("_"), span = Span::mixed_site())
+    }
+}
+
+impl VisitMut for Bindings {
+    fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+        self.names.push(binding.ident.unraw().to_string());
+        self.borrows_mutably |= binding.by_ref.is_some() && binding.mutability.is_some();
+        visit_mut::visit_pat_ident_mut(self, binding);
+    }
 }
 
 /// `body` for use in an `async` block, which has no declared type to guide `?` and coercions.
@@ -113,17 +152,12 @@ fn with_result_type(output: &ReturnType, mut body: Block) -> TokenStream {
         0,
         parse_quote! {
             if let ::core::option::Option::Some(#result) = ::core::option::Option::None::<#result_type> {
-                #[allow(unreachable_code)]
                 return #result;
             };
         },
     );
-    // The `let` ends the body's temporaries before the parameters, which they may borrow.
-    quote! {
-        let #result: #result_type = #body;
-        #[allow(unreachable_code)]
-        #result
-    }
+    // It ends a block of this crate's edition, which drops its temporaries before the parameters that they may borrow.
+    quote!(#body)
 }
 
 /// Replaces the types that only a signature can spell by `_`.

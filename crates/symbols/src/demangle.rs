@@ -58,11 +58,21 @@ fn cpp(symbol: &str) -> Option<String> {
     if !symbol.starts_with("_Z") || symbol.len() > MAX_NAME_BYTES {
         return None;
     }
-    let parsed = cpp_demangle::Symbol::new(symbol).ok()?;
-    let mut name = Bounded(String::new());
-    parsed.structured_demangle(&mut name, &DemangleOptions::new()).ok()?;
-    // The system's demangler has no limits, so it gets only names that have passed these.
-    Some(system_cpp(symbol).unwrap_or(name.0))
+    let own = cpp_demangle::Symbol::new(symbol).ok().and_then(|parsed| {
+        let mut name = Bounded(String::new());
+        parsed.structured_demangle(&mut name, &DemangleOptions::new()).ok().map(|()| name.0)
+    });
+    // The system's demangler knows more forms but has no limits, so it gets only names that are known to stay small.
+    (own.is_some() || cannot_grow_far(symbol)).then(|| system_cpp(symbol)).flatten().or(own)
+}
+
+/// Each reference to an earlier part at most doubles a name.
+fn cannot_grow_far(symbol: &str) -> bool {
+    let is_reference = |rest: &str| {
+        rest.trim_start_matches(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()).starts_with('_')
+    };
+    let references = symbol.match_indices(['S', 'T']).filter(|(at, _)| is_reference(&symbol[at + 1..]));
+    symbol.len() <= 1024 && references.count() <= 14
 }
 
 /// Asks libstdc++, which spells parameter packs and literals exactly as `nm -C` and gdb do.
@@ -107,6 +117,11 @@ mod tests {
             ("_ZN8my_crate6module1f17h0123456789abcdefE", "my_crate::module::f"),
             ("_ZN8my_crate6module1f17h0123456789abcdefE.llvm.42", "my_crate::module::f"),
             ("_RNvNtCs1234_8my_crate6module1f", "my_crate::module::f"),
+            (
+                "_ZSt4swapIiENSt9enable_ifIXsrSt6__and_IJSt6__not_ISt15__is_tuple_likeIT_EESt21is_move_constructibleIS4_ESt18is_move_assignableIS4_EEE5valueEvE4typeERS4_SE_",
+                "std::enable_if<std::__and_<std::__not_<std::__is_tuple_like<int> >, std::is_move_constructible<int>, \
+                 std::is_move_assignable<int> >::value, void>::type std::swap<int>(int&, int&)",
+            ),
             ("_Znonsense", "_Znonsense"),
         ] {
             assert_eq!(demangle(symbol), name);

@@ -77,6 +77,7 @@ impl Dwarf {
                     name: name.map(|name| demangle(&name)).unwrap_or_default(),
                     file: location.and_then(|location| location.file).unwrap_or_default().into(),
                     line: location.and_then(|location| location.line).unwrap_or(0),
+                    home_file: String::new(),
                 });
             }
             Some(symbols)

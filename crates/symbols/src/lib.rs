@@ -8,6 +8,7 @@ mod elf;
 mod functions;
 mod module;
 mod nameless;
+mod perf_map;
 mod program;
 mod table;
 
@@ -18,9 +19,10 @@ use std::path::PathBuf;
 use ringtrace_trace::{Image, MethodKind, Resolver, Symbol};
 
 pub use demangle::demangle_type;
-pub use functions::FunctionNames;
+pub use functions::{Found, FunctionNames, find_functions};
 use module::Module;
 pub use module::paths_in;
+pub use perf_map::PerfMap;
 pub use program::{Program, examine, obstacle};
 
 /// The most bytes of one file's symbol table, or of its DWARF, that are read.
@@ -82,6 +84,11 @@ impl Default for Symbolizer {
 impl Resolver for Symbolizer {
     fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
         self.modules.get(&(image.path.clone(), image.build_id.clone()))?.module.extents.start_of(offset)
+    }
+
+    fn why_nameless(&mut self, image: &Image) -> Option<&'static str> {
+        let module = &self.modules.get(&(image.path.clone(), image.build_id.clone()))?.module;
+        module.is_missing.then_some("its file was deleted or changed before it could be read")
     }
 
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {

@@ -25,6 +25,8 @@ pub(crate) struct Module {
     imports: Imports,
     /// Only of a stripped file.
     pub(crate) extents: Extents,
+    /// Whether neither its file nor a debug file was found.
+    pub(crate) is_missing: bool,
 }
 
 impl Module {
@@ -35,7 +37,7 @@ impl Module {
         debug_folders: &[PathBuf],
         wants_lines: bool,
     ) -> Self {
-        let path = Path::new(&image.path);
+        let path = &*image.file();
         let mut paths =
             [path.to_owned()].into_iter().chain(pid.into_iter().flat_map(|pid| paths_in(pid, image)));
         let own = paths.find_map(|path| Elf::open_build(&path, &image.build_id));
@@ -56,7 +58,9 @@ impl Module {
             .or(separate.as_ref().map(|(path, elf)| (path.as_path(), elf)))
             .filter(|_| wants_lines && !SYSTEM_LIBRARIES.iter().any(|name| image.name.starts_with(name)))
             .and_then(|(path, elf)| Dwarf::load(elf, shared_dwarf(path, elf, debug_folders).as_ref()));
-        Self { table: table.unwrap_or_default(), dwarf, imports, extents }
+        // The kernel's own library has no path.
+        let is_missing = own.is_none() && table.is_none() && image.path.contains('/');
+        Self { table: table.unwrap_or_default(), dwarf, imports, extents, is_missing }
     }
 
     pub(crate) fn resolve(&self, offset: u64, kind: MethodKind) -> Vec<Symbol> {
@@ -71,6 +75,10 @@ impl Module {
         }
         if outermost.name.is_empty() {
             return Vec::new();
+        }
+        let home = || self.dwarf.as_ref()?.frames(self.table.start_of(offset)?)?.pop();
+        if !is_entry && !outermost.file.is_empty() {
+            outermost.home_file = home().unwrap_or_default().file;
         }
         frames.retain(|inlined| !is_entry && !inlined.name.is_empty());
         frames.push(outermost);
@@ -100,12 +108,16 @@ pub fn paths_in(pid: u32, image: &Image) -> impl Iterator<Item = PathBuf> {
         };
         Some(format!("map_files/{start:x}-{:x}", String::from_utf8_lossy(&maps).lines().find_map(end_of)?))
     };
-    let names = [Some(format!("root{}", image.path)), image.is_main.then(|| "exe".into())];
-    names
+    // A plugin that was loaded from memory is known by one of the process's descriptors.
+    let (file, root) = (image.file(), Path::new("root"));
+    let own = file
+        .strip_prefix("/proc/self")
+        .map_or(root.join(file.strip_prefix("/").unwrap_or(&file)), Path::to_owned);
+    [Some(own), image.is_main.then(|| "exe".into())]
         .into_iter()
-        .chain(std::iter::once_with(first_mapping))
+        .chain(std::iter::once_with(move || first_mapping().map(PathBuf::from)))
         .flatten()
-        .map(move |name| format!("/proc/{pid}/{name}").into())
+        .map(move |name| Path::new(&format!("/proc/{pid}")).join(name))
 }
 
 fn by_build_id(build_id: &str, debug_folders: &[PathBuf]) -> Option<(PathBuf, Elf)> {

@@ -69,14 +69,20 @@ impl SymbolTable {
         (!functions.is_empty()).then_some(Self { functions, names })
     }
 
-    /// The function that starts at `address`, or, unless `is_entry`, holds it. Never merely the nearest.
-    pub(crate) fn find(&self, address: u64, is_entry: bool) -> Option<Cow<'_, str>> {
+    /// The function that holds `address`. Never merely the nearest.
+    fn holding(&self, address: u64) -> Option<&Function> {
         let after = self.functions.partition_point(|function| function.address <= address);
-        let function = &self.functions[after.checked_sub(1)?];
-        let distance = address - function.address;
-        let name = name_at(&self.names, function.name);
-        ((distance == 0 || !is_entry && distance < function.size.into()) && !name.is_empty())
-            .then(|| String::from_utf8_lossy(name))
+        Some(&self.functions[after.checked_sub(1)?]).filter(|it| address - it.address < it.size.max(1).into())
+    }
+
+    pub(crate) fn start_of(&self, address: u64) -> Option<u64> {
+        self.holding(address).map(|function| function.address)
+    }
+
+    /// The name of the function that starts at `address`, or, unless `is_entry`, holds it.
+    pub(crate) fn find(&self, address: u64, is_entry: bool) -> Option<Cow<'_, str>> {
+        let function = self.holding(address).filter(|function| !is_entry || function.address == address)?;
+        Some(name_at(&self.names, function.name)).filter(|name| !name.is_empty()).map(String::from_utf8_lossy)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -87,5 +93,5 @@ impl SymbolTable {
 /// The name at `start`, without a version such as `@@GLIBC_2.34`.
 pub(crate) fn name_at(names: &[u8], start: u32) -> &[u8] {
     let rest = names.get(start as usize..).unwrap_or_default();
-    rest.split(|&byte| byte == 0 || byte == b'@').next().unwrap_or_default()
+    &rest[..memchr::memchr2(0, b'@', rest).unwrap_or(rest.len())]
 }

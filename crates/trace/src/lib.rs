@@ -20,8 +20,8 @@ pub use format::{Reader, TraceWriter, is_rtrace};
 pub use model::{
     ArgumentRole, Awaited, Batch, Catalog, Class, ClassId, Counter, CounterId, Definition, EndedFuture,
     Ending, Event, Events, Exit, Field, GcPhase, Image, ImageId, Instance, InstanceId, ManagedEvent, Method,
-    MethodId, MethodKind, Note, Patching, PatchingId, Process, ProcessId, Resolver, Sink, Skipped, Stack,
-    StackId, Step, Symbol, Thread, ThreadId, WaitKind,
+    MethodId, MethodKind, Note, Patching, PatchingId, Process, ProcessId, Reading, Resolver, Sink, Skipped,
+    Stack, StackId, Step, Symbol, Thread, ThreadId, WaitKind,
 };
 pub use path_tree::{PathNode, PathTree};
 pub use source_names::with_source_name;

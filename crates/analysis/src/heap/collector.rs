@@ -8,6 +8,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ledger::{Amount, Ledger};
+use crate::slot;
 
 /// SGen puts larger objects outside the nursery.
 const LARGEST_YOUNG_OBJECT: u64 = 8000;
@@ -22,8 +23,41 @@ struct Object {
     is_marked: bool,
 }
 
+/// SGen's usual size of the nursery. Large objects bring on no collection before they take this much either.
+const NURSERY_BYTES: u64 = 4 << 20;
+
+/// The bytes that each account has allocated towards the next collection.
+#[derive(Default)]
+struct Pressure {
+    by_account: Vec<f64>,
+    accounts: Vec<u32>,
+}
+
+impl Pressure {
+    #[inline]
+    fn add(&mut self, account: u32, bytes: f64) {
+        let own = slot(&mut self.by_account, account as usize);
+        self.accounts.extend((*own == 0.0).then_some(account));
+        *own += bytes.max(1.0);
+    }
+
+    /// Shares one collection out if there are at least `least` bytes, and starts anew. With fewer, it had another cause.
+    fn release(&mut self, ledger: &mut Ledger, least: f64) -> bool {
+        let total: f64 = self.accounts.iter().map(|&account| self.by_account[account as usize]).sum();
+        for account in self.accounts.drain(..) {
+            let bytes = std::mem::take(&mut self.by_account[account as usize]);
+            ledger.accounts[account as usize].collections += if total >= least { bytes / total } else { 0.0 };
+        }
+        total >= least
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Collector {
+    /// Of the objects in the nursery, and of those too large for it.
+    pressures: [Pressure; 2],
+    /// How often the trace has said which old objects are dead.
+    pub sweeps: u64,
     /// Those in the nursery, and any other that has not yet met a collection.
     young: FxHashMap<u64, Object>,
     old: FxHashMap<u64, Object>,
@@ -49,6 +83,8 @@ impl Collector {
     #[inline]
     pub fn allocate(&mut self, ledger: &mut Ledger, address: u64, size: u64, account: u32) {
         let object = Object { size, account, has_survived: false, is_marked: false };
+        self.pressures[usize::from(size > LARGEST_YOUNG_OBJECT)]
+            .add(account, Amount::of_block(size, self.mean_interval).bytes);
         if let Some(dead) = self.young.insert(address, object) {
             bury(ledger, dead, self.mean_interval);
         }
@@ -68,7 +104,14 @@ impl Collector {
         self.take(address).map(|dead| bury(ledger, dead, self.mean_interval)).is_some()
     }
 
-    pub fn begin(&mut self, is_major: bool) {
+    pub fn begin(&mut self, ledger: &mut Ledger, is_major: bool) {
+        let ([young, large], nursery) =
+            (&mut self.pressures, self.nursery.as_ref().map_or(NURSERY_BYTES, |it| it.end - it.start));
+        let is_for_large = is_major && large.release(ledger, NURSERY_BYTES as f64);
+        young.release(
+            ledger,
+            if is_for_large { f64::INFINITY } else { nursery.min(NURSERY_BYTES) as f64 / 2.0 },
+        );
         self.collections += 1;
         self.is_unsettled = true;
         self.lacks_census |= is_major;
@@ -115,6 +158,7 @@ impl Collector {
             });
         }
         (self.knows_survivors, self.lacks_census, self.is_unsettled) = (true, false, true);
+        self.sweeps += 1;
     }
 
     /// Ends a pause, if it had a collection.

@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 use serde::Serialize;
 
 use super::{Growth, SiteStack, Snapshot};
+use crate::text::place;
 
 /// Everything known about a trace's allocations. Lists are ordered by bytes, most first.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -41,6 +42,16 @@ pub struct Heap {
     pub types: Vec<Group>,
     /// By call stack.
     pub sites: Vec<Site>,
+    /// By the innermost line of the user's code.
+    pub lines: Vec<Line>,
+    /// The lines whose live bytes keep growing, by their growth.
+    pub suspects: Vec<Suspect>,
+    /// What text and flame graphs show: by call stack with its lines, and without library frames unless those were asked for.
+    #[serde(skip)]
+    pub shown: Vec<Site>,
+    /// Whether frames are missing from `shown`.
+    #[serde(skip)]
+    pub is_folded: bool,
     /// By the image that holds a site's innermost frame.
     pub images: Vec<Group>,
     /// By allocating thread.
@@ -49,6 +60,14 @@ pub struct Heap {
     pub sizes: Vec<SizeClass>,
     /// The heap's size over time, in the process that had the peak.
     pub timeline: Vec<Point>,
+    /// The same process's resident memory, without files and shared memory.
+    pub resident: Vec<Point>,
+    /// A sentence on memory that is resident far beyond the heap, for the report's notes.
+    #[serde(skip)]
+    pub gap_note: Option<String>,
+    /// Whether it is a managed heap alone, in a process that has a native one too.
+    #[serde(skip)]
+    pub lacks_native: bool,
     /// Each process that allocated, in the trace's order.
     pub processes: Vec<ProcessHeap>,
     /// Snapshots of managed heaps, in the order that each process took them.
@@ -124,13 +143,63 @@ pub struct Site {
 impl Site {
     /// Its innermost function, and where that allocates.
     pub fn label(&self) -> String {
-        let name = self.stack.frames().next().map_or("[no stack]", |frame| &frame.name);
-        match (self.file.rsplit('/').next(), self.line) {
-            (Some("") | None, _) => name.into(),
-            (Some(file), 0) => format!("{name}  {file}"),
-            (Some(file), line) => format!("{name}  {file}:{line}"),
-        }
+        place(self.stack.frames().next().map_or(NO_STACK, |frame| &frame.name), &self.file, self.line)
     }
+}
+
+/// The name for allocations that have no frame.
+pub(super) const NO_STACK: &str = "[no stack]";
+
+/// A line of the user's code, and one way to it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Origin {
+    /// Its function.
+    pub name: String,
+    /// May be empty.
+    pub file: String,
+    /// 0 if it is not known; then it stands for the whole function.
+    pub line: u32,
+    /// The stack that accounts for the most, from this line outwards, and without library frames.
+    pub stack: SiteStack,
+    /// The same with files and lines.
+    #[serde(serialize_with = "SiteStack::serialize_frames")]
+    pub frames: SiteStack,
+}
+
+impl Origin {
+    /// Its function, file and line.
+    pub fn label(&self) -> String {
+        place(&self.name, &self.file, self.line)
+    }
+}
+
+/// The allocations of one line, with those of the library functions that it calls.
+#[derive(Clone, Debug, Serialize)]
+pub struct Line {
+    /// Which line.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// Its figures.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Reallocations that made a block larger.
+    pub grown_count: u64,
+    /// The bytes of the blocks that moved for that.
+    pub moved_bytes: u64,
+    /// An estimate of how many garbage collections it brought on.
+    pub collections: f64,
+}
+
+/// A line whose live bytes keep growing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Suspect {
+    /// Which line.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// By how much.
+    pub growth_bytes: u64,
+    /// In how long.
+    pub duration_ns: u64,
 }
 
 /// The allocations of one thread.
@@ -183,4 +252,6 @@ pub struct ProcessHeap {
     pub usage: Usage,
     /// Its heap's size over time.
     pub timeline: Vec<Point>,
+    /// Its resident memory over time.
+    pub resident: Vec<Point>,
 }

@@ -7,19 +7,24 @@ use std::time::Duration;
 use ringtrace_trace::{Batch, Catalog, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::Heap;
-use super::ledger::Amount;
+use super::ledger::{Amount, Ledger};
 use super::order::Pending;
 use super::process::{Change, ManagedChange, ProcessState};
 use super::snapshot::Graph;
+use super::{Heap, mappings};
+use crate::Selection;
 
 /// The most memory for events that wait for a watermark. A recording has one for each round of its
 /// drain, so this is only reached when some sixty rings were full at once.
 const MAX_PENDING_BYTES: usize = if cfg!(test) { 1 << 20 } else { 512 << 20 };
 
-/// Which moments to look at.
-#[derive(Clone, Copy, Debug, Default)]
+/// What to look at.
+#[derive(Clone, Debug, Default)]
 pub struct HeapOptions {
+    /// Whether the stacks that are shown keep the frames of libraries.
+    pub library_frames: bool,
+    /// What a selector lets through. The frames that it excludes count as their callers.
+    pub selection: Selection,
     /// Gives the live figures for this long after the first process's start, instead of the end.
     pub live_at: Option<Duration>,
     /// The two snapshots to compare, numbered from 1. Otherwise the first and the last.
@@ -32,7 +37,7 @@ pub(super) struct Tracked {
     pub state: ProcessState,
     pub has_drops: bool,
     /// The time that counts as 0.
-    origin_ns: u64,
+    pub origin_ns: u64,
     /// Snapshots whose objects are still arriving, by the thread that sends them.
     open_snapshots: FxHashMap<ThreadId, Graph>,
 }
@@ -50,7 +55,6 @@ pub struct HeapSink {
     processes: BTreeMap<ProcessId, Tracked>,
     pending_bytes: usize,
     totals: Totals,
-    changes: Vec<(u64, Change)>,
     heap: Heap,
 }
 
@@ -60,7 +64,7 @@ impl Default for HeapSink {
     }
 }
 
-fn nanoseconds(time: Option<Duration>) -> Option<u64> {
+pub(super) fn nanoseconds(time: Option<Duration>) -> Option<u64> {
     time.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
@@ -72,9 +76,12 @@ impl HeapSink {
             processes: BTreeMap::new(),
             pending_bytes: 0,
             totals: Totals { threads: BTreeMap::new(), sizes: [Amount::default(); 65] },
-            changes: Vec::new(),
             heap: Heap { reliable: true, ..Heap::default() },
         }
+    }
+
+    pub(crate) fn options(&self) -> &HeapOptions {
+        &self.options
     }
 
     /// The result, which [`Sink::finish`] works out.
@@ -84,7 +91,7 @@ impl HeapSink {
 
     /// The heap as of the latest watermarks, without its snapshots.
     pub(crate) fn so_far(&self, catalog: &Catalog) -> Heap {
-        super::summary::summarize(catalog, &self.processes, &self.totals)
+        super::summary::summarize(catalog, &self.processes, &self.totals, &self.options)
     }
 
     fn bound_pending(&mut self, catalog: &Catalog) {
@@ -97,12 +104,11 @@ impl HeapSink {
             self.pending_bytes += pending.bytes;
         }
     }
-}
 
-impl Sink for HeapSink {
-    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+    /// `window_ns` is when the window opens, for a batch from before that.
+    fn take(&mut self, catalog: &Catalog, batch: &Batch, window_ns: Option<u64>) {
         if !batch.has_records() {
-            return Ok(());
+            return;
         }
         let thread = batch.thread();
         let process_id = crate::process_of(catalog, thread, &Event::Free { address: 0 });
@@ -123,23 +129,48 @@ impl Sink for HeapSink {
             state.collector.mean_interval = process.alloc_sample_bytes;
         }
 
-        let mut allocated = Amount::default();
+        if let Some(window_ns) = window_ns
+            .map(|time_ns| time_ns.saturating_sub(tracked.origin_ns))
+            .filter(|&it| it > state.latest_ns)
+        {
+            state.window_ns = Some(window_ns);
+        }
+
+        let (mut allocated, mut changes, mut extra_bytes) =
+            (Amount::default(), Vec::<(u64, Change)>::new(), 0);
+        // A record takes at least two words.
+        changes.reserve_exact(batch.len().min(batch.words.len() / 2));
+        let mut count = |ledger: &mut Ledger, account: u32, size: u64, amount: Amount| {
+            if window_ns.is_none() {
+                ledger.accounts[account as usize].allocated += amount;
+                self.totals.sizes[(64 - size.saturating_sub(1).leading_zeros()) as usize] += amount;
+                allocated += amount;
+            }
+        };
         for (time_ns, event) in batch {
             let time_ns = time_ns.saturating_sub(tracked.origin_ns);
             let change = match event {
                 Event::Alloc { address, size, class, stack } => {
                     let amount = Amount::of_block(size, state.blocks.mean_interval);
                     let account = state.ledger.account(stack, class);
-                    state.ledger.accounts[account as usize].allocated += amount;
-                    self.totals.sizes[(64 - size.saturating_sub(1).leading_zeros()) as usize] += amount;
-                    allocated += amount;
+                    count(&mut state.ledger, account, size, amount);
                     Change::Alloc { address, size, account }
                 }
+                Event::Mapped { stack, address, size, by_break, moved } => {
+                    let account = state.ledger.account(stack, mappings::class(by_break));
+                    if !moved {
+                        count(&mut state.ledger, account, size, Amount::of_block(size, 0));
+                    }
+                    Change::Mapped { address, size, account, moved }
+                }
+                Event::Unmapped { address, size } => Change::Unmapped { address, size },
+                Event::Resizing { size } => Change::Resizing { size },
                 Event::Free { address } => Change::Free { address },
                 Event::FreeUndone { address } => {
+                    changes.pop_if(|last| matches!(last.1, Change::Resizing { .. }));
                     // Cancelled here, the block is never missing from another thread's peak.
                     let is_undone = |last: &mut (u64, Change)| matches!(last.1, Change::Free { address: freed } if freed == address);
-                    if self.changes.pop_if(is_undone).is_some() {
+                    if changes.pop_if(is_undone).is_some() {
                         continue;
                     }
                     Change::FreeUndone { address }
@@ -151,6 +182,8 @@ impl Sink for HeapSink {
                     }
                     continue;
                 }
+                // C++ and Rust throw too.
+                Event::Managed(ManagedEvent::Throw { .. }) => continue,
                 Event::Managed(event) => {
                     state.is_managed = true;
                     match managed_change(&mut tracked.open_snapshots, thread, event) {
@@ -160,15 +193,31 @@ impl Sink for HeapSink {
                 }
                 _ => continue,
             };
-            self.changes.push((time_ns, change));
+            extra_bytes += change.extra_bytes();
+            changes.push((time_ns, change));
         }
         if allocated.count > 0.0 {
             *self.totals.threads.entry(thread).or_default() += allocated;
         }
         self.pending_bytes -= tracked.pending.bytes;
-        tracked.pending.append(thread, &mut self.changes);
+        tracked.pending.append(thread, changes, extra_bytes);
         self.pending_bytes += tracked.pending.bytes;
         self.bound_pending(catalog);
+    }
+}
+
+impl Sink for HeapSink {
+    fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
+        self.take(catalog, batch, None);
+        Ok(())
+    }
+
+    fn wants_earlier_events(&self) -> bool {
+        true
+    }
+
+    fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+        self.take(catalog, batch, Some(from_ns));
         Ok(())
     }
 
@@ -190,7 +239,7 @@ impl Sink for HeapSink {
             state.finish();
         }
         self.pending_bytes = 0;
-        self.heap = super::summary::summarize(catalog, &processes, &self.totals);
+        self.heap = super::summary::summarize(catalog, &processes, &self.totals, &self.options);
         let series = processes.into_values().map(|tracked| tracked.state.snapshots);
         super::snapshot::gather(&mut self.heap, series, self.options.compare_snapshots);
         self.heap.live_at_ns = nanoseconds(self.options.live_at);

@@ -1,21 +1,22 @@
 //! A heap's size over time, in bounded memory.
 
 use super::Point;
+use super::ledger::rounded;
 
 /// Each span gives up to two points.
 const MAX_SPANS: usize = 256;
 
-/// The highest and the last size within one stretch of time.
+/// The highest and the last size within one stretch of time, each with its time.
 #[derive(Clone, Copy)]
 struct Span {
-    highest: Point,
-    last: Point,
+    highest: (u64, f64),
+    last: (u64, f64),
 }
 
 impl Span {
     #[inline]
     fn extend(&mut self, later: Span) {
-        if later.highest.bytes > self.highest.bytes {
+        if later.highest.1 > self.highest.1 {
             self.highest = later.highest;
         }
         self.last = later.last;
@@ -31,24 +32,24 @@ pub(super) struct Timeline {
 
 impl Timeline {
     #[inline]
-    pub fn record(&mut self, point: Point) {
-        let new = Span { highest: point, last: point };
+    pub fn record(&mut self, time_ns: u64, bytes: f64) {
         match self.spans.last_mut() {
-            Some(span) if point.time_ns >> self.shift <= span.last.time_ns >> self.shift => {
-                let point = Point { time_ns: point.time_ns.max(span.last.time_ns), ..point };
+            Some(span) if time_ns >> self.shift <= span.last.0 >> self.shift => {
+                let point = (time_ns.max(span.last.0), bytes);
                 span.extend(Span { highest: point, last: point });
             }
-            _ => self.push(new),
+            _ => self.push(Span { highest: (time_ns, bytes), last: (time_ns, bytes) }),
         }
     }
 
+    #[cold]
     fn push(&mut self, span: Span) {
         self.spans.push(span);
         while self.spans.len() > MAX_SPANS {
             self.shift += 1;
             let shift = self.shift;
             self.spans.dedup_by(|later, earlier| {
-                let is_same = later.last.time_ns >> shift == earlier.last.time_ns >> shift;
+                let is_same = later.last.0 >> shift == earlier.last.0 >> shift;
                 if is_same {
                     earlier.extend(*later);
                 }
@@ -58,7 +59,9 @@ impl Timeline {
     }
 
     pub fn points(&self) -> Vec<Point> {
-        let mut points: Vec<_> = self.spans.iter().flat_map(|span| [span.highest, span.last]).collect();
+        let points = self.spans.iter().flat_map(|span| [span.highest, span.last]);
+        let mut points: Vec<_> =
+            points.map(|(time_ns, bytes)| Point { time_ns, bytes: rounded(bytes) }).collect();
         points.dedup();
         points
     }

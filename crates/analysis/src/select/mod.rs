@@ -35,6 +35,8 @@ pub struct Selector<S> {
     calls: Batch,
     /// With a minimum duration, other events go here, since they cannot wait for their calls.
     others: Batch,
+    /// What happened to the heap before the window.
+    earlier: Batch,
 }
 
 #[derive(Default)]
@@ -120,7 +122,9 @@ impl Choices {
                 add(&mut self.dropped_events, count);
                 true
             }
-            Event::Alloc { stack, .. } => has_thread && self.has_stack(catalog, stack),
+            Event::Alloc { stack, .. } | Event::Mapped { stack, .. } => {
+                has_thread && self.has_stack(catalog, stack)
+            }
             Event::Managed(Throw { stack, .. } | Monitor { stack, .. }) => {
                 has_thread && (stack == StackId::NONE || self.has_stack(catalog, stack))
             }
@@ -134,6 +138,15 @@ impl Choices {
             _ => true,
         }
     }
+}
+
+/// Whether an event may bear on what a heap holds later.
+fn is_of_heap(event: &Event<'_>) -> bool {
+    use Event::{Alloc, Free, FreeUndone, Managed, Mapped, Unmapped};
+    matches!(
+        event,
+        Alloc { .. } | Free { .. } | FreeUndone { .. } | Mapped { .. } | Unmapped { .. } | Managed(_)
+    )
 }
 
 impl<S: Sink> Selector<S> {
@@ -156,6 +169,7 @@ impl<S: Sink> Selector<S> {
             valued: Batch::default(),
             calls: Batch::default(),
             others: Batch::default(),
+            earlier: Batch::default(),
         }
     }
 
@@ -199,7 +213,7 @@ impl<S: Sink> Selector<S> {
         let ThreadState { open, was_passed_over, .. } = slot(&mut self.threads, batch.thread().index());
         *was_passed_over |= !has_thread;
         let is_threadless = batch.thread() == ThreadId::NONE;
-        let is_prompt = limits.min_duration == 0;
+        let (is_prompt, wants_earlier) = (limits.min_duration == 0, self.sink.wants_earlier_events());
         for (time, event) in batch {
             if time > limits.to {
                 // A call that began in the window may reach the minimum duration only after it.
@@ -226,7 +240,15 @@ impl<S: Sink> Selector<S> {
                 _ if event.is_of_call() => open.attach(time, &event, &mut self.calls),
                 _ if is_threadless
                     && !self.choices.has_process(catalog, process_of(catalog, batch.thread(), &event)) => {}
-                _ if time < limits.from || !self.choices.has_event(catalog, limits, has_thread, &event) => {}
+                _ if time < limits.from => {
+                    if wants_earlier
+                        && is_of_heap(&event)
+                        && self.choices.has_event(catalog, limits, has_thread, &event)
+                    {
+                        self.earlier.push(time, &event);
+                    }
+                }
+                _ if !self.choices.has_event(catalog, limits, has_thread, &event) => {}
                 _ if is_prompt => {
                     open.pass_proven(limits, time, &mut self.calls);
                     self.calls.push(time, &event);
@@ -268,6 +290,7 @@ impl<S: Sink> Sink for Selector<S> {
         *latest = batch.time_range().map_or(0, |(_, last)| last).max(*latest);
         self.calls.reset(batch.thread());
         self.others.reset(batch.thread());
+        self.earlier.reset(batch.thread());
         // Events of no thread belong to the file that is being read.
         let timed_by = if process == ProcessId::NONE {
             ProcessId::from_index(catalog.processes().len())
@@ -279,8 +302,12 @@ impl<S: Sink> Sink for Selector<S> {
             self.threads[batch.thread().index()].valued.narrow(wanted, batch, &mut valued);
             &valued
         });
-        self.narrow(catalog, batch, &self.limits(catalog, timed_by));
+        let limits = self.limits(catalog, timed_by);
+        self.narrow(catalog, batch, &limits);
         self.valued = valued;
+        if !self.earlier.is_empty() {
+            self.sink.earlier_events(catalog, &self.earlier, limits.from)?;
+        }
         for narrowed in [&self.calls, &self.others].into_iter().filter(|narrowed| !narrowed.is_empty()) {
             self.sink.events(catalog, narrowed)?;
         }
@@ -316,5 +343,9 @@ impl<S: Sink> Sink for Selector<S> {
             self.scope.unmatched = unmatched::explain(catalog, &self.choices, &self.scope, &ends);
         }
         self.sink.finish(catalog)
+    }
+
+    fn wants_earlier_events(&self) -> bool {
+        self.sink.wants_earlier_events()
     }
 }

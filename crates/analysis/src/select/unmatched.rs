@@ -70,8 +70,10 @@ pub(super) fn explain(catalog: &Catalog, choices: &Choices, scope: &Scope, ends:
     }
 
     let mut with_calls = selected().filter(|(_, process)| process.has_calls).peekable();
-    let narrows_calls =
-        selection.depth.is_some() || selection.min_duration.is_some() || !selection.filter.exclude.is_empty();
+    // It also chooses the frames that allocations are shown at.
+    let excludes_calls =
+        !selection.filter.exclude.is_empty() && !selected().any(|(_, process)| process.has_allocations);
+    let narrows_calls = selection.depth.is_some() || selection.min_duration.is_some() || excludes_calls;
     if narrows_calls && with_calls.peek().is_none() {
         found.push("--exclude, --min-duration and --depth choose calls, and this trace has none".into());
     }

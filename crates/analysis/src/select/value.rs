@@ -88,7 +88,11 @@ fn concerns_process(event: &Event<'_>) -> bool {
         Event::Managed(event) => !matches!(event, Clause { .. } | Jit { .. } | Monitor { .. } | Throw { .. }),
         _ => matches!(
             event,
-            Event::Dropped { .. } | Event::Free { .. } | Event::FreeUndone { .. } | Event::Wake { .. }
+            Event::Dropped { .. }
+                | Event::Free { .. }
+                | Event::FreeUndone { .. }
+                | Event::Unmapped { .. }
+                | Event::Wake { .. }
         ),
     }
 }

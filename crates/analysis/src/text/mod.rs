@@ -6,6 +6,7 @@ mod page;
 mod patching;
 mod program;
 mod runtime;
+mod short_names;
 mod slowest;
 mod tree;
 mod units;
@@ -14,6 +15,7 @@ mod waits;
 use std::io::{self, Write};
 
 pub use self::page::{Page, Table};
+pub use self::short_names::shortened;
 pub(crate) use self::slowest::{argument, carried};
 pub use self::units::{bytes, count, counted, duration, moment, percent, safe};
 pub use self::waits::{wait_in_words, wait_label, waker_in_words};
@@ -42,6 +44,8 @@ pub struct TextOptions {
     pub color: bool,
     /// The terminal's columns; with `None`, no name is cut.
     pub width: Option<usize>,
+    /// Whether long C++ and Rust names stay whole.
+    pub full_names: bool,
     /// The most rows of a table. The call tree gets twice as many.
     pub rows: usize,
     /// The most frames of a stack.
@@ -61,6 +65,7 @@ impl Default for TextOptions {
         Self {
             color: false,
             width: None,
+            full_names: false,
             rows: 15,
             frames: 5,
             callers: 2,
@@ -101,6 +106,10 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
     if !options.sections.is_empty() && !page.has_sections() {
         page.heading("Nothing to show", "the trace has no data for the sections that were asked for")?;
     }
+    if page.has_shortened() {
+        page.inked(&[])?;
+        page.hint(format!("Long names are shortened{}.", page.flag_advice("--full-names")))?;
+    }
     if page.has_cut() {
         page.inked(&[])?;
         page.hint(format!(
@@ -109,6 +118,15 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
         ))?;
     }
     out.flush()
+}
+
+/// A function, with its file and line as far as they are known.
+pub fn place(name: &str, file: &str, line: u32) -> String {
+    match (file.rsplit('/').next(), line) {
+        (Some("") | None, _) => name.into(),
+        (Some(file), 0) => format!("{name}  {file}"),
+        (Some(file), line) => format!("{name}  {file}:{line}"),
+    }
 }
 
 /// A cell for a time; empty if calls were only counted.

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use ringtrace_trace::with_source_name;
 
-use super::TextOptions;
 use super::units::{count, safe};
+use super::{TextOptions, shortened};
 
 const INDENT: &str = "  ";
 const GAP: &str = "  ";
@@ -100,13 +100,14 @@ pub struct Page<'a> {
     options: &'a TextOptions,
     /// Whether a name was cut to fit the terminal.
     has_cut: bool,
+    has_shortened: bool,
     has_sections: bool,
 }
 
 impl<'a> Page<'a> {
     /// A page that writes to `out`.
     pub fn new(out: &'a mut dyn Write, options: &'a TextOptions) -> Self {
-        Self { out, options, has_cut: false, has_sections: false }
+        Self { out, options, has_cut: false, has_shortened: false, has_sections: false }
     }
 
     /// How many rows a table should have at most.
@@ -120,6 +121,15 @@ impl<'a> Page<'a> {
 
     pub(super) fn has_cut(&self) -> bool {
         self.has_cut
+    }
+
+    pub(super) fn has_shortened(&self) -> bool {
+        self.has_shortened
+    }
+
+    /// How many frames of a stack are shown at most.
+    pub fn frames(&self) -> usize {
+        self.options.frames
     }
 
     pub(super) fn has_sections(&self) -> bool {
@@ -173,7 +183,7 @@ impl<'a> Page<'a> {
     }
 
     /// `advice` about the command line in brackets, if the reader has one.
-    pub(super) fn flag_advice(&self, advice: &str) -> String {
+    pub(crate) fn flag_advice(&self, advice: &str) -> String {
         if self.options.mentions_flags { format!(" ({advice})") } else { String::new() }
     }
 
@@ -188,7 +198,9 @@ impl<'a> Page<'a> {
 
     /// Writes a line that ends in a name, which loses its end if the terminal is too narrow.
     pub(super) fn fitted(&mut self, lead: &[(Ink, &str)], ink: Ink, name: &str) -> io::Result<()> {
-        let name = with_source_name(name);
+        let whole = with_source_name(name);
+        let name = if self.options.full_names { whole.clone() } else { shortened(&whole) };
+        self.has_shortened |= name != whole;
         let name = safe(&name);
         let used: usize = lead.iter().map(|(_, text)| text.chars().count()).sum();
         let room =

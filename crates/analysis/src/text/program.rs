@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
-use super::{Page, Table, bytes, count, counted, duration, moment, percent, pid, timed, unless_zero};
+use super::{Page, Table, bytes, count, counted, duration, moment, percent, pid, place, timed, unless_zero};
 use crate::{Number, Report, Samples};
 
 pub(super) fn futures(page: &mut Page, report: &Report) -> io::Result<()> {
@@ -47,7 +47,7 @@ pub(super) fn sampler(samples: &Samples) -> String {
 }
 
 pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
-    let samples = &report.samples;
+    let samples = report.samples.shown();
     if samples.count == 0 {
         return Ok(());
     }
@@ -56,7 +56,16 @@ pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
     let mut table = Table::new(&[">self", ">share", ">total", ">share", "method"]);
     for method in samples.methods.iter().take(page.rows()) {
         let name = match method.image.as_str() {
-            image if method.name.contains(image) => method.name.clone(),
+            image if image.is_empty() || method.name.starts_with(&format!("{image}+")) => method.name.clone(),
+            _ if samples
+                .methods
+                .iter()
+                .filter(|it| it.name == method.name && it.image == method.image)
+                .count()
+                > 1 =>
+            {
+                place(&method.name, &method.file, 0)
+            }
             image => format!("{}  ({image})", method.name),
         };
         let share = |part| percent(part, samples.count);
@@ -72,6 +81,28 @@ pub(super) fn samples(page: &mut Page, report: &Report) -> io::Result<()> {
                 percent(part, samples.count)
             ))?;
         }
+    }
+
+    if samples.methods.len() < report.samples.methods.len() {
+        page.hint(format!(
+            "Library frames count as their callers{}.",
+            page.flag_advice("--library-frames shows them")
+        ))?;
+    }
+
+    let lines = &report.samples.lines;
+    if !lines.is_empty() {
+        page.heading("Sampled lines", "with the library functions that they call")?;
+        let mut table = Table::new(&[">self", ">share", "line"]);
+        for line in lines.iter().take(page.rows()) {
+            table.row([
+                count(line.own),
+                percent(line.own, samples.count),
+                place(&line.name, &line.file, line.line),
+            ]);
+        }
+        page.table(&table)?;
+        page.left_out(lines.len(), "lines")?;
     }
 
     let nodes = samples.tree.nodes();

@@ -12,6 +12,7 @@
 
 mod commands;
 mod door;
+mod naming;
 mod observers;
 mod plans;
 mod processes;

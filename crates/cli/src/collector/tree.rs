@@ -15,8 +15,9 @@ use ringtrace_attach::Observing;
 use ringtrace_symbols::Symbolizer;
 use ringtrace_trace::format::{Stream, TraceFile};
 use ringtrace_trace::options::Options;
-use ringtrace_trace::{Catalog, Error, Image, MethodKind, ProcessId, Resolver, Summary, Symbol};
+use ringtrace_trace::{Catalog, Error, ProcessId, Summary};
 
+use super::naming::Naming;
 use super::request::Request;
 use super::traced::{Destination, Traced};
 use crate::terminal;
@@ -79,23 +80,6 @@ impl Collected {
         } else {
             self.remarks.add_advice(ProcessId::NONE, text);
         }
-    }
-}
-
-/// The way of one process to the symbolizer that all share, since they mostly run the same files.
-struct SharedSymbolizer(Arc<Mutex<Symbolizer>>, Option<u32>);
-
-impl Resolver for SharedSymbolizer {
-    fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {
-        lock(&self.0).look_through(self.1).resolve(image, offset, kind)
-    }
-
-    fn function_name(&mut self, image: &Image, offset: u64) -> Option<String> {
-        lock(&self.0).look_through(self.1).function_name(image, offset)
-    }
-
-    fn function_start(&mut self, image: &Image, offset: u64) -> Option<u64> {
-        lock(&self.0).function_start(image, offset)
     }
 }
 
@@ -224,7 +208,7 @@ impl Tree {
             earlier.start(
                 &self.options,
                 destination,
-                Box::new(SharedSymbolizer(self.symbolizer.clone(), earlier.outer_pid())),
+                Box::new(Naming::new(self.symbolizer.clone(), earlier.outer_pid(), earlier.pid)),
                 timebase,
             );
         }

@@ -96,6 +96,7 @@ impl Watcher {
 
     pub fn run(mut self) {
         let (hub, mut next_tick, mut pause) = (self.tree.hub, Instant::now(), Duration::from_micros(100));
+        let mut ticks = 0u32;
         loop {
             hub.prepare_to_sleep();
             let requests: Vec<Request> = self.requests.try_iter().collect();
@@ -115,9 +116,13 @@ impl Watcher {
             self.pass_on(titles);
             self.end_where(|watch| watch.has_died && !watch.is_still_observed(), Watch::how_it_died);
             let switches = self.switches.iter().flatten().next().filter(|_| is_tick).inspect(|it| it.poll());
+            ticks = ticks.wrapping_add(is_tick.into());
+            // Resident memory can grow with no event.
+            let reads_memory = ticks.is_multiple_of(10) && self.tree.options.records_allocations();
             for Watch { traced, .. } in self.watches.iter().filter(|watch| watch.traced.is_parked()) {
                 let has_switches = || switches.is_some_and(|switches| switches.has_news(traced.pid));
-                let is_due = is_tick && (traced.has_news() || traced.writer == Writer::Observer);
+                let is_due =
+                    is_tick && (reads_memory || traced.has_news() || traced.writer == Writer::Observer);
                 if traced.arena.is_called() || is_due || has_switches() {
                     self.workers.call(traced);
                 }

@@ -47,6 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     run: Option<String>,
     #[command(flatten)]
+    frames: input::Frames,
+    #[command(flatten)]
     input: input::Options,
 }
 
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub fn write_html(trace: &Path, output: &Path) -> Result<()> {
     let files = [trace.to_owned()];
     let output = Output::create(output, &files)?;
-    html(&input::Options::default(), &files, &output)?;
+    html(&input::Options::default(), input::Frames::default(), &files, &output)?;
     output.commit()
 }
 
@@ -84,7 +86,7 @@ fn write(args: &Args, format: Format, mut out: &Output) -> Result<(Trace, Vec<St
     let Args { input, files, .. } = args;
     let stream = |sink: &mut dyn Exporter| Ok((input.read(files, sink)?, sink.warnings()));
     match format {
-        Format::Html => Ok((html(input, files, out)?, Vec::new())),
+        Format::Html => Ok((html(input, args.frames, files, out)?, Vec::new())),
         Format::Perfetto => stream(&mut export::perfetto(out)),
         Format::Chrome => stream(&mut export::chrome(out)),
         Format::Speedscope => stream(&mut export::speedscope(out)?),
@@ -93,13 +95,20 @@ fn write(args: &Args, format: Format, mut out: &Output) -> Result<(Trace, Vec<St
             Labels { run: args.run.clone(), release: args.release.clone() },
         )?),
         Format::Flamegraph | Format::Folded | Format::Pprof => {
-            let (report, trace) = input.report(files, Config::default())?;
+            // pprof hides frames by itself.
+            let frames = input::Frames {
+                library_frames: args.frames.library_frames || format == Format::Pprof,
+                ..args.frames
+            };
+            let (report, trace) = input.report(files, frames.applied_to(Config::default()))?;
             // These formats have no place to say that the tree of calls was cut short.
             report.notes.iter().for_each(terminal::note);
             let weight = args.weight.map(Into::into);
             let warnings = match format {
-                Format::Flamegraph => export::write_flamegraph(out, &report, &trace.catalog, weight)?,
-                Format::Folded => export::write_folded(out, &report, weight)?,
+                Format::Flamegraph => {
+                    export::write_flamegraph(out, &report, &trace.catalog, weight, frames.full_names)?
+                }
+                Format::Folded => export::write_folded(out, &report, weight, frames.full_names)?,
                 _ => export::write_pprof(out, &report, &trace.catalog, weight)?,
             };
             Ok((trace, warnings))
@@ -122,8 +131,10 @@ fn write(args: &Args, format: Format, mut out: &Output) -> Result<(Trace, Vec<St
     }
 }
 
-fn html(input: &input::Options, files: &[PathBuf], out: &Output) -> Result<Trace> {
-    let mut analysis = Analysis::new(Config { slowest: SLOWEST_IN_HTML, ..Config::default() });
+fn html(input: &input::Options, frames: input::Frames, files: &[PathBuf], out: &Output) -> Result<Trace> {
+    let mut analysis = Analysis::new(
+        input.configure(frames.applied_to(Config { slowest: SLOWEST_IN_HTML, ..Config::default() }))?,
+    );
     let mut timeline = Timeline::default();
     let trace = input.read(files, &mut Both(&mut analysis, &mut timeline))?;
     let report = analysis.report(&trace.catalog, &trace.scope);

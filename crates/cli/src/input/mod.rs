@@ -1,5 +1,6 @@
 //! Opens traces for the commands that read them, and applies their selectors.
 
+mod frames;
 mod screen;
 mod selectors;
 mod source;
@@ -12,6 +13,7 @@ use ringtrace_analysis::text::counted;
 use ringtrace_analysis::{Analysis, Config, Report, Scope, Selection, Selector, dropped_problem, notes_of};
 use ringtrace_trace::{Batch, Catalog, Sink};
 
+pub use self::frames::Frames;
 pub use self::screen::{terminal_width, wants_color};
 pub use self::selectors::Selectors;
 use self::source::{Progress, Source};
@@ -93,9 +95,15 @@ impl Options {
         Ok(Trace { catalog, scope, problems })
     }
 
+    /// `config`, for an analysis that comes after the selectors.
+    pub fn configure(&self, mut config: Config) -> Result<Config> {
+        config.heap.selection = self.selection()?;
+        Ok(config)
+    }
+
     /// Reads `paths` into a report.
     pub fn report(&self, paths: &[PathBuf], config: Config) -> Result<(Report, Trace)> {
-        let mut analysis = Analysis::new(config);
+        let mut analysis = Analysis::new(self.configure(config)?);
         let trace = self.read(paths, &mut analysis)?;
         Ok((analysis.report(&trace.catalog, &trace.scope), trace))
     }

@@ -30,6 +30,12 @@ pub struct RecordingArgs {
     /// One allocation for each SIZE bytes, on average
     #[arg(long, value_name = "SIZE")]
     alloc_sample: Option<String>,
+    /// Allocations, and the pages that the program takes with mmap and brk
+    #[arg(long)]
+    alloc_mmap: bool,
+    /// Allocations, and in Mono those of malloc beside the managed ones
+    #[arg(long)]
+    alloc_native: bool,
     /// Stack samples, 1000 a second unless told. Put `--` before the program
     #[arg(long, value_name = "HZ", num_args = 0..=1)]
     sample: Option<Option<String>>,
@@ -88,6 +94,8 @@ impl RecordingArgs {
             ("adaptive", self.adaptive),
             ("waits", self.waits),
             ("alloc", self.alloc),
+            ("alloc-mmap", self.alloc_mmap),
+            ("alloc-native", self.alloc_native),
             ("locals", self.locals),
         ];
         for (name, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use ringtrace_analysis::{Analysis, Config, Report};
-use ringtrace_trace::{Batch, Catalog, ProcessId, Sink};
+use ringtrace_trace::{Batch, Catalog, Event, ProcessId, Sink};
 
 use crate::input::Trace;
 
@@ -55,6 +55,15 @@ impl Sink for Apart {
 
     fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
         self.analysis(process).watermark(catalog, process, time_ns)
+    }
+
+    fn wants_earlier_events(&self) -> bool {
+        true
+    }
+
+    fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+        let process = ringtrace_analysis::process_of(catalog, batch.thread(), &Event::Free { address: 0 });
+        self.analysis(process).earlier_events(catalog, batch, from_ns)
     }
 
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {

@@ -69,6 +69,8 @@ struct Layout {
     /// Show this many frames of a stack [default: 5]
     #[arg(long, value_name = "N")]
     frames: Option<usize>,
+    #[command(flatten)]
+    shown: input::Frames,
     /// Show every row, caller and frame, and cut no name
     #[arg(long)]
     all: bool,
@@ -103,7 +105,12 @@ pub fn text_options() -> TextOptions {
 
 impl Args {
     fn config(&self) -> Config {
-        let heap = HeapOptions { live_at: self.live_at, compare_snapshots: self.snapshots };
+        let heap = HeapOptions {
+            live_at: self.live_at,
+            compare_snapshots: self.snapshots,
+            library_frames: self.layout.shown.library_frames || self.layout.all,
+            ..HeapOptions::default()
+        };
         Config { slowest: self.slowest, heap, ..Config::default() }
     }
 
@@ -113,6 +120,7 @@ impl Args {
             |given: Option<usize>, usual| given.unwrap_or(if layout.all { usize::MAX } else { usual });
         TextOptions {
             width: usual.width.filter(|_| !layout.all),
+            full_names: layout.shown.full_names || layout.all,
             rows: limit(layout.top, usual.rows),
             callers: limit(layout.callers, usual.callers),
             frames: limit(layout.frames, usual.frames),
@@ -146,7 +154,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (printed, trace) = if args.apart {
-        let mut apart = Apart::new(args.config());
+        let mut apart = Apart::new(args.input.configure(args.config())?);
         let trace = args.input.read(&args.files, &mut apart)?;
         (args.print(apart.reports(&trace)), trace)
     } else {

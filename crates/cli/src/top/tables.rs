@@ -91,7 +91,7 @@ impl Maker {
 
     fn allocations(&mut self, heap: &Heap, span_ns: u64) -> Table {
         let mut sites = HashMap::<String, ((u64, u64), u64, Vec<(String, String)>)>::new();
-        for site in &heap.sites {
+        for site in &heap.shown {
             let ((blocks, amount), live, callers) = sites.entry(site.label()).or_default();
             (*blocks, *amount, *live) =
                 (*blocks + site.usage.count, *amount + site.usage.bytes, *live + site.usage.live_bytes);

@@ -303,9 +303,8 @@ impl Builder<'_> {
     fn heap(&mut self) -> Value {
         let heap = &self.report.allocations;
         let mut by_method = FxHashMap::<&str, Usage>::default();
-        for site in &heap.sites {
-            let name = site.stack.frames().next().map_or("[no stack]", |frame| &frame.name);
-            *by_method.entry(name).or_default() += site.usage;
+        for line in &heap.lines {
+            *by_method.entry(&line.origin.name).or_default() += line.usage;
         }
         let mut methods: Vec<_> = by_method.into_iter().collect();
         methods.sort_by_key(|&(name, usage)| (Reverse(usage.bytes), name));

@@ -18,10 +18,15 @@ const MAX_DRAWN_FRAMES: usize = 20_000;
 const MAX_DRAWN_TEXT_BYTES: usize = 48 << 20;
 
 /// Writes a line for each stack: its frames, outermost first, and its weight. Gives warnings.
-pub fn write_folded(out: impl Write, report: &Report, weight: Option<Weight>) -> io::Result<Vec<String>> {
+pub fn write_folded(
+    out: impl Write,
+    report: &Report,
+    weight: Option<Weight>,
+    full_names: bool,
+) -> io::Result<Vec<String>> {
     let weight = Weight::choose(weight, report)?;
     let stacks = Stacks::of(report, weight);
-    let names = frame_names(&stacks);
+    let names = frame_names(&stacks, full_names);
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
     let (mut path, mut line, mut size) = (Vec::new(), String::new(), 0);
     for (node, amount) in stacks.own(weight).into_iter().enumerate().filter(|&(_, amount)| amount > 0) {
@@ -49,10 +54,11 @@ pub fn write_flamegraph(
     report: &Report,
     catalog: &Catalog,
     weight: Option<Weight>,
+    full_names: bool,
 ) -> io::Result<Vec<String>> {
     let weight = Weight::choose(weight, report)?;
     let stacks = Stacks::of(report, weight);
-    let names = frame_names(&stacks);
+    let names = frame_names(&stacks, full_names);
     let mut limit = MAX_DRAWN_FRAMES;
     let (pruned, lines) = loop {
         let pruned = Pruned::new(&stacks, weight, limit);
@@ -92,8 +98,12 @@ fn lines_to_draw(pruned: &Pruned, names: &[String]) -> Option<String> {
     flame::folded(&bars, MAX_DRAWN_TEXT_BYTES)
 }
 
-fn frame_names(stacks: &Stacks) -> Vec<String> {
-    stacks.frames.iter().map(|frame| frame_name(frame.name)).collect()
+fn frame_names(stacks: &Stacks, full_names: bool) -> Vec<String> {
+    let names = stacks
+        .frames
+        .iter()
+        .map(|frame| if full_names { frame.name.into() } else { text::shortened(frame.name) });
+    names.map(|name| frame_name(&name)).collect()
 }
 
 /// The format has no escapes, so whatever would read as its syntax is changed.

@@ -168,7 +168,7 @@ pub fn write_pprof(
 
     let mut warnings = Vec::new();
     for tree in [Weight::Calls, Weight::Samples, Weight::Bytes, Weight::Waiting] {
-        let stacks = Stacks::of(report, tree);
+        let stacks = Stacks::of_frames(report, tree, true);
         let own = |column: &&Column| if column.tree == tree { column.own(&stacks) } else { Vec::new() };
         writer.samples(&stacks, &columns.iter().map(own).collect::<Vec<_>>())?;
         warnings.extend(stacks.warning());

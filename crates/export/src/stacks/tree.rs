@@ -52,6 +52,11 @@ enum Source<'a> {
 impl<'a> Stacks<'a> {
     /// The tree that `weight` is a measure of.
     pub fn of(report: &'a Report, weight: Weight) -> Self {
+        Self::of_frames(report, weight, false)
+    }
+
+    /// The same, where the lines of a function that allocate or call are told apart if `by_line`.
+    pub fn of_frames(report: &'a Report, weight: Weight, by_line: bool) -> Self {
         match weight {
             Weight::Time | Weight::Calls => {
                 let frames = report.methods.iter().map(|method| Frame {
@@ -63,13 +68,14 @@ impl<'a> Stacks<'a> {
                 Self::from_tree(&report.tree, frames)
             }
             Weight::Samples => {
-                let methods = report.samples.methods.iter();
+                let methods = report.samples.shown().methods.iter();
                 let frames = methods.map(|method| Frame {
                     name: &method.name,
                     image: &method.image,
-                    ..Frame::default()
+                    file: &method.file,
+                    line: 0,
                 });
-                let mut stacks = Self::from_tree(&report.samples.tree, frames);
+                let mut stacks = Self::from_tree(&report.samples.shown().tree, frames);
                 for (frame, samples) in [(JIT, report.samples.jit), (TRACER, report.samples.tracer)] {
                     if samples > 0 {
                         stacks.apart.push((stacks.paths.add_distinct(0, frame), samples));
@@ -77,7 +83,9 @@ impl<'a> Stacks<'a> {
                 }
                 stacks
             }
-            Weight::Bytes | Weight::Allocations | Weight::LiveBytes => Self::from_heap(&report.allocations),
+            Weight::Bytes | Weight::Allocations | Weight::LiveBytes => {
+                Self::from_heap(&report.allocations, by_line)
+            }
             Weight::Waiting => Self::from_waits(&report.waits),
         }
     }
@@ -124,16 +132,20 @@ impl<'a> Stacks<'a> {
         stacks
     }
 
-    fn from_heap(heap: &'a Heap) -> Self {
+    fn from_heap(heap: &'a Heap, by_line: bool) -> Self {
         let mut stacks = Self::new(Source::Heap(heap));
         let mut frame_numbers: Vec<Option<u32>> = Vec::new();
-        let mut path = Vec::new();
-        for site in &heap.sites {
+        let (mut path, mut by_name) = (Vec::new(), FxHashMap::default());
+        for site in &heap.shown {
             path.extend(site.stack.frames().take(MAX_DEPTH + 1).map(|frame| {
                 *slot(&mut frame_numbers, frame.method.index()).get_or_insert_with(|| {
                     let (name, image, file) = (&frame.name, &frame.image, &frame.file);
-                    stacks.frames.push(Frame { name, image, file, line: frame.line });
-                    stacks.frames.len() as u32 - 1
+                    *by_name.entry((name, image, by_line.then_some((file, frame.line)))).or_insert_with(
+                        || {
+                            stacks.frames.push(Frame { name, image, file, line: frame.line });
+                            stacks.frames.len() as u32 - 1
+                        },
+                    )
                 })
             }));
             if path.is_empty() {
@@ -194,7 +206,7 @@ impl<'a> Stacks<'a> {
 
     /// The same for any figure of a tree of allocations.
     pub fn own_usage(&self, figure: impl Fn(&Usage) -> u64) -> Vec<u64> {
-        let sites = if let Source::Heap(heap) = self.source { heap.sites.as_slice() } else { &[] };
+        let sites = if let Source::Heap(heap) = self.source { heap.shown.as_slice() } else { &[] };
         self.sum(sites.iter().map(|site| figure(&site.usage)))
     }
 

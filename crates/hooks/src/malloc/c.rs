@@ -6,10 +6,8 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use ringtrace::unstable::heap::{record_free, record_free_undone};
-
 use super::next::{self, Block};
-use super::{Thread, allocate, bootstrap, is_on};
+use super::{allocate, bootstrap, deallocate, reallocate};
 
 macro_rules! allocators {
     ($($name:ident($($argument:ident),*) gives $size:expr;)*) => {$(
@@ -69,11 +67,8 @@ pub(super) unsafe fn release(block: Block) {
     if block.is_null() || bootstrap::owns(block) {
         return;
     }
-    if is_on() && !Thread::current().is_inside() {
-        record_free(block.addr());
-    }
     // SAFETY: the block is the next allocator's.
-    unsafe { next::free(block) }
+    deallocate(block.addr(), || unsafe { next::free(block) });
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -89,14 +84,8 @@ unsafe extern "C" fn realloc(old: Block, size: usize) -> Block {
             return new;
         }
     }
-    let is_freed = !old.is_null() && is_on() && !Thread::current().is_inside() && record_free(old.addr());
     // SAFETY: the caller's promise is the same.
-    let new = allocate(size, || unsafe { next::realloc(old, size) });
-    // With a size of 0, null says that the block was freed.
-    if is_freed && new.is_null() && size != 0 {
-        record_free_undone(old.addr());
-    }
-    new
+    reallocate(old.addr(), size, || unsafe { next::realloc(old, size) })
 }
 
 /// Not passed on: glibc's calls `realloc`, and mimalloc's does not.

@@ -1,10 +1,12 @@
 //! Getting ready, which cannot wait for this library's constructor: those of others run before it.
 
 use std::sync::Once;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
+use ringtrace::unstable::attach::is_guest;
 use ringtrace::unstable::control::ambient;
+use ringtrace::unstable::heap::add_managed_callers;
 use ringtrace::unstable::hook::{allocations_on, untraced};
 
 use super::{cpp, next};
@@ -17,6 +19,13 @@ const STOOD_DOWN: u8 = 3;
 
 /// Relaxed: it publishes nothing. A thread that reads an old value skips or records one more call.
 static STATE: AtomicU8 = AtomicU8::new(NEW);
+
+/// Whether `malloc` is recorded even where a runtime reports its own objects. Relaxed: it is set as the process starts.
+static IS_BESIDE_RUNTIME: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn is_beside_runtime() -> bool {
+    IS_BESIDE_RUNTIME.load(Relaxed)
+}
 
 /// Whether calls are to be recorded.
 #[inline(always)]
@@ -56,6 +65,11 @@ pub(crate) fn start() {
     ONCE.call_once(|| {
         untraced(|| {
             let options = ambient::options_from_environment().ok().flatten();
+            if options.as_ref().is_some_and(|options| options.alloc_native) && !is_guest() {
+                look_up();
+                IS_BESIDE_RUNTIME.store(true, Relaxed);
+                STATE.store(WATCHING, Relaxed);
+            }
             if look_up() && options.is_some_and(|options| options.records_allocations()) {
                 ambient::set_resolver(crate::naming::new_resolver);
                 ambient::arm();
@@ -68,5 +82,9 @@ pub(crate) fn start() {
 /// it was being recorded.
 pub(crate) fn stand_down() -> bool {
     look_up();
+    if is_beside_runtime() {
+        add_managed_callers();
+        return false;
+    }
     STATE.swap(STOOD_DOWN, Relaxed) == WATCHING && allocations_on()
 }

@@ -9,6 +9,8 @@ use ringtrace::unstable::hook::alloc_sample;
 pub(super) struct Thread {
     sampler: Cell<ByteSampler>,
     is_inside: Cell<bool>,
+    /// Set with each block that the thread gets.
+    pub has_allocated: Cell<bool>,
 }
 
 ringtrace::unstable::os::zeroed_thread_local!(unsafe Thread, "ringtrace_malloc_thread");
@@ -34,6 +36,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn allocated(&self, address: usize, size: usize) {
+        self.has_allocated.set(true);
         if self.is_sampled(size as u64) {
             record_alloc(address, size);
         }

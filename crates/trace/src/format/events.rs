@@ -7,7 +7,7 @@ use super::limits;
 use super::planes::{Effort, Unpacker, put_plane};
 use crate::model::wire::{put_varint, take_varint};
 use crate::model::{Outline, code};
-use crate::{Batch, ThreadId};
+use crate::{Batch, Event, ThreadId};
 
 /// In the code plane: the code is among the long ones.
 const LONG_CODE: u16 = u16::MAX;
@@ -222,16 +222,52 @@ fn put_records(mut words: &[u64], out: &mut Vec<u8>) {
     }
     let mut predictor = Predictor::default();
     while let Some((kind, fields)) = Batch::next_record(&mut words) {
-        out.push(kind);
-        put_varint(out, fields.len() as u64);
         let last = &mut predictor.0[usize::from(kind)];
-        for (index, &field) in fields.iter().enumerate() {
-            let guess =
-                last.get_mut(index).map_or_else(|| fields[index - 2], |last| std::mem::replace(last, field));
-            let change = field.wrapping_sub(guess).cast_signed();
-            put_varint(out, (change << 1 ^ change >> 63).cast_unsigned());
+        match (kind, fields) {
+            (Event::ALLOC, &[a, b, c, d]) => put_short_record(kind, [a, b, c, d], last, out),
+            (Event::FREE, &[address]) => put_short_record(kind, [address], last, out),
+            _ => {
+                out.push(kind);
+                put_varint(out, fields.len() as u64);
+                for (index, &field) in fields.iter().enumerate() {
+                    let guess = last
+                        .get_mut(index)
+                        .map_or_else(|| fields[index - 2], |last| std::mem::replace(last, field));
+                    put_varint(out, zigzag(field, guess));
+                }
+            }
         }
     }
+}
+
+#[inline(always)]
+fn zigzag(field: u64, guess: u64) -> u64 {
+    let change = field.wrapping_sub(guess).cast_signed();
+    (change << 1 ^ change >> 63).cast_unsigned()
+}
+
+/// The same bytes for the commonest records, written in one piece.
+#[inline(always)]
+fn put_short_record<const N: usize>(
+    kind: u8,
+    fields: [u64; N],
+    last: &mut [u64; LEADING_FIELDS],
+    out: &mut Vec<u8>,
+) {
+    let (start, mut end) = (out.len(), 2);
+    out.extend_from_slice(&[0; 64]);
+    let Some(bytes) = out[start..].first_chunk_mut::<64>() else { return };
+    (bytes[0], bytes[1]) = (kind, N as u8);
+    for (field, last) in fields.into_iter().zip(last) {
+        let mut rest = zigzag(field, std::mem::replace(last, field));
+        while rest >= 0x80 {
+            bytes[end % 64] = rest as u8 | 0x80;
+            (rest, end) = (rest >> 7, end + 1);
+        }
+        bytes[end % 64] = rest as u8;
+        end += 1;
+    }
+    out.truncate(start + end);
 }
 
 /// Turns payloads back into batches, whose ids are still those of the file.
@@ -291,20 +327,60 @@ fn join_times(mut time: u64, steps: &[u8], mut long_steps: &[u8], times: &mut Ve
     Some(time)
 }
 
+#[inline(always)]
+fn take_change(bytes: &mut &[u8]) -> Option<u64> {
+    let zigzag = match **bytes {
+        [only @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            only.into()
+        }
+        _ => take_varint(bytes)?,
+    };
+    Some(zigzag >> 1 ^ (zigzag & 1).wrapping_neg())
+}
+
+/// Takes a record of `N` words with its header, as `take_records` would.
+#[inline(always)]
+fn take_short_record<const N: usize>(
+    bytes: &mut &[u8],
+    predictor: &mut Predictor,
+    words: &mut Vec<u64>,
+) -> Option<()> {
+    let kind = bytes.split_off(..2)?[0];
+    let mut record = [Batch::header(kind, N - 1); N];
+    for (field, last) in record[1..].iter_mut().zip(&mut predictor.0[usize::from(kind)]) {
+        *last = last.wrapping_add(take_change(bytes)?);
+        *field = *last;
+    }
+    words.extend_from_slice(&record);
+    Some(())
+}
+
 fn take_records(mut bytes: &[u8], count: u32, words: &mut Vec<u64>) -> Option<()> {
     if count == 0 {
         return Some(());
     }
     let mut predictor = Predictor::default();
     for _ in 0..count {
+        let has_room = words.len() + 5 <= limits::WORDS;
+        match *bytes {
+            [Event::ALLOC, 4, ..] if has_room => {
+                take_short_record::<5>(&mut bytes, &mut predictor, words)?;
+                continue;
+            }
+            [Event::FREE, 1, ..] if has_room => {
+                take_short_record::<2>(&mut bytes, &mut predictor, words)?;
+                continue;
+            }
+            _ => {}
+        }
         let kind = *bytes.split_off_first()?;
         let room = limits::WORDS.checked_sub(words.len() + 1)?;
         let length = take_varint(&mut bytes).filter(|&length| length <= room as u64)? as usize;
         words.push(Batch::header(kind, length));
         let last = &mut predictor.0[usize::from(kind)];
         for index in 0..length {
-            let zigzag = take_varint(&mut bytes)?;
-            let change = zigzag >> 1 ^ (zigzag & 1).wrapping_neg();
+            let change = take_change(&mut bytes)?;
             let field = match last.get_mut(index) {
                 Some(last) => {
                     *last = last.wrapping_add(change);

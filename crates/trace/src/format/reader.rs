@@ -131,6 +131,9 @@ impl<R: Read + Send> Reader<R> {
     pub fn read_more(self, catalog: &mut Catalog, sink: &mut dyn Sink) -> Result<Summary, Error> {
         let mut unpack = Unpack::default();
         (unpack.window, unpack.look_ahead, unpack.follows) = (self.window, self.look_ahead, self.follows);
+        if let Some(window) = &mut unpack.window {
+            window.with_heaps = sink.wants_earlier_events().then(Default::default);
+        }
         let mut feed = Feed {
             catalog,
             sink,

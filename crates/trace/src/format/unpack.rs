@@ -287,6 +287,10 @@ impl Unpack {
                 }
                 if let Some(window) = &mut self.window {
                     window.origin.get_or_insert(process.start_ns);
+                    window
+                        .with_heaps
+                        .iter_mut()
+                        .for_each(|streams| streams.extend(process.has_allocations.then_some(stream)));
                 }
             }
             definitions.extend(entry);

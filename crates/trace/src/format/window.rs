@@ -21,6 +21,8 @@ pub(super) struct Window {
     to: Duration,
     /// The start of the first process.
     pub(super) origin: Option<u64>,
+    /// If the sink follows heaps from their start, the streams that have allocations.
+    pub(super) with_heaps: Option<HashSet<u32>>,
     /// Each thread's latest chunk before the window, if it leaves calls open: they may last into the
     /// window, and no later chunk need follow to say so.
     held: HashMap<(u32, u32), Packed>,
@@ -31,7 +33,15 @@ pub(super) struct Window {
 
 impl Window {
     pub(super) fn new(from: Duration, to: Duration) -> Self {
-        Self { from, to, origin: None, held: HashMap::new(), held_bytes: 0, done: HashSet::new() }
+        Self {
+            from,
+            to,
+            origin: None,
+            with_heaps: None,
+            held: HashMap::new(),
+            held_bytes: 0,
+            done: HashSet::new(),
+        }
     }
 
     /// Whether to unpack a chunk now. A stream that `has_siblings` keeps every call that outlasts a
@@ -55,6 +65,7 @@ impl Window {
         let cannot_wait = head.depth_after > 0 && self.held_bytes > MAX_HELD;
         if elapsed(head.last_time) >= self.from
             || cannot_wait
+            || self.with_heaps.as_ref().is_some_and(|streams| streams.contains(&stream))
             || has_siblings && head.depth + head.depth_after > 0
         {
             return true;

@@ -51,6 +51,17 @@ wire_structs! {
         clock_cost_ps: u64,
         /// Whether waits were asked for.
         has_waits: bool,
+        /// Its resident memory over time, if allocations were recorded.
+        #[doc(hidden)]
+        resident: Vec<Reading>,
+    }
+
+    /// The most memory that a process had resident over a stretch of time, without files and shared memory.
+    Reading {
+        /// When that was, on the clock of the events.
+        time_ns: u64,
+        /// How much.
+        bytes: u64,
     }
 
     /// A thread of a traced process.
@@ -85,6 +96,9 @@ wire_structs! {
         /// Its end.
         #[doc(hidden)]
         end: u64,
+        /// The bytes of `path`, if they are not UTF-8.
+        #[doc(hidden)]
+        odd_path: Vec<u32>,
     }
 
     /// A type.
@@ -154,6 +168,9 @@ wire_structs! {
         /// For a place in inlined code, the place that it was inlined at.
         #[doc(hidden)]
         inlined_into: MethodId,
+        /// For a place, the source file in which its function begins, if that is known.
+        #[doc(hidden)]
+        home_file: String,
     }
 
     /// A call stack: one frame on top of a shorter stack.
@@ -208,6 +225,27 @@ wire_structs! {
         reason: String,
         /// Its address in the image's file.
         offset: u64,
+    }
+}
+
+#[cfg(unix)]
+impl Image {
+    /// Sets its file, whatever bytes name that.
+    #[doc(hidden)]
+    pub fn set_file(&mut self, path: &std::path::Path) {
+        self.path = path.to_string_lossy().into_owned();
+        let bytes = path.as_os_str().as_encoded_bytes().iter().filter(|_| path.to_str().is_none());
+        self.odd_path = bytes.map(|&byte| byte.into()).collect();
+    }
+
+    /// The name to open its file by.
+    #[doc(hidden)]
+    pub fn file(&self) -> std::path::PathBuf {
+        use std::os::unix::ffi::OsStringExt;
+        match self.odd_path.as_slice() {
+            [] => self.path.clone().into(),
+            bytes => std::ffi::OsString::from_vec(bytes.iter().map(|&byte| byte as u8).collect()).into(),
+        }
     }
 }
 

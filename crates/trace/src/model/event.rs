@@ -150,6 +150,16 @@ records! {
     /// The innermost open call is a step of some work that moves between polls or threads.
     #[doc(hidden)]
     17 Flow { id: u64, is_first: bool, }
+    /// The block of this thread's latest `Free` is being reallocated to `size` bytes.
+    #[doc(hidden)]
+    18 Resizing { size: u64, }
+    /// The program took pages from the kernel. If they are `moved` from this thread's latest `Unmapped`, they count
+    /// only if those did.
+    #[doc(hidden)]
+    19 Mapped { stack: StackId, address: u64, size: u64, by_break: bool, moved: bool, }
+    /// The program is about to give up whatever it has at these addresses.
+    #[doc(hidden)]
+    20 Unmapped { address: u64, size: u64, }
 }
 
 /// Why a thread was off the processor.
@@ -246,8 +256,10 @@ impl ArgumentRole {
 impl<'a> Event<'a> {
     /// The kind of `Dropped`.
     pub(crate) const DROPPED: u8 = 1;
-    pub(crate) const ALLOC: u8 = 2;
-    pub(crate) const FREE: u8 = 3;
+    #[doc(hidden)]
+    pub const ALLOC: u8 = 2;
+    #[doc(hidden)]
+    pub const FREE: u8 = 3;
     /// Those of `Value`, `Argument` and `Flow`, which belong to the innermost open call.
     pub(crate) const OF_CALL: [u8; 3] = [6, 11, 17];
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Catalog, Definition, Event, Image, Method, MethodId, MethodKind, ProcessId, Table, Thread, ThreadId,
+    Catalog, Definition, Event, Image, ImageId, Method, MethodId, MethodKind, ProcessId, Table, Thread,
+    ThreadId,
 };
 
 /// A function at a native address.
@@ -15,6 +16,8 @@ pub struct Symbol {
     pub file: String,
     /// May be 0.
     pub line: u32,
+    /// The file in which the function begins; may be empty.
+    pub home_file: String,
 }
 
 /// Names native code.
@@ -30,6 +33,16 @@ pub trait Resolver: Send {
 
     /// Where the function starts that holds `offset`, for which `resolve` has just found no name.
     fn function_start(&mut self, _image: &Image, _offset: u64) -> Option<u64> {
+        None
+    }
+
+    /// Why `image` has no names at all, as a phrase, if `resolve` has just found that.
+    fn why_nameless(&mut self, _image: &Image) -> Option<&'static str> {
+        None
+    }
+
+    /// The name that a JIT compiler has published for the code at `address`, which is in no image.
+    fn compiled_name(&mut self, _address: u64) -> Option<String> {
         None
     }
 }
@@ -191,9 +204,30 @@ pub fn add_resolved(
                 method.name = image.name_for(start);
             }
         }
+        if let Some(resolver) = resolver.as_mut().filter(|_| method.is_unresolved) {
+            explain_missing_names(catalog, resolver.as_mut(), method.image);
+        }
         return catalog.add_method(method);
     }
-    symbols.into_iter().rev().fold(MethodId::NONE, |inlined_into, Symbol { name, file, line }| {
-        catalog.add_method(Method { name, file, line, inlined_into, is_unresolved: false, ..method.clone() })
+    symbols.into_iter().rev().fold(MethodId::NONE, |inlined_into, Symbol { name, file, line, home_file }| {
+        catalog.add_method(Method {
+            name,
+            file,
+            line,
+            home_file,
+            inlined_into,
+            is_unresolved: false,
+            ..method.clone()
+        })
     })
+}
+
+fn explain_missing_names(catalog: &mut Catalog, resolver: &mut dyn Resolver, image: ImageId) {
+    let image = catalog.image(image);
+    if let Some(why) = resolver.why_nameless(image) {
+        let text = format!("The functions of {} are shown as offsets: {why}.", image.path);
+        if !catalog.notes().iter().any(|note| note.text == text) {
+            catalog.add_advice(ProcessId::NONE, text);
+        }
+    }
 }

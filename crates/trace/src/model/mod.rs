@@ -17,7 +17,7 @@ pub use batch::{Outline, code};
 pub use catalog::Catalog;
 pub use definitions::{
     Class, Counter, Definition, Ending, Field, Image, Instance, Method, MethodKind, Note, Patching, Process,
-    Skipped, Stack, Thread,
+    Reading, Skipped, Stack, Thread,
 };
 pub use event::{ArgumentRole, Event, Exit, WaitKind};
 pub use fields::WordSink;

@@ -28,6 +28,19 @@ pub trait Sink: Send {
         let _ = catalog;
         Ok(())
     }
+
+    /// Whether it wants [`earlier_events`](Self::earlier_events).
+    #[doc(hidden)]
+    fn wants_earlier_events(&self) -> bool {
+        false
+    }
+
+    /// Takes events from before a window that opens at `from_ns`. They only say what the heap holds by then.
+    #[doc(hidden)]
+    fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+        let _ = (catalog, batch, from_ns);
+        Ok(())
+    }
 }
 
 macro_rules! forward {
@@ -43,6 +56,14 @@ macro_rules! forward {
 
             fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
                 (**self).finish(catalog)
+            }
+
+            fn wants_earlier_events(&self) -> bool {
+                (**self).wants_earlier_events()
+            }
+
+            fn earlier_events(&mut self, catalog: &Catalog, batch: &Batch, from_ns: u64) -> io::Result<()> {
+                (**self).earlier_events(catalog, batch, from_ns)
             }
         }
     )*};

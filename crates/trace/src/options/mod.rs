@@ -62,6 +62,8 @@ pub struct Options {
     pub waits: bool,
     pub alloc: bool,
     pub alloc_sample: Option<u64>,
+    pub alloc_mmap: bool,
+    pub alloc_native: bool,
     pub sample_hz: Option<u32>,
     pub heapshot: Option<Heapshot>,
     pub args: Vec<String>,
@@ -93,6 +95,8 @@ impl Options {
         ("alloc-sample", |to, given| {
             parse_size(given.needed("512K")?).map(|size| to.alloc_sample = Some(size))
         }),
+        ("alloc-mmap", |to, given| given.flag().map(|is_on| to.alloc_mmap = is_on)),
+        ("alloc-native", |to, given| given.flag().map(|is_on| to.alloc_native = is_on)),
         ("sample", |to, given| parse_rate(given.value).map(|rate| to.sample_hz = Some(rate))),
         ("heapshot", |to, given| parse_heapshot(given.value).map(|when| to.heapshot = Some(when))),
         ("args", |to, given| given.needed("*:Handle*").map(|glob| push_new(&mut to.args, glob))),
@@ -201,6 +205,8 @@ impl Options {
             waits: (self.waits || other.waits) && (timed || !self.counts && !other.counts),
             alloc: self.alloc || other.alloc,
             alloc_sample: other.alloc_sample.or(self.alloc_sample),
+            alloc_mmap: self.alloc_mmap || other.alloc_mmap,
+            alloc_native: self.alloc_native || other.alloc_native,
             sample_hz: other.sample_hz.or(self.sample_hz),
             heapshot: other.heapshot.or(self.heapshot),
             args: joined(&self.args, &other.args),
@@ -249,7 +255,7 @@ impl Options {
 
     /// Whether all or some allocations are recorded.
     pub fn records_allocations(&self) -> bool {
-        self.alloc || self.alloc_sample.is_some()
+        self.alloc || self.alloc_sample.is_some() || self.alloc_mmap || self.alloc_native
     }
 
     /// The size of each ring in bytes: a power of two.
@@ -268,6 +274,8 @@ impl fmt::Display for Options {
             ("adaptive", self.adaptive),
             ("waits", self.waits),
             ("alloc", self.alloc),
+            ("alloc-mmap", self.alloc_mmap),
+            ("alloc-native", self.alloc_native),
             ("locals", self.locals),
         ];
         let lists =

@@ -16,6 +16,8 @@ pub const STOCK: [(&str, &str, u64); 3] = [
 pub const ADAPTIVE: &str = "`--patch --adaptive`";
 pub const PATCHED: &str = "`--patch`";
 pub const PATCHED_COUNTS: &str = "`--patch --counts`";
+pub const ALLOC_SAMPLED: &str = "`--alloc-sample 512K`";
+pub const CHURN_REPORT: &str = "`churn.c`: the report";
 pub const UFTRACE_PATCHED: &str = "uftrace `-P`";
 pub const CC1: &str = "stock cc1, on an empty file";
 pub const REDIS: &str = "Redis under its benchmark";
@@ -124,6 +126,7 @@ pub fn all() -> Vec<Case> {
             let record = format!("ringtrace record {} -- {command}", tracer.trim_matches('`'));
             add(workload, tracer, &record, calls, about("trace.rtrace", 2, our_calls("")));
         }
+        add(workload, ALLOC_SAMPLED, &format!("ringtrace record --alloc-sample 512K -- {command}"), 0, Check::None);
         let perf = format!("perf record -q -N -e cpu-clock:u -F 10000 -o perf.data {command}");
         add(workload, "perf, 10,000 samples a second", &perf, 0, Check::None);
     }
@@ -141,6 +144,7 @@ pub fn all() -> Vec<Case> {
     add(CC1, "with a kept plan", &format!("{record} {compile}"), 0, Check::None);
 
     add(REDIS, "plain", "sh redis.sh", 0, Check::None);
+    add(REDIS, ALLOC_SAMPLED, "sh redis.sh ringtrace record --alloc-sample 512K --", 0, Check::After("rm -f trace.rtrace"));
     add(REDIS, "`--waits`", "sh redis.sh ringtrace record --waits --", 0, Check::After("rm -f trace.rtrace"));
 
     let fib = 29_860_703;
@@ -281,6 +285,8 @@ pub fn all() -> Vec<Case> {
         5_000_000,
         about("heaptrack.zst", 2, heaptrack_calls.into()),
     );
+    add(CHURN_REPORT, "`ringtrace report`", "ringtrace report trace.rtrace", 0, Check::None);
+    add(CHURN_REPORT, "`heaptrack_print`", "heaptrack_print heaptrack.zst", 0, Check::None);
     add(CHURN_SAMPLED, "plain", "./churn 50000000", 50_000_000, Check::None);
     add(
         CHURN_SAMPLED,

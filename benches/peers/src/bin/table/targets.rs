@@ -34,6 +34,11 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
         let overlap = overlaps.iter().find(|(name, _)| *name == workload).map(|(_, overlap)| *overlap);
         let targets = [
             ("`--patch --adaptive`, to the plain run", slowdown, AtMost(1.5)),
+            (
+                "sampled allocations, to the plain run",
+                ratio(table.seconds(workload, ALLOC_SAMPLED), table.seconds(workload, "plain")),
+                AtMost(1.03),
+            ),
             ("its overlap with perf", overlap, AtLeast(0.85)),
             ("a timed call, to two `rdtsc`", ratio(a_call, pair(SPAN, "two `rdtsc`")), AtMost(1.1)),
             ("uftrace's added time, to ours", less_added(workload, UFTRACE_PATCHED, PATCHED), AtLeast(4.0)),
@@ -126,12 +131,22 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
         (
             "compiler: `gcalloc`'s added time, to ours",
             less_added(COMPILER_ALLOC, "Mono `log`, `gcalloc`", "ringtrace, `alloc`"),
-            AtLeast(5.0),
+            AtLeast(8.0),
         ),
         (
             "`churn.c`: heaptrack's added time, to ours",
             less_added(CHURN_C, "heaptrack", "ringtrace"),
-            AtLeast(3.0),
+            AtLeast(6.0),
+        ),
+        (
+            "`churn.c`: `heaptrack_print`'s time, to our report's",
+            ratio(table.seconds(CHURN_REPORT, "`heaptrack_print`"), table.seconds(CHURN_REPORT, "`ringtrace report`")),
+            AtLeast(2.0),
+        ),
+        (
+            "Redis with sampled allocations, to the plain run",
+            ratio(table.seconds(REDIS, ALLOC_SAMPLED), table.seconds(REDIS, "plain")),
+            AtMost(1.03),
         ),
         (
             "`churn.c` sampled, to the plain run",

@@ -138,7 +138,8 @@ fn a_long_list_needs_no_recursion_and_its_path_is_cut() {
 
 #[test]
 fn the_middle_of_a_long_series_keeps_only_totals_unless_chosen() {
-    let mut trace = Trace::with(HeapOptions { compare_snapshots: Some((20, 50)), live_at: None }, 0);
+    let mut trace =
+        Trace::with(HeapOptions { compare_snapshots: Some((20, 50)), ..HeapOptions::default() }, 0);
     let class = trace.class("Buffer");
     (1..=60).for_each(|size| trace.snapshot(&[], &[(8, class, size, &[])]));
     let heap = trace.heap();

@@ -24,6 +24,7 @@ impl Approach {
     pub fn new(process: &Process, mut options: Options) -> anyhow::Result<Self> {
         let from_start = [
             ("--args", !options.args.is_empty()),
+            ("--alloc-native", options.alloc_native),
             ("--heapshot", options.heapshot.is_some()),
             ("--snapshot-signal", options.snapshot_signal.is_some()),
         ];

@@ -1,14 +1,17 @@
 //! Allocation tracking, from the program's call to the report.
 
 mod allocators;
+mod answers;
 mod figures;
+mod lines;
+mod linked;
 mod managed;
 mod rust;
 mod stacks;
 
 use serde_json::Value;
 
-use crate::support::{RINGTRACE, Scratch, run};
+use crate::support::{RINGTRACE, Scratch, line_of, run};
 
 const EXACT: &[&str] = &["-O0", "-fno-builtin", "-pthread", "-w"];
 
@@ -49,4 +52,25 @@ fn named<'a>(entries: &'a Value, name: &str) -> &'a Value {
 /// The whole numbers in a line of another tool's output.
 fn numbers(line: &str) -> Vec<u64> {
     line.split_whitespace().filter_map(|word| word.replace([',', ')'], "").parse().ok()).collect()
+}
+
+/// The entry of `lines` for the line of `source` that ends in this comment.
+#[track_caller]
+fn marked<'a>(heap: &'a Value, source: &str, comment: &str) -> &'a Value {
+    let is_it = |line: &&Value| {
+        line["line"] == line_of(source, comment) && line["file"].as_str().unwrap().ends_with(source)
+    };
+    list(&heap["lines"])
+        .find(is_it)
+        .unwrap_or_else(|| panic!("no `{comment}` in {:.3000}", heap["lines"].to_string()))
+}
+
+fn usage(entry: &Value) -> [u64; 4] {
+    ["count", "bytes", "live_count", "live_bytes"].map(|key| number(&entry[key]))
+}
+
+/// The text report of the last recording.
+#[track_caller]
+fn text(scratch: &Scratch, flags: &[&str]) -> String {
+    scratch.ringtrace([&["report", "trace.rtrace"], flags].concat()).ok().stdout
 }

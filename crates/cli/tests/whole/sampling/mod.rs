@@ -2,6 +2,7 @@
 
 mod clocks;
 mod owners;
+mod places;
 
 use std::io;
 use std::path::Path;

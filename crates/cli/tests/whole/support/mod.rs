@@ -232,3 +232,10 @@ pub fn callers<'a>(report: &'a Value, name: &str) -> Vec<(&'a str, u64)> {
     callers.sort();
     callers
 }
+
+/// The number of the line of `tests/programs/SOURCE` that ends in this comment.
+#[track_caller]
+pub fn line_of(source: &str, comment: &str) -> u64 {
+    let text = std::fs::read_to_string(program(source)).unwrap();
+    text.lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap() as u64 + 1
+}

@@ -12,8 +12,8 @@ use super::{port, recording};
 use crate::host::is_mono;
 use crate::mono::api::{self, mono_get_root_domain, profiler};
 use crate::mono::common::events::Events;
-use crate::mono::common::names;
 use crate::mono::common::runtime::{self, PROFILER};
+use crate::mono::common::{lines, names};
 use crate::mono::sources::{allocations, calls, sampling, stacks};
 
 const START: &str = "`--profile=ringtrace:dormant`";
@@ -45,6 +45,7 @@ pub fn init(text: &str) -> Result<(), String> {
     options.has_other_events = true;
     let refused = [
         ("args", !options.args.is_empty()),
+        ("alloc-native", options.alloc_native),
         ("heapshot", options.heapshot.is_some()),
         ("patch", !options.patch.is_empty()),
     ];
@@ -59,6 +60,7 @@ pub fn init(text: &str) -> Result<(), String> {
     }
     ambient::prepare();
     prepare()?;
+    lines::turn_on();
     allocations::allow();
     sampling::allow_switching();
     if options.records_calls() {

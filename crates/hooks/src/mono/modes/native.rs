@@ -7,10 +7,16 @@ use ringtrace_trace::options::{Options, split_options, unknown_option};
 
 use super::{port, recording};
 use crate::mono::common::events::Events;
+use crate::mono::common::lines;
 
 /// `modes` are the names of the other modes, one of which a mistyped first word may have meant.
 pub fn init(text: &str, modes: &[&str]) -> Result<(), String> {
-    recording::start(Events::STANDARD | Events::JIT, parse(text, modes)?, Vec::new())
+    let options = parse(text, modes)?;
+    let has_stacks = |options: &Options| options.records_allocations() || options.sample_hz.is_some();
+    if has_stacks(&options) || recording::INHERITED.as_ref().is_some_and(has_stacks) {
+        lines::turn_on();
+    }
+    recording::start(Events::STANDARD | Events::JIT, options, Vec::new())
 }
 
 fn parse(text: &str, modes: &[&str]) -> Result<Options, String> {

@@ -2,12 +2,13 @@
 
 use std::sync::{LazyLock, Once};
 
-use ringtrace::unstable::control::{ambient, listen, set_runtime_name};
+use ringtrace::unstable::control::{ambient, listen, note, set_runtime_name};
 use ringtrace_trace::Sink;
 use ringtrace_trace::options::{Heapshot, Options};
 
 use crate::mono::api::*;
 use crate::mono::common::events::Events;
+use crate::mono::common::lines;
 use crate::mono::common::runtime::{self, PROFILER};
 use crate::mono::common::shutdown::{self, Ending};
 use crate::mono::common::{fields, names};
@@ -65,7 +66,10 @@ pub fn install() {
         PROFILER.runtime_initialized(on_ready);
         PROFILER.runtime_shutdown_begin(on_shutdown_begin);
         PROFILER.domain_unloading(on_domain_unloading);
-        PROFILER.image_unloaded(names::forget);
+        PROFILER.image_unloaded(|image| {
+            lines::forget();
+            names::forget(image);
+        });
         threads::install();
         gc::install();
         shutdown::before_finish(on_end);
@@ -117,9 +121,12 @@ fn follow(options: &Options) -> Result<(), String> {
     if options.records_allocations() {
         enable(Events::SURVIVORS);
     }
+    if options.alloc_native && !crate::malloc::is_beside_runtime() {
+        note(true, "The blocks of `malloc` are missing: `alloc-native` needs `ringtrace record`.");
+    }
     stacks::record_whole();
     if options.records_allocations() && (options.alloc_sample.is_none() || precompiled::is_interpreting()) {
-        stacks::prefer_shadow();
+        stacks::prefer_shadow(options.records_calls());
     }
     if let Some(when) = options.heapshot {
         enable(Events::RETENTION);
@@ -152,6 +159,7 @@ fn on_ready() {
 fn on_domain_unloading(domain: MonoDomain) {
     // Waiting samples point at code that is about to go.
     samples::resolve();
+    lines::forget();
     jit::domain_unloading(domain);
     metadata::domain_unloading(domain);
 }

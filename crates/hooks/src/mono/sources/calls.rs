@@ -10,20 +10,22 @@ use ringtrace_trace::Exit;
 
 use super::native_frames;
 use crate::mono::api::*;
-use crate::mono::common::names;
 use crate::mono::common::runtime::PROFILER;
+use crate::mono::common::{bodies, names};
 
 /// Enter, leave, tail call and exception leave.
 const EVERY_TRANSITION: u32 = 2 | 8 | 32 | 64;
 const WITH_CONTEXTS: u32 = 4 | 16;
 
-/// Which methods are instrumented. Where several inits ask, the widest holds.
+/// Which methods are instrumented. Where several inits ask, each gets its own.
 #[derive(Clone, Copy)]
 pub enum Scope {
     /// Those of the program that `include` and `exclude` let through.
     Filtered = 1,
     /// All but the runtime's own wrappers for parts of instructions.
     Program = 2,
+    /// Those of `Program` that can be on the stack of an allocation.
+    Allocating = 4,
 }
 
 /// Code that wants to look inside calls.
@@ -46,8 +48,15 @@ static OBSERVERS: [OnceLock<Observer>; 2] = [const { OnceLock::new() }; _];
 
 /// Instruments the methods in `scope` that are compiled from now on.
 pub fn trace(scope: Scope) {
-    SCOPE.fetch_max(scope as u8, Ordering::Relaxed);
+    let scope =
+        if matches!(scope, Scope::Allocating) && bodies::load().is_err() { Scope::Program } else { scope };
+    SCOPE.fetch_or(scope as u8, Ordering::Relaxed);
     install();
+}
+
+/// Whether every method of the program is instrumented.
+pub fn has_all() -> bool {
+    SCOPE.load(Ordering::Relaxed) & Scope::Program as u8 != 0
 }
 
 /// Leaves the methods that are compiled from now on as they are.
@@ -120,7 +129,13 @@ fn instrumentation(method: MonoMethod) -> u32 {
     // Now, since an enter may come on a thread that must not call Mono. One that is filtered out
     // is interned too, so that a pattern is known to have matched.
     names::method_id(method);
-    if !is_selected && scope == Scope::Filtered as u8 && !passes_filter(method) {
+    let has = |wanted: Scope| scope & wanted as u8 != 0;
+    let is_in_scope = || {
+        has(Scope::Program)
+            || has(Scope::Allocating) && !bodies::is_leaf(method)
+            || has(Scope::Filtered) && passes_filter(method)
+    };
+    if !is_selected && !is_in_scope() {
         return 0;
     }
     let is_observed = observers().filter(|observer| (observer.wants)(method)).count() > 0;

@@ -19,7 +19,7 @@ use super::signal_local::{Signal, SignalLocal};
 use super::{calls, jit};
 use crate::mono::api::blocking::while_collectable;
 use crate::mono::api::*;
-use crate::mono::common::names;
+use crate::mono::common::lines;
 use crate::sampling::{owner, registers_of, with_registers};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
@@ -29,12 +29,12 @@ mono_api! {
     unsafe fn mono_stack_walk_async_safe(visit: Visitor, context: *mut c_void, walk: &mut Walk<'_>);
 }
 
-const USUAL_WORDS: usize = 64;
+const USUAL_WORDS: usize = 128;
 /// The thread, the instruction's address, the owner, the weight, and how many words follow.
 const HEADER_WORDS: usize = 5;
 /// A sample keeps the innermost 1024 frames. Each is its method, or 0 if only the start of its code
-/// is known, and that start.
-const MAX_STACK_WORDS: usize = 2 * 1024;
+/// is known; that start; the offset from there; and its domain.
+const MAX_STACK_WORDS: usize = 4 * 1024;
 
 /// A handler takes whichever is free, so it never waits, and never grows one.
 static BUFFERS: [Mutex<Vec<usize>>; 16] = [const { Mutex::new(Vec::new()) }; _];
@@ -75,13 +75,18 @@ pub struct Walk<'a> {
 pub fn take(address: usize, context: *mut c_void, signal: Signal) {
     extern "C" fn visit(
         method: Option<MonoMethod>,
-        _: Option<MonoDomain>,
+        domain: Option<MonoDomain>,
         code: usize,
-        _: c_int,
+        offset: c_int,
         walk: &mut Walk<'_>,
     ) -> c_int {
         if walk.words.len() < walk.end {
-            walk.words.extend([method.map_or(0, MonoMethod::address), code]);
+            walk.words.extend([
+                method.map_or(0, MonoMethod::address),
+                code,
+                offset as usize,
+                domain.map_or(0, MonoDomain::address),
+            ]);
         }
         (walk.words.len() >= walk.end).into()
     }
@@ -156,7 +161,7 @@ pub fn resolve() {
     while let Some((&[thread, address, owner, weight, count], after)) = rest.split_first_chunk() {
         let raw_frames;
         (raw_frames, rest) = after.split_at(count);
-        let name = |&frame: &[usize; 2]| *named.entry(frame).or_insert_with(|| method_of(frame));
+        let name = |&frame: &[usize; 4]| *named.entry(frame).or_insert_with(|| method_of(frame));
         let frames = raw_frames.as_chunks().0.iter().rev().filter_map(name).map(Key::method);
         let frames: Vec<_> = frames.chain(innermost_frame(address, owner)).collect();
         record(ThreadId::from_index(thread), address, weight, &frames);
@@ -167,11 +172,14 @@ pub fn resolve() {
     }
 }
 
-fn method_of([method, code]: [usize; 2]) -> Option<MethodId> {
+fn method_of([method, code, offset, domain]: [usize; 4]) -> Option<MethodId> {
     // SAFETY: the method was running, and its domain cannot be freed while `NAMING` is held.
-    match unsafe { MonoMethod::from_address(method) } {
+    let (method, domain) = unsafe { (MonoMethod::from_address(method), MonoDomain::from_address(domain)) };
+    match method {
         Some(method) if calls::is_part_of_instruction(method) => None,
-        Some(method) if !precompiled::is_in_file(code) => Some(names::method_id(method)),
+        Some(method) if !precompiled::is_in_file(code) => {
+            Some(lines::frame_id(method, offset as u32, domain))
+        }
         _ => jit::precompiled_method_at(code),
     }
 }

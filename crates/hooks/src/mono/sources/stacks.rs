@@ -9,7 +9,7 @@ use ringtrace_trace::Event;
 use super::{calls, heap};
 use crate::mono::api::*;
 use crate::mono::common::feature::Feature;
-use crate::mono::common::{names, runtime};
+use crate::mono::common::{lines, runtime};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, i32, i32, c_int, &mut Walk) -> c_int;
 
@@ -41,17 +41,24 @@ pub fn record_innermost(frames: usize) {
 /// Takes stacks from enters and leaves, which costs a fiftieth of a walk, if precompiled code can
 /// be kept from running. The interpreter runs none, and a walk there finds no frames at an
 /// allocation. Only during init.
-pub fn prefer_shadow() {
-    if precompiled::is_interpreting() || precompiled::turn_off() {
-        calls::trace(calls::Scope::Program);
-        SHADOW_IS_WHOLE.store(true, Ordering::Relaxed);
+pub fn prefer_shadow(needs_every_call: bool) {
+    // Only a walk tells lines, but the stacks of `malloc` need the calls even then.
+    let is_of_use = !lines::are_on() || crate::malloc::is_beside_runtime();
+    if is_of_use && (precompiled::is_interpreting() || precompiled::turn_off()) {
+        calls::trace(if needs_every_call || precompiled::is_interpreting() {
+            calls::Scope::Program
+        } else {
+            calls::Scope::Allocating
+        });
+        SHADOW_IS_WHOLE.store(!lines::are_on(), Ordering::Relaxed);
     }
 }
 
 /// Records `event` with the current stack, and with the class that has `class_key` unless that is 0.
 #[inline]
 pub fn emit(event: &Event<'_>, class_key: u64) {
-    if SHADOW_IS_WHOLE.load(Ordering::Relaxed) {
+    // A method that makes no call can still throw.
+    if SHADOW_IS_WHOLE.load(Ordering::Relaxed) && (matches!(event, Event::Alloc { .. }) || calls::has_all()) {
         emit_from(StackSource::Shadow, event, class_key);
     } else {
         emit_from_walk(event, class_key);
@@ -76,14 +83,16 @@ fn emit_from_walk(event: &Event<'_>, class_key: u64) {
 }
 
 pub struct Walk {
-    methods: Vec<MonoMethod>,
+    /// Each with the offset in its code.
+    methods: Vec<(MonoMethod, u32)>,
     limit: usize,
 }
 
 /// The frames of this thread, outermost first.
 fn walk() -> Vec<Key> {
-    extern "C" fn visit(method: Option<MonoMethod>, _: i32, _: i32, _: c_int, walk: &mut Walk) -> c_int {
-        walk.methods.extend(method.filter(|&method| !calls::is_part_of_instruction(method)));
+    extern "C" fn visit(method: Option<MonoMethod>, offset: i32, _: i32, _: c_int, walk: &mut Walk) -> c_int {
+        let method = method.filter(|&method| !calls::is_part_of_instruction(method));
+        walk.methods.extend(method.map(|method| (method, offset.cast_unsigned())));
         (walk.methods.len() >= walk.limit).into()
     }
 
@@ -100,5 +109,10 @@ fn walk() -> Vec<Key> {
     let mut walk = Walk { methods: Vec::with_capacity(32), limit };
     mono_stack_walk_no_il(visit, &mut walk);
     // Naming can load classes, so it waits until the walk is over.
-    walk.methods.iter().rev().map(|&method| Key::method(names::method_id(method))).collect()
+    let domain = mono_domain_get();
+    walk.methods
+        .iter()
+        .rev()
+        .map(|&(method, offset)| Key::method(lines::frame_id(method, offset, domain)))
+        .collect()
 }

@@ -4,7 +4,7 @@ use ringtrace::unstable::attach::{Answer, Place};
 use ringtrace_trace::options::Options;
 
 use super::patch::late;
-use super::{stand_ins, waits};
+use super::{mappings, stand_ins, waits};
 use crate::host::is_mono;
 
 /// Why the options cannot be served, as a phrase.
@@ -23,10 +23,12 @@ pub(crate) fn lead_calls_here(options: &Options, takes_samples: bool) {
     if options.waits {
         waits::switch_on();
     }
+    options.alloc_mmap.then(mappings::switch_on);
 }
 
 pub(crate) fn lead_calls_back() {
     waits::switch_off();
+    mappings::switch_off();
     stand_ins::take_out();
     late::forget();
 }

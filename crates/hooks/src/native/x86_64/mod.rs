@@ -5,6 +5,7 @@ mod exceptions;
 pub(crate) mod guest;
 mod imports;
 mod jumps;
+mod mappings;
 mod memory;
 mod patch;
 mod pins;
@@ -31,12 +32,14 @@ pub(super) fn start() {
     timers::look_up();
     patch::start();
     waits::start();
+    mappings::start();
     sampler::start();
 }
 
 /// The object that holds `caller` has been loaded, and has not yet run.
 pub(super) fn before_constructors(caller: usize) {
     waits::before_constructors(caller);
+    mappings::before_constructors(caller);
     patch::before_constructors(caller);
 }
 

@@ -197,6 +197,7 @@ impl Lane {
                 shared.ledger.counter(counter, Value::Fraction(value), time);
             }
             Event::Sample { .. } | Event::Counted { .. } | Event::FreeUndone { .. } => {}
+            Event::Resizing { .. } => {}
             // These only say more about a latency or a wait, which is counted below.
             Event::Future { .. } | Event::Flow { .. } | Event::Wake { .. } => {}
             Event::Dropped { count } => shared.omissions.add(Omission::Dropped, count),

@@ -161,6 +161,7 @@ fn combine(a: Process, b: Process) -> Process {
         is_adaptive: a.is_adaptive || b.is_adaptive,
         sampler: if a.sampler.is_empty() { b.sampler } else { a.sampler },
         clock_cost_ps: a.clock_cost_ps.max(b.clock_cost_ps),
+        resident: if a.resident.len() < b.resident.len() { b.resident } else { a.resident },
         ..a
     }
 }

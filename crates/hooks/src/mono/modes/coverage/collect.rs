@@ -16,6 +16,7 @@ use super::metadata;
 use crate::mono::api::framework::{image_file, is_framework};
 use crate::mono::api::profiler::Profiler;
 use crate::mono::api::*;
+use crate::mono::common::bodies;
 
 mono_api! {
     fn load;
@@ -75,7 +76,7 @@ fn settings() -> &'static Settings {
 }
 
 pub(super) fn start(filter: ClassFilter) -> Result<(), String> {
-    load().and(metadata::load()).and(framework::load())?;
+    load().and(metadata::load().and(bodies::load())).and(framework::load())?;
     if mono_profiler_enable_coverage() == 0 {
         return Err("coverage cannot begin once the runtime has started".into());
     }
@@ -198,7 +199,7 @@ fn list_images(is_going: impl Fn(Option<MonoDomain>) -> bool) {
 
 /// Adds the methods that have not been compiled, with the statements that their symbols list.
 fn list_other_methods(image: MonoImage, key: &AssemblyKey) {
-    for token in metadata::method_tokens(image) {
+    for token in bodies::method_tokens(image) {
         let Some(definition) = metadata::definition(image, token) else {
             state().unloadable += 1;
             continue;

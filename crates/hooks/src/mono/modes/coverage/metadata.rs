@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::data::{Method, Statement};
 use crate::mono::api::profiler::{MonoProfilerHandle, Profiler, shield};
 use crate::mono::api::*;
+use crate::mono::common::bodies;
 
 /// `MonoProfilerCoverageData`.
 #[repr(C)]
@@ -31,9 +32,6 @@ mono_api! {
         callback: extern "C" fn(*mut c_void, &Entry),
     ) -> c_int;
     safe fn mono_get_method(image: MonoImage, token: u32, class: Option<MonoClass>) -> Option<MonoMethod>;
-    safe fn mono_image_get_table_rows(image: MonoImage, table: c_int) -> u32;
-    safe fn mono_image_get_table_info(image: MonoImage, table: c_int) -> *const c_void;
-    unsafe fn mono_metadata_decode_row_col(table: *const c_void, row: u32, column: u32) -> u32;
     safe fn mono_signature_get_desc(signature: MonoSignature, with_namespaces: c_int) -> *mut c_char;
     unsafe fn mono_method_signature_checked_slow(
         method: MonoMethod,
@@ -43,14 +41,6 @@ mono_api! {
     unsafe fn mono_error_cleanup(error: *mut ErrorSpace);
 }
 
-const METHOD_TABLE: c_int = 6;
-const FIRST_METHOD_TOKEN: u32 = 0x0600_0001;
-const RVA_COLUMN: u32 = 0;
-
-pub(super) fn method_tokens(image: MonoImage) -> std::ops::Range<u32> {
-    FIRST_METHOD_TOKEN..FIRST_METHOD_TOKEN + mono_image_get_table_rows(image, METHOD_TABLE)
-}
-
 /// The method as it is declared, without generic arguments; `None` if its class does not load.
 pub(super) fn definition(image: MonoImage, token: u32) -> Option<MonoMethod> {
     mono_get_method(image, token, None)
@@ -58,10 +48,7 @@ pub(super) fn definition(image: MonoImage, token: u32) -> Option<MonoMethod> {
 
 /// Mono aborts when it is asked for the statements of a method that has no IL.
 pub(super) fn has_body(image: MonoImage, token: u32) -> bool {
-    let table = mono_image_get_table_info(image, METHOD_TABLE);
-    // SAFETY: the row is checked to be one of this table's.
-    method_tokens(image).contains(&token)
-        && unsafe { mono_metadata_decode_row_col(table, token - FIRST_METHOD_TOKEN, RVA_COLUMN) } != 0
+    bodies::address_of_body(image, token).is_some()
 }
 
 /// The name of the class of `method`, such as `Ns.Outer.Box<T>`.

@@ -1,6 +1,6 @@
 //! Managed stacks, and the place in the program's own code that they lead to.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::{Arc, LazyLock};
 
 use dashmap::DashMap;
@@ -8,25 +8,13 @@ use dashmap::DashMap;
 use crate::mono::api::framework::is_framework;
 use crate::mono::api::profiler::{Profiler, shield};
 use crate::mono::api::*;
-
-/// `MonoDebugSourceLocation`.
-#[repr(C)]
-struct SourceLocation {
-    file: *const c_char,
-    line: u32,
-}
+use crate::mono::common::lines;
 
 type Visitor = unsafe extern "C" fn(Option<MonoMethod>, i32, i32, c_int, *mut c_void) -> c_int;
 
 mono_api! {
     fn load;
     unsafe fn mono_stack_walk_no_il(visitor: Visitor, state: *mut c_void);
-    safe fn mono_debug_lookup_source_location(
-        method: MonoMethod,
-        native_offset: u32,
-        domain: Option<MonoDomain>,
-    ) -> *mut SourceLocation;
-    unsafe fn mono_debug_free_source_location(location: *mut SourceLocation);
 }
 
 /// The most frames that are kept of a stack.
@@ -50,7 +38,7 @@ static PLACES: LazyLock<DashMap<(Frame, Option<MonoDomain>), Place>> = LazyLock:
 
 pub(super) fn start(profiler: Profiler) -> Result<(), String> {
     profiler.domain_unloading(|_| PLACES.clear());
-    load()
+    load().and(lines::load())
 }
 
 impl Frame {
@@ -60,13 +48,8 @@ impl Frame {
             return known.clone();
         }
         let mut text = method_name(self.method);
-        let location = mono_debug_lookup_source_location(self.method, self.native_offset, domain);
-        // SAFETY: Mono gives null, or a location that is ours to read and free.
-        unsafe {
-            if let Some(SourceLocation { file, line }) = location.as_ref() {
-                text = format!("{text} at {}:{line}", crate::mono::api::text(*file));
-                mono_debug_free_source_location(location);
-            }
+        if let Some((file, line)) = lines::look_up(self.method, self.native_offset, domain) {
+            text = format!("{text} at {file}:{line}");
         }
         let image = mono_class_get_image(mono_method_get_class(self.method));
         let place = Place { text: text.into(), is_framework: is_framework(image) };

@@ -102,7 +102,7 @@ fn install(options: &LogOptions, callspec: Option<CallSpec>) -> Result<(), Strin
         allocations::install();
         // With `calls`, precompiled code stays on, so that the same calls are counted as by Mono's own.
         if !options.recording.calls && options.max_frames > 0 {
-            stacks::prefer_shadow();
+            stacks::prefer_shadow(true);
         }
     }
     if let Some(rate) = options.recording.sample_hz {

@@ -11,6 +11,7 @@ use ringtrace_patch::{Assembly, Coverage, Edit, Function, Plan};
 use ringtrace_trace::Patching;
 use ringtrace_trace::options::Options;
 
+use super::diversion::Diversions;
 use super::probes::ImageProbes;
 use super::routines::{self, Links};
 use super::selection::Selection;
@@ -58,24 +59,43 @@ pub(super) fn prepare<T>(
     options: &Options,
     finish: impl FnOnce(Assembly) -> T,
 ) -> Option<T> {
-    let name = &target.image.name;
-    try_to_prepare(target, options, finish).unwrap_or_else(|why| {
-        define_patching(Patching::with(|patching| patching.image = target.id), !is_attached());
-        // Every process has the loader, so `--patch='*'` could otherwise never be complete.
-        note(!name.starts_with("ld-"), format!("{name} was not patched: {why}."));
+    let (name, is_traced) = (&target.image.name, options.patches(&target.image.name, target.image.is_main));
+    let mut diversions =
+        if wants_allocator(options) { Diversions::of(target) } else { Diversions::default() };
+    if !is_traced && diversions.is_empty() {
+        return None;
+    }
+    let prepared = try_to_prepare(target, options, &mut diversions, finish).unwrap_or_else(|why| {
+        diversions.give_up(target, &why);
+        if is_traced {
+            define_patching(Patching::with(|patching| patching.image = target.id), !is_attached());
+            // Every process has the loader, so `--patch='*'` could otherwise never be complete.
+            note(!name.starts_with("ld-"), format!("{name} was not patched: {why}."));
+        }
         None
-    })
+    });
+    diversions.announce(target);
+    prepared
+}
+
+/// Whether an allocator that is linked in is to be recorded.
+pub(super) fn wants_allocator(options: &Options) -> bool {
+    options.records_allocations() && (options.alloc_native || !crate::host::is_mono())
 }
 
 fn try_to_prepare<T>(
     target: &Target,
     options: &Options,
+    diversions: &mut Diversions,
     finish: impl FnOnce(Assembly) -> T,
 ) -> Result<Option<T>, String> {
     slow::prepare()?;
     routines::prepare();
     let plan = plans::plan_for(&target.open()?)?;
-    let mut selection = Selection::new(target, plan.functions(), &options.filter);
+    let (functions, is_traced) =
+        (plan.functions(), options.patches(&target.image.name, target.image.is_main));
+    let mut selection = is_traced.then(|| Selection::new(target, functions, &options.filter));
+    diversions.require_all(target, functions);
     // SAFETY: the loader gave the segments these rights.
     let unlock = |it: &super::target::Segment| unsafe { Writable::new(it.addresses.clone(), it.access) };
     let _writable: Vec<_> = target
@@ -85,22 +105,30 @@ fn try_to_prepare<T>(
         .map_err(|error| format!("its code cannot be written to: {error}"))?;
     let mut differences = 0;
     let assembly = loop {
-        let job = Job { target, plan: &plan, wanted: selection.wanted(), is_adaptive: options.adaptive };
+        let traced = selection.as_ref().map_or_else(|| vec![false; functions.len()], Selection::wanted);
+        let is_diverted = |function: usize| diversions.role_at(functions[function].entry).is_some();
+        let wanted = (0..functions.len()).map(|function| traced[function] || is_diverted(function)).collect();
+        let job = Job { target, plan: &plan, wanted, traced, diversions, is_adaptive: options.adaptive };
         if !job.wanted.contains(&true) {
             break None;
         }
         match job.install() {
             Ok(assembly) => break Some(assembly),
-            Err(Failure::Differs(functions)) if differences + functions.len() <= MAX_DIFFERENCES => {
-                differences += functions.len();
-                functions.into_iter().for_each(|function| selection.note_difference(function));
+            Err(Failure::Differs(differing)) if differing.iter().copied().any(is_diverted) => {
+                diversions.give_up(target, "its code was changed in memory");
+            }
+            Err(Failure::Differs(differing)) if differences + differing.len() <= MAX_DIFFERENCES => {
+                differences += differing.len();
+                selection
+                    .iter_mut()
+                    .for_each(|it| differing.iter().for_each(|&function| it.note_difference(function)));
             }
             Err(Failure::Differs(_)) => return Err("its code in memory is not that of its file".into()),
             Err(Failure::System(error)) => return Err(format!("cannot set up its stubs: {error}")),
         }
     };
     let finished = assembly.map(finish);
-    define_patching(selection.describe(target), !is_attached());
+    selection.inspect(|selection| define_patching(selection.describe(target), !is_attached()));
     Ok(finished)
 }
 
@@ -119,7 +147,10 @@ impl From<io::Error> for Failure {
 struct Job<'a> {
     target: &'a Target,
     plan: &'a Plan,
+    /// For each function, whether it gets a stub, and whether that records its calls.
     wanted: Vec<bool>,
+    traced: Vec<bool>,
+    diversions: &'a Diversions,
     is_adaptive: bool,
 }
 
@@ -127,7 +158,15 @@ impl Job<'_> {
     fn install(&self) -> Result<Assembly, Failure> {
         let (mut hasher, image) = (DefaultHasher::new(), &self.target.image);
         let is_steered = command_versions().is_some();
-        (&image.path, &image.build_id, image.bias, &self.wanted, self.is_adaptive, is_steered)
+        (
+            &image.path,
+            &image.build_id,
+            image.bias,
+            &self.traced,
+            self.diversions,
+            self.is_adaptive,
+            is_steered,
+        )
             .hash(&mut hasher);
         let recipe = hasher.finish();
         let assembly = match stubs::all().find(|stubs| stubs.recipe == recipe) {
@@ -157,7 +196,15 @@ impl Job<'_> {
 
     fn probes(&self, start: usize) -> ImageProbes<'_> {
         let (functions, is_adaptive) = (self.plan.functions(), self.is_adaptive);
-        ImageProbes { functions, links: start, meters: start + size_of::<Links>(), is_adaptive }
+        let (traced, diversions) = (&self.traced, self.diversions);
+        ImageProbes {
+            functions,
+            links: start,
+            meters: start + size_of::<Links>(),
+            is_adaptive,
+            traced,
+            diversions,
+        }
     }
 
     fn max_code_bytes(&self) -> usize {

@@ -43,20 +43,22 @@ pub(in crate::native) fn are_in() -> bool {
 
 /// Makes the stubs that the options ask for, and tells of them in `facts`.
 pub(in crate::native) fn prepare(options: &Options, facts: &mut String) {
-    let Some(mut all) = doors().filter(|_| !options.patch.is_empty()) else { return };
+    let Some(mut all) = doors().filter(|_| !options.patch.is_empty() || install::wants_allocator(options))
+    else {
+        return;
+    };
     static ONCE: Once = Once::new();
     // SAFETY: the handler is never unloaded.
     ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(restore_child)) });
     all.retain(|doors| doors.are_in);
     let pins = Pins::of_all();
-    let is_wanted = |it: &&Target| {
-        options.patches(&it.image.name, it.image.is_main) && pins.have(|address| it.holds(address))
-    };
-    for target in Target::all().iter().filter(is_wanted) {
+    for target in Target::all().iter().filter(|it| pins.have(|address| it.holds(address))) {
         let keep = |assembly| Doors { code: target.code().cloned().collect(), assembly, are_in: false };
         all.extend(install::prepare(target, options, keep));
     }
-    follow_filter(|_| stubs::follow_switches(), |_| stubs::follow_switches());
+    if !options.patch.is_empty() {
+        follow_filter(|_| stubs::follow_switches(), |_| stubs::follow_switches());
+    }
     for stubs in stubs::all() {
         let (code, origins) = (&stubs.code, stubs.origins);
         let numbers = [code.start, code.end, stubs.bias, origins.as_ptr().addr(), origins.len()];

@@ -7,6 +7,7 @@
 //! function ─jump→ stub, with its probe ─call→ routine (assembly) ─rarely→ slow path (Rust)
 //! ```
 
+mod diversion;
 mod install;
 pub(super) mod late;
 mod own_calls;
@@ -69,7 +70,10 @@ pub(in crate::native) fn before_constructors(caller: usize) {
             }
         });
     });
-    if let Some(options) = ambient::options().filter(|options| !options.patch.is_empty() && !is_attached()) {
+    // An allocator is patched once, since it is there from the start.
+    let has_work =
+        |options: &Options| !options.patch.is_empty() || is_first && install::wants_allocator(options);
+    if let Some(options) = ambient::options().filter(|options| has_work(options) && !is_attached()) {
         sync_changed_images();
         untraced(|| patch_images(&options, is_alone().unwrap_or(is_first), caller));
         // Only now, since it may start a thread of ours.
@@ -91,14 +95,16 @@ fn switch_on() {
 }
 
 fn patch_images(options: &Options, is_alone: bool, caller: usize) {
-    if options.patch.is_empty() {
+    if options.patch.is_empty() && !install::wants_allocator(options) {
         return;
     }
     // The loader's lock keeps callers apart, so only a fork in the middle of this leaves it taken.
     let Ok(mut handled) = HANDLED.try_lock() else { return };
     static ONCE: Once = Once::new();
-    // SAFETY: the function is never unloaded.
-    ONCE.call_once(|| _ = unsafe { libc::atexit(name_missed_images) });
+    if !options.patch.is_empty() {
+        // SAFETY: the function is never unloaded.
+        ONCE.call_once(|| _ = unsafe { libc::atexit(name_missed_images) });
+    }
     on_large_stack(|| {
         let targets = Target::all();
         // The C library unloads some modules unseen, and may load one again in the same place.
@@ -109,12 +115,13 @@ fn patch_images(options: &Options, is_alone: bool, caller: usize) {
         let sees_every_load = *WAS_IN_TIME.get_or_init(|| is_alone) && caller != 0;
         let has_not_run = |it: &Target| it.holds(caller) || sees_every_load && it.announces_itself();
         for target in &targets {
+            let is_traced = options.patches(&target.image.name, target.image.is_main);
             if !handled.iter().any(|old| old.id == target.id)
-                && options.patches(&target.image.name, target.image.is_main)
+                && (is_traced || install::wants_allocator(options))
                 && (is_alone || has_not_run(target))
             {
                 let witness = install::patch(target, options);
-                HAS_STUBS.fetch_or(witness.is_some(), Relaxed);
+                HAS_STUBS.fetch_or(is_traced && witness.is_some(), Relaxed);
                 handled.push(Handled { id: target.id, path: target.loaded_as().into(), witness });
             }
         }

@@ -7,6 +7,7 @@ use std::mem::offset_of;
 use ringtrace::unstable::probe::{Meter, command_versions, layout};
 use ringtrace_patch::{Code, Coverage, Function, Probes};
 
+use super::diversion::Diversions;
 use super::routines::{Links, recorder_offset};
 
 const SAVE_RAX: &[u8] = &[0x48, 0x89, 0x44, 0x24, 0xf0]; // mov [rsp - 16], rax
@@ -34,6 +35,7 @@ const JUMP_UNLESS_BELOW: u8 = 0x73;
 const JUMP_UNLESS_EQUAL: u8 = 0x75;
 
 const THROUGH_BYTES: u8 = 6;
+const DIVERSION_BYTES: u8 = THROUGH_BYTES + 4;
 /// The two parts of an enter that counts: the call of the routine, and then the counting.
 const DETOUR_BYTES: u8 = 16;
 const COUNTING_BYTES: u8 = 40;
@@ -47,6 +49,9 @@ pub(super) struct ImageProbes<'a> {
     pub(super) meters: usize,
     /// Whether most calls will only be counted.
     pub(super) is_adaptive: bool,
+    /// For each function, whether its calls are recorded. A diverted one has a stub even if not.
+    pub(super) traced: &'a [bool],
+    pub(super) diversions: &'a Diversions,
 }
 
 fn counting_bytes() -> u8 {
@@ -63,12 +68,14 @@ fn of_recorder(code: &mut Code, operation: &[u8], field: usize) {
     code.bytes(&((recorder_offset() + field as isize) as i32).to_le_bytes());
 }
 
-impl Probes for ImageProbes<'_> {
-    fn max_bytes(&self) -> [usize; 3] {
-        [(DETOUR_BYTES + counting_bytes()).into(), 18, 17]
+impl ImageProbes<'_> {
+    fn counts_by_itself(&self, index: usize) -> bool {
+        let function = &self.functions[index];
+        (self.is_adaptive || function.coverage != Coverage::Timed) && !function.raises_exceptions
     }
 
-    fn enter(&self, index: usize, code: &mut Code) -> u64 {
+    /// Gives the address where control must arrive.
+    fn record_enter(&self, index: usize, code: &mut Code) -> u64 {
         let (function, meter) = (&self.functions[index], self.meters + index * size_of::<Meter>());
         let is_timed = matches!(function.coverage, Coverage::Timed);
         let is_plain = is_timed && !function.raises_exceptions;
@@ -78,7 +85,7 @@ impl Probes for ImageProbes<'_> {
             relative(code, CALL_THROUGH, self.links + link);
         };
         let start = code.address();
-        if is_timed && !self.is_adaptive || function.raises_exceptions {
+        if !self.counts_by_itself(index) {
             code.bytes(SAVE_RAX);
             call_routine(code);
             return start;
@@ -106,6 +113,27 @@ impl Probes for ImageProbes<'_> {
         code.bytes(RESTORE_RAX);
         debug_assert_eq!(code.address() - start, u64::from(DETOUR_BYTES + counting_bytes()));
         start + u64::from(DETOUR_BYTES)
+    }
+}
+
+impl Probes for ImageProbes<'_> {
+    fn max_bytes(&self) -> [usize; 3] {
+        [(DIVERSION_BYTES + DETOUR_BYTES + counting_bytes()).into(), 18, 17]
+    }
+
+    fn enter(&self, index: usize, code: &mut Code) -> u64 {
+        let Some(role) = self.diversions.role_at(self.functions[index].entry) else {
+            return self.record_enter(index, code);
+        };
+        let start = code.address();
+        relative(code, CALL_THROUGH, self.links + offset_of!(Links, divert));
+        code.bytes(RETURN);
+        code.bytes(&[role]);
+        if self.traced[index] {
+            code.bytes(&[JUMP, if self.counts_by_itself(index) { DETOUR_BYTES } else { 0 }]);
+            self.record_enter(index, code);
+        }
+        start
     }
 
     fn leave_and_return(&self, code: &mut Code) {

@@ -40,6 +40,8 @@ pub(super) struct Links {
     pub(super) enter_slowly: AtomicUsize,
     pub(super) leave: AtomicUsize,
     pub(super) leave_and_return: AtomicUsize,
+    /// For the functions of an allocator.
+    pub(super) divert: AtomicUsize,
 }
 
 impl Links {
@@ -53,6 +55,7 @@ impl Links {
             Manner::Adaptive => enter_adaptive,
             Manner::Slowly => enter_if_seen,
         });
+        self.divert.store(address(crate::malloc::linked::divert), Relaxed);
         UNSTEERED.store(enter, Relaxed);
         self.enter.store(if is_steered { address(enter_steered) } else { enter }, Relaxed);
         let is_off = manner == Manner::Off && !is_steered;

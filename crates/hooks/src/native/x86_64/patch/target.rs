@@ -139,7 +139,7 @@ impl Target {
         };
         // The kernel keeps the program's file, even if that is deleted.
         let own = self.image.is_main.then(|| open(Path::new("/proc/self/exe")).ok()).flatten();
-        own.map_or_else(|| open(Path::new(&self.image.path)), Ok)
+        own.map_or_else(|| open(&self.image.file()), Ok)
             .map_err(|error| format!("cannot read its file: {error}"))
     }
 }

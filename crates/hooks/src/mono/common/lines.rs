@@ -1,0 +1,87 @@
+//! Source lines for managed frames, which Mono knows under `--debug`.
+
+use std::ffi::{c_char, c_int};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use dashmap::DashMap;
+use ringtrace::unstable::control::note;
+use ringtrace::unstable::define::define_method;
+use ringtrace_trace::{Method, MethodId, MethodKind};
+use rustc_hash::FxBuildHasher;
+
+use super::names;
+use crate::mono::api::*;
+
+/// The start of `MonoDebugSourceLocation`.
+#[repr(C)]
+pub struct SourceLocation {
+    file: *const c_char,
+    line: u32,
+}
+
+mono_api! {
+    pub fn load;
+    safe fn mono_debug_enabled() -> c_int;
+    safe fn mono_debug_lookup_source_location(method: MonoMethod, native_offset: u32, domain: Option<MonoDomain>) -> *mut SourceLocation;
+    unsafe fn mono_debug_free_source_location(location: *mut SourceLocation);
+}
+
+// Relaxed: only init writes it, before there are other threads.
+static ARE_ON: AtomicBool = AtomicBool::new(false);
+/// A place in the code that one domain has for a method.
+type Place = (MonoMethod, u32, Option<MonoDomain>);
+static PLACES: LazyLock<DashMap<Place, Option<MethodId>, FxBuildHasher>> = LazyLock::new(DashMap::default);
+
+/// Has stacks tell lines, if Mono knows them. Only during init.
+pub fn turn_on() {
+    // The interpreter's frames have no native offset.
+    if load().is_err() || precompiled::is_interpreting() {
+        return;
+    }
+    ARE_ON.store(mono_debug_enabled() != 0, Relaxed);
+    let has_symbols = |program: &std::path::Path| {
+        program.with_extension("pdb").exists() || program.with_added_extension("mdb").exists()
+    };
+    if !are_on() && precompiled::COMMAND_LINE.program.as_ref().is_some_and(|it| has_symbols(it.as_ref())) {
+        note(false, "The program has symbols, so under `mono --debug` its stacks would have lines.");
+    }
+}
+
+pub fn are_on() -> bool {
+    ARE_ON.load(Relaxed)
+}
+
+/// The file and the line of the code at `native_offset` in a method.
+pub fn look_up(method: MonoMethod, native_offset: u32, domain: Option<MonoDomain>) -> Option<(String, u32)> {
+    let location = mono_debug_lookup_source_location(method, native_offset, domain);
+    // SAFETY: Mono gives null, or a location that is ours to read and free.
+    unsafe {
+        let found = location.as_ref().map(|it| (text(it.file), it.line))?;
+        mono_debug_free_source_location(location);
+        Some(found)
+    }
+}
+
+/// The id of a frame: of its line, or else of its method.
+pub fn frame_id(method: MonoMethod, native_offset: u32, domain: Option<MonoDomain>) -> MethodId {
+    let place = (method, native_offset, domain);
+    let learn = || {
+        let define = |(file, line)| {
+            define_method(Method::with(|it| {
+                (it.name, it.kind, it.file, it.line) = (method_name(method), MethodKind::Managed, file, line);
+                it.image = names::image_id(mono_class_get_image(mono_method_get_class(method)));
+            }))
+        };
+        let id = look_up(method, native_offset, domain).map(define);
+        PLACES.insert(place, id);
+        id
+    };
+    let line = are_on().then(|| PLACES.get(&place).map(|known| *known).unwrap_or_else(learn));
+    line.flatten().unwrap_or_else(|| names::method_id(method))
+}
+
+/// Code is about to go, and its addresses may be used again.
+pub fn forget() {
+    are_on().then(|| PLACES.clear());
+}
