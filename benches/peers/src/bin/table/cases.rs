@@ -126,7 +126,13 @@ pub fn all() -> Vec<Case> {
             let record = format!("ringtrace record {} -- {command}", tracer.trim_matches('`'));
             add(workload, tracer, &record, calls, about("trace.rtrace", 2, our_calls("")));
         }
-        add(workload, ALLOC_SAMPLED, &format!("ringtrace record --alloc-sample 512K -- {command}"), 0, Check::None);
+        add(
+            workload,
+            ALLOC_SAMPLED,
+            &format!("ringtrace record --alloc-sample 512K -- {command}"),
+            0,
+            Check::None,
+        );
         let perf = format!("perf record -q -N -e cpu-clock:u -F 10000 -o perf.data {command}");
         add(workload, "perf, 10,000 samples a second", &perf, 0, Check::None);
     }
@@ -144,7 +150,13 @@ pub fn all() -> Vec<Case> {
     add(CC1, "with a kept plan", &format!("{record} {compile}"), 0, Check::None);
 
     add(REDIS, "plain", "sh redis.sh", 0, Check::None);
-    add(REDIS, ALLOC_SAMPLED, "sh redis.sh ringtrace record --alloc-sample 512K --", 0, Check::After("rm -f trace.rtrace"));
+    add(
+        REDIS,
+        ALLOC_SAMPLED,
+        "sh redis.sh ringtrace record --alloc-sample 512K --",
+        0,
+        Check::After("rm -f trace.rtrace"),
+    );
     add(REDIS, "`--waits`", "sh redis.sh ringtrace record --waits --", 0, Check::After("rm -f trace.rtrace"));
 
     let fib = 29_860_703;

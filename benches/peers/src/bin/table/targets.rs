@@ -140,7 +140,10 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
         ),
         (
             "`churn.c`: `heaptrack_print`'s time, to our report's",
-            ratio(table.seconds(CHURN_REPORT, "`heaptrack_print`"), table.seconds(CHURN_REPORT, "`ringtrace report`")),
+            ratio(
+                table.seconds(CHURN_REPORT, "`heaptrack_print`"),
+                table.seconds(CHURN_REPORT, "`ringtrace report`"),
+            ),
             AtLeast(2.0),
         ),
         (
