@@ -19,7 +19,7 @@ const SET_OUTPUT: u32 = 0x2405;
 /// How often a process's threads are listed, for those that start while their events are being opened.
 const LISTINGS: usize = 4;
 
-/// The bits of [`Attributes::flags`].
+/// The bits of `Attributes::flags`.
 #[allow(missing_docs)]
 pub mod flag {
     pub const DISABLED: u64 = 1;
