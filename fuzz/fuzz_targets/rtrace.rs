@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if choice & 1 == 0 {
         reseal(&mut file);
     }
-    let mut reader = Reader::new(&file[..]).single_threaded();
+    let mut reader = Reader::new(&file[..]).on_cores(1);
     if choice & 2 != 0 {
         reader = reader.skip_outside(Duration::from_nanos(u64::from(choice) * 4), Duration::from_micros(1));
     }

@@ -129,7 +129,7 @@ impl DrainThread {
         let (mut sinks, handle) = FanOut::new(sinks, true);
         let mut this = Self { sinks: Some(handle), ..Self::new(arena) };
         this.spawn(move || {
-            let summary = Reader::new(socket).single_threaded().read_into(&mut sinks);
+            let summary = Reader::new(socket).on_cores(1).read_into(&mut sinks);
             let summary = summary.inspect_err(|error| {
                 sys::warn(format_args!("lost the trace that `record` sends back: {error}"))
             })?;

@@ -3,13 +3,13 @@
 use std::io;
 
 use ringtrace_trace::{
-    Batch, Catalog, EndedFuture, Event, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId, WaitKind,
+    Batch, Catalog, EndedFuture, Event, Events, GcPhase, ManagedEvent, ProcessId, Sink, ThreadId, WaitKind,
     process_ends,
 };
 use rustc_hash::FxHashMap;
 
 use crate::annotations::{Counters, Marks};
-use crate::calls::{Calls, PathBudget, Stack};
+use crate::calls::{Calls, Folded, Folding, PathBudget, Ready, Stack};
 use crate::estimate::Evidence;
 use crate::futures::Futures;
 use crate::heap::{HeapOptions, HeapSink};
@@ -29,13 +29,21 @@ pub struct Config {
     pub paths: PathBudget,
     /// What to work out about allocations. Its choice of library frames holds for samples too.
     pub heap: HeapOptions,
-    /// Whether a long trace may get a further thread.
-    pub may_use_thread: bool,
+    /// Whether each method gets the spread of its durations.
+    pub spreads: bool,
+    /// How many cores a long trace may use; `None` for all. With 1, no thread is started. The report is the same.
+    pub cores: Option<usize>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { slowest: 10, paths: PathBudget::default(), heap: HeapOptions::default(), may_use_thread: true }
+        Self {
+            slowest: 10,
+            paths: PathBudget::default(),
+            heap: HeapOptions::default(),
+            spreads: false,
+            cores: None,
+        }
     }
 }
 
@@ -58,6 +66,7 @@ pub struct Analysis {
     /// By id, those that were seen.
     threads: FxHashMap<ThreadId, ThreadState>,
     calls: Calls,
+    folding: Folding,
     samples: SampleCounts,
     evidence: Evidence,
     marks: Marks,
@@ -74,6 +83,7 @@ impl Analysis {
         Self {
             threads: FxHashMap::default(),
             calls: Calls::new(&config),
+            folding: Folding::new(config.cores),
             samples: SampleCounts::default(),
             evidence: Evidence::default(),
             marks: Marks::default(),
@@ -93,6 +103,7 @@ impl Analysis {
     /// The report of what was seen since the last such report, for a trace that is still coming. Open calls go on into the
     /// next, and the heap is that of the whole trace so far. It needs an analysis that was made with `config`.
     pub fn interval_report(&mut self, catalog: &Catalog, config: Config) -> Report {
+        self.catch_up(catalog, true);
         let mut past = std::mem::replace(self, Self::new(config));
         std::mem::swap(&mut self.heap, &mut past.heap);
         let ends = process_ends(catalog, past.threads.iter().map(|(id, state)| (*id, state.totals.latest)));
@@ -108,6 +119,8 @@ impl Analysis {
     }
 
     fn into_report(mut self, catalog: &Catalog, scope: &Scope) -> Report {
+        self.catch_up(catalog, true);
+        self.calls.end_folding(&mut self.folding);
         let folds = !self.heap.options().library_frames;
         let mut report = Report { allocations: self.heap.into_heap(), ..Report::default() };
         report.notes.extend(report.allocations.gap_note.clone());
@@ -266,29 +279,72 @@ impl Analysis {
         }
         state.totals.events += 1;
     }
+
+    fn follow(&mut self, catalog: &Catalog, id: ThreadId, state: &mut ThreadState, events: &mut Events<'_>) {
+        loop {
+            state.totals.events += self.calls.take_run(catalog, &mut state.stack, events);
+            let Some((time, event)) = events.next() else { break };
+            self.record(catalog, id, state, time, event);
+        }
+    }
+
+    /// Takes a batch in its turn, with what was folded of it.
+    fn take(&mut self, catalog: &Catalog, batch: &Batch, folded: Option<&Folded>) {
+        let (id, mut state) = (batch.thread(), self.take_thread(catalog, batch.thread()));
+        let (mut done, mut earlier) = (0, None);
+        if let Some(folded) = folded.filter(|folded| !folded.runs.is_empty()) {
+            self.calls.merge_paths(catalog, &mut state.stack, folded);
+            for run in &folded.runs {
+                let mut events = batch.part(done..run.events.start, earlier);
+                self.follow(catalog, id, &mut state, &mut events);
+                self.calls.merge_run(&mut state.stack, folded, run);
+                state.totals.events += run.events.len() as u64;
+                (done, earlier) = (run.events.end, Some(events));
+            }
+        }
+        self.follow(catalog, id, &mut state, &mut batch.part(done..batch.len(), earlier));
+        state.totals.latest = state.totals.latest.max(batch.time_range().map_or(0, |(_, last)| last));
+        state.stack.shrink_if_idle();
+        self.calls.settle_if_full(self.managed.pauses(), &state.stack);
+        self.threads.insert(id, state);
+    }
+
+    /// Takes what has come back from being folded, or waits for `all` of it.
+    fn catch_up(&mut self, catalog: &Catalog, all: bool) {
+        while let Some(ready) = self.folding.next(all) {
+            match ready {
+                Ready::Batch(folded) => {
+                    self.take(catalog, &folded.batch, Some(&folded));
+                    self.folding.reuse(folded);
+                }
+                Ready::Watermark(process, time_ns) => {
+                    self.calls.settle_pauses(self.managed.pauses(), process, Some(time_ns));
+                    self.managed.watermark(process, time_ns);
+                    self.waits.wakers.settle(process, time_ns);
+                }
+            }
+        }
+    }
 }
 
 impl Sink for Analysis {
     fn events(&mut self, catalog: &Catalog, batch: &Batch) -> io::Result<()> {
-        let Some((_, latest)) = batch.time_range() else { return Ok(()) };
-        let mut state = self.take_thread(catalog, batch.thread());
-        let mut events = batch.iter();
-        loop {
-            state.totals.events += self.calls.take_run(catalog, &mut state.stack, &mut events);
-            let Some((time, event)) = events.next() else { break };
-            self.record(catalog, batch.thread(), &mut state, time, event);
+        if batch.is_empty() {
+            return Ok(());
         }
-        state.totals.latest = state.totals.latest.max(latest);
-        state.stack.shrink_if_idle();
-        self.calls.settle_if_full(self.managed.pauses(), &state.stack);
-        self.threads.insert(batch.thread(), state);
+        let id = batch.thread();
+        let state = self.threads.entry(id).or_insert_with(|| ThreadState::new(catalog, id));
+        if !self.folding.offer(batch, &self.calls, &state.stack) {
+            self.take(catalog, batch, None);
+        }
+        // Whose an event of no thread is depends on what the catalog holds now.
+        self.catch_up(catalog, id == ThreadId::NONE);
         self.heap.events(catalog, batch)
     }
 
     fn watermark(&mut self, catalog: &Catalog, process: ProcessId, time_ns: u64) -> io::Result<()> {
-        self.calls.settle_pauses(self.managed.pauses(), process, Some(time_ns));
-        self.managed.watermark(process, time_ns);
-        self.waits.wakers.settle(process, time_ns);
+        self.folding.add_watermark(process, time_ns);
+        self.catch_up(catalog, false);
         self.heap.watermark(catalog, process, time_ns)
     }
 

@@ -1,9 +1,13 @@
 //! Percentiles of any number of durations, in a few kilobytes.
 
+use crate::Band;
+
 /// Up to this many durations are kept as they are.
 const EXACT: usize = 32;
 /// Each doubling has 2^this buckets, so the middle of one is within 1/32 of all that it holds.
 const PRECISION: u32 = 4;
+/// The buckets in a band.
+const BAND: usize = 1 << (PRECISION - 1);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Durations {
@@ -20,10 +24,15 @@ fn bucket_of(duration: u64) -> usize {
     ((shift as usize) << PRECISION) + (duration >> shift) as usize
 }
 
-fn middle_of(bucket: usize) -> u64 {
+/// The least duration of a bucket, and how many it holds.
+fn extent_of(bucket: usize) -> (u64, u64) {
     let shift = (bucket >> PRECISION).saturating_sub(1);
-    let low = ((bucket - (shift << PRECISION)) as u64) << shift;
-    low + (1 << shift) / 2
+    (((bucket - (shift << PRECISION)) as u64) << shift, 1 << shift)
+}
+
+fn middle_of(bucket: usize) -> u64 {
+    let (low, width) = extent_of(bucket);
+    low + width / 2
 }
 
 impl Durations {
@@ -38,20 +47,49 @@ impl Durations {
 
     #[cold]
     fn add_outside(&mut self, duration: u64) {
-        let bucket = bucket_of(duration);
+        if self.buckets.is_empty() && self.exact.len() < EXACT {
+            return self.exact.push(duration);
+        }
+        self.add_to_bucket(bucket_of(duration), 1);
+    }
+
+    fn add_to_bucket(&mut self, bucket: usize, count: u64) {
         if self.buckets.is_empty() {
-            if self.exact.len() < EXACT {
-                return self.exact.push(duration);
-            }
-            (self.first_bucket, self.buckets) = (bucket, vec![1]);
+            (self.first_bucket, self.buckets) = (bucket, vec![count]);
             return std::mem::take(&mut self.exact).into_iter().for_each(|kept| self.add(kept));
         }
         let first = self.first_bucket.min(bucket);
         let end = (self.first_bucket + self.buckets.len()).max(bucket + 1);
-        let mut wider = vec![0; end - first];
-        wider[self.first_bucket - first..][..self.buckets.len()].copy_from_slice(&self.buckets);
-        wider[bucket - first] = 1;
-        (self.first_bucket, self.buckets) = (first, wider);
+        if end - first > self.buckets.len() {
+            let mut wider = vec![0; end - first];
+            wider[self.first_bucket - first..][..self.buckets.len()].copy_from_slice(&self.buckets);
+            (self.first_bucket, self.buckets) = (first, wider);
+        }
+        self.buckets[bucket - first] += count;
+    }
+
+    /// Adds the durations of `other`, with the same result as if they had come one by one.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        if other.buckets.len() > self.buckets.len() {
+            std::mem::swap(self, &mut other);
+        }
+        self.max = self.max.max(other.max);
+        other.exact.into_iter().for_each(|duration| self.add(duration));
+        let counts = (other.first_bucket..).zip(other.buckets);
+        counts.for_each(|(bucket, count)| self.add_to_bucket(bucket, count));
+    }
+
+    /// How many there are in each half of a doubling that has any, shortest first.
+    pub(crate) fn spread(&self) -> Vec<Band> {
+        let counts = (self.first_bucket..).zip(self.buckets.iter().copied()).filter(|(_, count)| *count > 0);
+        let mut counts: Vec<_> = counts.chain(self.exact.iter().map(|&it| (bucket_of(it), 1))).collect();
+        counts.sort_unstable();
+        let band = |counts: &[(usize, u64)]| {
+            let (from_ns, width) = extent_of(counts[0].0 / BAND * BAND);
+            let calls = counts.iter().map(|(_, count)| count).sum();
+            Band { from_ns, to_ns: from_ns + (width * BAND as u64 - 1), calls }
+        };
+        counts.chunk_by(|a, b| a.0 / BAND == b.0 / BAND).map(band).collect()
     }
 
     pub(crate) fn max(&self) -> u64 {
@@ -96,7 +134,15 @@ mod tests {
             values in prop::collection::vec((any::<u64>(), 0..64u32).prop_map(|(v, s)| v >> s), 1..300),
         ) {
             let mut durations = Durations::default();
-            values.iter().for_each(|&value| durations.add(value));
+            for part in values.chunks(1 + values[0] as usize % 50) {
+                let mut apart = Durations::default();
+                part.iter().for_each(|&value| apart.add(value));
+                durations.absorb(apart);
+            }
+            for band in durations.spread() {
+                let inside = values.iter().filter(|value| (band.from_ns..=band.to_ns).contains(value));
+                prop_assert_eq!(band.calls, inside.count() as u64);
+            }
             let mut sorted = values.clone();
             sorted.sort();
             prop_assert_eq!(durations.count(), sorted.len() as u64);

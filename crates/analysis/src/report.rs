@@ -1,7 +1,7 @@
 //! What an analysis yields. Times are in nanoseconds, and moments count from the trace's start.
 #![allow(missing_docs)]
 
-use ringtrace_trace::{ArgumentRole, WaitKind};
+use ringtrace_trace::{ArgumentRole, MethodId, WaitKind};
 use serde::Serialize;
 
 use crate::heap::Heap;
@@ -153,6 +153,9 @@ pub struct ThreadStats {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct MethodStats {
+    /// One of the catalog's methods that it stands for.
+    #[serde(skip)]
+    pub id: MethodId,
     pub name: String,
     pub image: String,
     pub file: String,
@@ -191,6 +194,17 @@ pub struct MethodStats {
     /// The most frequent first.
     #[serde(skip)]
     pub callers: Vec<Caller>,
+    /// The durations of its timed calls, if they were asked for.
+    #[serde(skip)]
+    pub spread: Vec<Band>,
+}
+
+/// The calls whose durations lie in a range, with both ends. Below 16 ns a range has 8, and then each is half a doubling.
+#[derive(Clone, Copy, Debug)]
+pub struct Band {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub calls: u64,
 }
 
 impl MethodStats {
@@ -233,6 +247,8 @@ pub struct SlowCall {
     pub gc_ns: u64,
     /// False if the trace ends before the call does.
     pub ended: bool,
+    /// Whether it reaches an edge of the selected window, which its figures stop at.
+    pub clipped: bool,
     pub value: Option<i64>,
     pub arguments: Vec<Argument>,
     /// Its direct callees, the costliest first.

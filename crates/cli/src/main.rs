@@ -16,6 +16,7 @@ mod replay;
 mod report;
 mod terminal;
 mod top;
+mod view;
 
 use std::process::ExitCode;
 
@@ -53,6 +54,8 @@ enum Command {
     Replay(replay::Args),
     /// Watch a running process or a growing trace, in a live table
     Top(top::Args),
+    /// Explore a trace in your browser, down to single calls
+    View(view::Args),
     /// Convert a trace for a browser, a viewer or a database
     Export(export::Args),
     /// Compare two traces, and fail on a regression
@@ -82,6 +85,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Top(args) => top::run(args),
+        Command::View(args) => view::run(args),
         Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Bench(args) => bench::run(args),

@@ -8,13 +8,15 @@ mod facts;
 mod html;
 mod parquet;
 mod stacks;
+mod texts;
+pub mod timeline;
 mod tracks;
 
 use std::io::{self, Write};
 
 use ringtrace_trace::Sink;
 
-pub use html::{Timeline, write_html};
+pub use html::{Limits, Page, served_html, write_html};
 pub use stacks::{Weight, write_flamegraph, write_folded, write_pprof};
 use tracks::Tracks;
 

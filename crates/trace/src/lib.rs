@@ -12,6 +12,7 @@ pub mod options;
 mod path_tree;
 mod source_names;
 mod summary;
+mod workers;
 
 pub use call_stack::{CallStack, CallStacks, EndedCall, Move, OpenCall, process_ends};
 pub use clones::without_clone_suffix;
@@ -26,6 +27,7 @@ pub use model::{
 pub use path_tree::{PathNode, PathTree};
 pub use source_names::with_source_name;
 pub use summary::Summary;
+pub use workers::{Ticket, Workers, cores};
 
 /// The entry at `index` of a table that is indexed by id. Blank entries are added to reach it.
 #[inline]

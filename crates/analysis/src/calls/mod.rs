@@ -1,5 +1,8 @@
-//! Follows each thread's stack. Every enter and leave of a trace passes through here.
+//! Follows each thread's stack. Every enter and leave of a trace passes through here, or else through `fold`.
 
+mod fold;
+mod folding;
+mod merge;
 mod paths;
 mod slowest;
 mod stack;
@@ -9,6 +12,9 @@ mod tally;
 use ringtrace_trace::{Catalog, Events, Exit, MethodId, ProcessId, Step};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::fold::Folded;
+pub(crate) use self::folding::{Folding, Ready};
+use self::merge::Placed;
 pub use self::paths::PathBudget;
 use self::paths::{FIRST_CHILD, NEXT_SIBLING, Paths};
 use self::slowest::{Callee, Slowest};
@@ -57,6 +63,9 @@ pub(crate) struct Calls {
     /// By node.
     stopped_ns: FxHashMap<u32, u64>,
     compiling_ns: FxHashMap<u32, u64>,
+    /// For the batch that is being merged.
+    placed: Vec<Placed>,
+    keeps_spreads: bool,
 }
 
 impl Calls {
@@ -66,7 +75,9 @@ impl Calls {
             methods: Vec::new(),
             paths: Paths::new(config.paths.clone()),
             slowest: Slowest::new(config.slowest),
-            durations: Tally::new(config.may_use_thread),
+            durations: Tally::default(),
+            placed: Vec::new(),
+            keeps_spreads: config.spreads,
             quiet: Vec::new(),
             stopped_ns: FxHashMap::default(),
             compiling_ns: FxHashMap::default(),
@@ -199,7 +210,9 @@ impl Calls {
     #[cold]
     fn find_path(&mut self, stack: &mut Stack, method: u32) -> u32 {
         let &Frame { node, latest_child, .. } = stack.top();
-        self.paths.child(node, latest_child, method, || !stack.open.contains(&stack.frames, method))
+        self.paths.child(node, latest_child, method, || {
+            !stack.open.contains(stack.frames.len(), |frame| stack.frames[frame].method, method)
+        })
     }
 
     /// Ends the innermost call; `exit` is `None` if only the end of the trace does.
@@ -208,7 +221,7 @@ impl Calls {
         let time = self.advance(stack, time);
         let [.., caller, frame] = &mut stack.frames[..] else { return };
         let Frame { start, callees_from, node, method, .. } = *frame;
-        let (duration, merge_at) = (time - start, caller.merge_at);
+        let duration = time - start;
         let path = &mut self.paths.nodes[node as usize];
         add(&mut path.total_ns, duration);
         (caller.latest_child, caller.guess) = (node, path.guesses[NEXT_SIBLING]);
@@ -226,11 +239,27 @@ impl Calls {
         }
 
         stack.callees.truncate(callees_from);
-        stack.callees.push(Callee { method, calls: 1, total_ns: duration });
-        if stack.callees.len() >= merge_at {
-            let caller = &mut stack.frames[depth - 1];
+        self.add_callee(stack, Callee { method, calls: 1, total_ns: duration });
+    }
+
+    #[inline(always)]
+    fn add_callee(&mut self, stack: &mut Stack, callee: Callee) {
+        stack.callees.push(callee);
+        if let Some(caller) = stack.frames.last_mut().filter(|caller| stack.callees.len() >= caller.merge_at)
+        {
             let kept = self.slowest.merge_callees(&mut stack.callees, caller.callees_from);
             caller.merge_at = stack.callees.len() + kept + CALLEE_SLACK;
+        }
+    }
+
+    /// Takes the durations of the calls that were folded.
+    pub fn end_folding(&mut self, folding: &mut Folding) {
+        for (id, durations) in folding.finish().flat_map(|by_id| (0..).map(MethodId).zip(by_id)) {
+            self.names
+                .known(id)
+                .into_iter()
+                .zip([durations])
+                .for_each(|(method, it)| self.durations.absorb(method, it));
         }
     }
 

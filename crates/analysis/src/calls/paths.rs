@@ -133,7 +133,8 @@ impl Paths {
         (mixed >> (64 - self.table.len().trailing_zeros())) as usize
     }
 
-    fn find(&mut self, parent: u32, method: u32, is_outermost: impl FnOnce() -> bool) -> u32 {
+    /// The same, without guesses.
+    pub fn find(&mut self, parent: u32, method: u32, is_outermost: impl FnOnce() -> bool) -> u32 {
         if (parent as usize) < self.tree_len() {
             let place = self.place(parent, method);
             if self.table[place] != 0 {

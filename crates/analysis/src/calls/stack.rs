@@ -64,7 +64,8 @@ pub(super) struct OpenMethods {
 }
 
 impl OpenMethods {
-    pub fn contains(&mut self, frames: &[Frame], method: u32) -> bool {
+    /// For a stack of so many `frames`.
+    pub fn contains(&mut self, frames: usize, method_of: impl Fn(usize) -> u32, method: u32) -> bool {
         for left in self.methods.drain(self.unchanged..) {
             if let Entry::Occupied(mut count) = self.counts.entry(left) {
                 *count.get_mut() -= 1;
@@ -73,11 +74,11 @@ impl OpenMethods {
                 }
             }
         }
-        for frame in &frames[self.unchanged..] {
-            self.methods.push(frame.method);
-            *self.counts.entry(frame.method).or_default() += 1;
+        for open in (self.unchanged..frames).map(method_of) {
+            self.methods.push(open);
+            *self.counts.entry(open).or_default() += 1;
         }
-        self.unchanged = frames.len();
+        self.unchanged = frames;
         self.counts.contains_key(&method)
     }
 }

@@ -92,6 +92,7 @@ impl Calls {
         let describe = |(number, totals): (usize, &super::MethodTotals)| {
             let method = catalog.method(self.names.id(number as u32));
             MethodStats {
+                id: self.names.id(number as u32),
                 name: method.name.clone(),
                 image: catalog.image(method.image).name.clone(),
                 file: method.file.clone(),
@@ -101,6 +102,7 @@ impl Calls {
                 max_ns: durations[number].max(),
                 median_ns: durations[number].percentile(50),
                 p99_ns: durations[number].percentile(99),
+                spread: if self.keeps_spreads { durations[number].spread() } else { Vec::new() },
                 ..MethodStats::default()
             }
         };
@@ -206,6 +208,8 @@ impl Calls {
         spent.sort_by_key(|spent| Reverse(spent.total_ns));
         let mut waits: Vec<_> = call.values.waits.iter().map(|sum| sum.describe(catalog, self)).collect();
         waits.sort_by_key(|wait| Reverse(wait.total_ns));
+        let (start_ns, (from, to)) =
+            (scope.since_start(catalog, call.process, call.start), scope.window_ns());
         let has_waits = catalog.process(call.process).has_waits;
         SlowCall {
             running_ns: has_waits
@@ -217,7 +221,8 @@ impl Calls {
             image,
             caller: (call.caller != NONE).then(|| name_of(call.caller)),
             thread: call.thread.index(),
-            start_ns: scope.since_start(catalog, call.process, call.start),
+            start_ns,
+            clipped: from > 0 && start_ns <= from || start_ns.saturating_add(call.duration) >= to,
             duration_ns: call.duration,
             self_ns: call.duration - sum(spent.iter().map(|spent| spent.total_ns)),
             gc_ns: pauses.overlap(call.process, call.start, call.start + call.duration),

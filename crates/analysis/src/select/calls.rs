@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use ringtrace_trace::{ArgumentRole, Batch, CallStack, EndedCall, Event, Exit, Move};
+use ringtrace_trace::format::follow_stack;
+use ringtrace_trace::{ArgumentRole, Batch, CallStack, EndedCall, Event, Exit, MethodId, Move};
 
 /// The most values that wait for one call.
 const MAX_HELD: usize = 256;
@@ -76,6 +77,16 @@ impl OpenCalls {
                 );
             }
         }
+    }
+
+    /// Follows a batch that is passed on as it is.
+    pub fn pass_whole(&mut self, batch: &Batch) {
+        let (time, mut opened) = (batch.time_range().map_or(0, |(_, last)| last), Vec::new());
+        (0..batch.outline().closed).for_each(|_| _ = self.frames.end(time, None));
+        follow_stack(&mut opened, batch);
+        opened.into_iter().for_each(|method| _ = self.frames.follow(time, &Event::Enter(MethodId(method))));
+        (self.passed, self.depth) = (self.frames.len(), self.frames.len());
+        self.held.clear();
     }
 
     /// Takes an event that belongs to the innermost call.

@@ -208,6 +208,25 @@ impl<S: Sink> Selector<S> {
         }
     }
 
+    /// Whether a batch needs no look at its events, as in the middle of a long window.
+    fn keeps_whole(&mut self, catalog: &Catalog, batch: &Batch) -> bool {
+        let Selection { filter, min_duration, depth, value, threads, .. } = &self.choices.selection;
+        let id = catalog.thread(batch.thread()).process;
+        let (limits, process) = (self.limits(catalog, id), catalog.process(id));
+        // A wait may have begun before the window, a sample be of another thread, and drops are counted.
+        let has_plain_records =
+            || !process.has_waits && (threads.is_empty() || process.sample_hz == 0) && batch.tally().1 == 0;
+        let state = &self.threads[batch.thread().index()];
+        id != ProcessId::NONE
+            && filter.is_empty()
+            && (min_duration, depth, value) == (&None, &None, &None)
+            && batch.time_range().is_some_and(|(first, last)| limits.from <= first && last <= limits.to)
+            && state.open.is_decided()
+            && !state.was_passed_over
+            && (!batch.has_records() || has_plain_records())
+            && self.choices.has_thread(catalog, batch.thread())
+    }
+
     fn narrow(&mut self, catalog: &Catalog, batch: &Batch, limits: &Limits) {
         let has_thread = self.choices.has_thread(catalog, batch.thread());
         let ThreadState { open, was_passed_over, .. } = slot(&mut self.threads, batch.thread().index());
@@ -288,6 +307,10 @@ impl<S: Sink> Sink for Selector<S> {
         }
         let latest = &mut slot(&mut self.threads, batch.thread().index()).latest;
         *latest = batch.time_range().map_or(0, |(_, last)| last).max(*latest);
+        if self.keeps_whole(catalog, batch) {
+            self.threads[batch.thread().index()].open.pass_whole(batch);
+            return self.sink.events(catalog, batch);
+        }
         self.calls.reset(batch.thread());
         self.others.reset(batch.thread());
         self.earlier.reset(batch.thread());

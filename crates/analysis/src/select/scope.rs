@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringtrace_trace::options::{Filter, glob_matches};
 use ringtrace_trace::{Catalog, Process, ProcessId, Thread, ThreadId};
 
-use crate::text::duration;
+use crate::text::exact_duration;
 
 /// The part of a trace that is wanted. The default is all of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Selection {
     }
 
     pub(super) fn describe(&self) -> String {
-        let time = |time| duration(nanoseconds(time));
+        let time = |time| exact_duration(nanoseconds(time));
         let list = |what: &str, patterns: &[String]| {
             (!patterns.is_empty()).then(|| format!("{what} {}", patterns.join(" or ")))
         };

@@ -1,5 +1,6 @@
 //! The report as text, and the pieces that it is made of.
 
+mod blocks;
 mod methods;
 mod overview;
 mod page;
@@ -14,10 +15,11 @@ mod waits;
 
 use std::io::{self, Write};
 
+pub use self::blocks::{Block, Row, blocks_of};
 pub use self::page::{Page, Table};
 pub use self::short_names::shortened;
 pub(crate) use self::slowest::{argument, carried};
-pub use self::units::{bytes, count, counted, duration, moment, percent, safe};
+pub use self::units::{bytes, count, counted, duration, exact_duration, moment, percent, safe};
 pub use self::waits::{wait_in_words, wait_label, waker_in_words};
 use crate::{Report, Section};
 
@@ -82,26 +84,7 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
     let page = &mut Page::new(&mut out, options);
     overview::summary(page, report)?;
     for section in Section::those_in(&options.sections) {
-        match section {
-            Section::Methods => methods::methods(page, report),
-            Section::Tree => tree::calls(page, report),
-            Section::Slowest => slowest::slowest(page, report),
-            Section::Futures => program::futures(page, report).and_then(|()| slowest::futures(page, report)),
-            Section::Waits => waits::waits(page, report),
-            Section::Samples => program::samples(page, report),
-            Section::Allocations => crate::heap::write_text(page, &report.allocations),
-            Section::Gc => runtime::gc(page, report),
-            Section::Exceptions => runtime::exceptions(page, report),
-            Section::Locks => runtime::locks(page, report),
-            Section::Jit => runtime::jit(page, report),
-            Section::Marks => program::marks(page, report),
-            Section::Counters => program::counters(page, report),
-            Section::Metadata => runtime::metadata(page, report),
-            Section::Images => methods::images(page, report),
-            Section::Patching => patching::patching(page, report),
-            Section::Threads => overview::threads(page, report),
-            Section::Processes => overview::processes(page, report),
-        }?;
+        write_section(page, report, section)?;
     }
     if !options.sections.is_empty() && !page.has_sections() {
         page.heading("Nothing to show", "the trace has no data for the sections that were asked for")?;
@@ -118,6 +101,29 @@ pub fn write_text(out: &mut dyn Write, report: &Report, options: &TextOptions) -
         ))?;
     }
     out.flush()
+}
+
+fn write_section(page: &mut Page, report: &Report, section: Section) -> io::Result<()> {
+    match section {
+        Section::Methods => methods::methods(page, report),
+        Section::Tree => tree::calls(page, report),
+        Section::Slowest => slowest::slowest(page, report),
+        Section::Futures => program::futures(page, report).and_then(|()| slowest::futures(page, report)),
+        Section::Waits => waits::waits(page, report),
+        Section::Samples => program::samples(page, report),
+        Section::Allocations => crate::heap::write_text(page, &report.allocations),
+        Section::Gc => runtime::gc(page, report),
+        Section::Exceptions => runtime::exceptions(page, report),
+        Section::Locks => runtime::locks(page, report),
+        Section::Jit => runtime::jit(page, report),
+        Section::Marks => program::marks(page, report),
+        Section::Counters => program::counters(page, report),
+        Section::Metadata => runtime::metadata(page, report),
+        Section::Images => methods::images(page, report),
+        Section::Patching => patching::patching(page, report),
+        Section::Threads => overview::threads(page, report),
+        Section::Processes => overview::processes(page, report),
+    }
 }
 
 /// A function, with its file and line as far as they are known.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use ringtrace_trace::with_source_name;
 
 use super::units::{count, safe};
-use super::{TextOptions, shortened};
+use super::{Block, Row, TextOptions, shortened};
 
 const INDENT: &str = "  ";
 const GAP: &str = "  ";
@@ -81,6 +81,36 @@ impl Table {
         widths
     }
 
+    fn to_block(&self, options: &TextOptions) -> Block {
+        let widths = self.widths();
+        let is_shown = |column: &usize| widths.get(*column) != Some(&0);
+        let shown = || (0..self.columns.len()).filter(is_shown);
+        let name = |text: &str| match with_source_name(text) {
+            whole if options.full_names => whole.into_owned(),
+            whole => shortened(&whole).into_owned(),
+        };
+        let mut rows = Vec::<Row>::new();
+        for line in &self.lines {
+            match (line, rows.last_mut()) {
+                (Line::Row(cells), _) => {
+                    rows.push(Row {
+                        cells: shown().map(|column| name(&cells[column])).collect(),
+                        details: Vec::new(),
+                    });
+                }
+                (Line::Detail(text), Some(row)) => row.details.push(name(text)),
+                (Line::Stack(frames), Some(row)) => {
+                    row.details
+                        .extend(frames.iter().take(options.frames).map(|frame| name(&format!("← {frame}"))));
+                    let more = frames.len().saturating_sub(options.frames) as u64;
+                    row.details.extend((more > 0).then(|| format!("… {} more", count(more))));
+                }
+                (_, None) => {}
+            }
+        }
+        Block::Table { columns: shown().map(|column| self.columns[column].clone()).collect(), rows }
+    }
+
     /// The cells before the last, padded.
     fn lead<'a>(&self, widths: &[usize], cells: impl Iterator<Item = &'a String>) -> String {
         let mut lead = String::from(INDENT);
@@ -102,17 +132,24 @@ pub struct Page<'a> {
     has_cut: bool,
     has_shortened: bool,
     has_sections: bool,
+    /// If there is a list, everything goes there instead.
+    pub(super) blocks: Option<Vec<Block>>,
 }
 
 impl<'a> Page<'a> {
     /// A page that writes to `out`.
     pub fn new(out: &'a mut dyn Write, options: &'a TextOptions) -> Self {
-        Self { out, options, has_cut: false, has_shortened: false, has_sections: false }
+        Self { out, options, has_cut: false, has_shortened: false, has_sections: false, blocks: None }
     }
 
     /// How many rows a table should have at most.
     pub fn rows(&self) -> usize {
         self.options.rows
+    }
+
+    /// Whether it becomes data for a page that draws its own charts.
+    pub(crate) fn is_data(&self) -> bool {
+        self.blocks.is_some()
     }
 
     pub(super) fn options(&self) -> &'a TextOptions {
@@ -136,8 +173,16 @@ impl<'a> Page<'a> {
         self.has_sections
     }
 
+    /// Adds a block, if that is what this page is for.
+    fn keeps(&mut self, block: impl FnOnce() -> Block) -> bool {
+        self.blocks.as_mut().map(|blocks| blocks.push(block())).is_some()
+    }
+
     /// Writes one line of pieces.
     pub(super) fn inked(&mut self, pieces: &[(Ink, &str)]) -> io::Result<()> {
+        if self.keeps(|| Block::Fixed { text: pieces.iter().map(|(_, text)| safe(text)).collect() }) {
+            return Ok(());
+        }
         for (ink, text) in pieces.iter().filter(|(_, text)| !text.is_empty()) {
             if self.options.color && *ink != Ink::PLAIN {
                 write!(self.out, "\x1b[{}m{}\x1b[0m", ink.0, safe(text))?;
@@ -152,6 +197,9 @@ impl<'a> Page<'a> {
     pub fn heading(&mut self, title: &str, summary: impl AsRef<str>) -> io::Result<()> {
         let gap = if summary.as_ref().is_empty() { "" } else { GAP };
         self.has_sections = true;
+        if self.keeps(|| Block::Heading { title: title.into(), summary: summary.as_ref().into() }) {
+            return Ok(());
+        }
         writeln!(self.out)?;
         self.inked(&[(Ink::TITLE, title), (Ink::PLAIN, gap), (Ink::PLAIN, summary.as_ref())])
     }
@@ -168,6 +216,9 @@ impl<'a> Page<'a> {
 
     /// Writes `text` after a label, broken between words to fit the terminal.
     pub(super) fn paragraph(&mut self, label: (Ink, &str), ink: Ink, text: &str) -> io::Result<()> {
+        if self.keeps(|| Block::Sentence { text: safe(text).into(), is_hint: ink == Ink::DIM }) {
+            return Ok(());
+        }
         let margin = " ".repeat(label.1.chars().count());
         let room = self
             .options
@@ -219,6 +270,10 @@ impl<'a> Page<'a> {
         let Some((last_title, _)) = table.columns.last().filter(|_| !table.lines.is_empty()) else {
             return Ok(());
         };
+        let options = self.options;
+        if self.keeps(|| table.to_block(options)) {
+            return Ok(());
+        }
         let widths = table.widths();
         let last_width = match table.columns.last() {
             Some((title, true)) => table.lines.iter().fold(title.chars().count(), |width, line| match line {

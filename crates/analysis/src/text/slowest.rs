@@ -45,6 +45,9 @@ fn list(page: &mut Page, report: &Report, title: &str, about: &str, calls: &[&Sl
         if !call.ended {
             table.detail("had not ended when the trace did");
         }
+        if call.clipped && report.has_times {
+            table.detail("is cut off at the edge of the window");
+        }
         carried(call.value, &call.arguments).for_each(|value| table.detail(value));
         if report.has_times {
             breakdown(&mut table, call, page.options().callers);

@@ -50,6 +50,18 @@ pub fn duration(nanoseconds: u64) -> String {
     scaled(nanoseconds, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
+/// As [`duration`], with as many more digits as it takes to be exact.
+pub fn exact_duration(nanoseconds: u64) -> String {
+    let digits = nanoseconds.checked_ilog10().unwrap_or(0);
+    if nanoseconds.is_multiple_of(10u64.pow(digits.saturating_sub(2).min(9))) {
+        return duration(nanoseconds);
+    }
+    let unit = (digits / 3).min(3) as usize;
+    let size = 1000u64.pow(unit as u32);
+    let fraction = format!("{:01$}", nanoseconds % size, unit * 3);
+    format!("{}.{} {}", nanoseconds / size, fraction.trim_end_matches('0'), ["ns", "µs", "ms", "s"][unit])
+}
+
 /// A time since the start of the trace, exact enough to be typed after `--from`.
 pub fn moment(nanoseconds: u64) -> String {
     format!("{}.{:06} s", nanoseconds / 1_000_000_000, nanoseconds / 1000 % 1_000_000)
@@ -90,6 +102,8 @@ mod tests {
         assert_eq!(times, ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "1.25 ms", "7200 s"]);
         assert_eq!([1023, 1024, 3 << 19].map(bytes), ["1023 B", "1.00 KiB", "1.50 MiB"]);
         assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
+        let exact = [1_020_000_000, 1_024_500_000, 1001, 7_200_000_000_001].map(exact_duration);
+        assert_eq!(exact, ["1.02 s", "1.0245 s", "1.001 µs", "7200.000000001 s"]);
         assert_eq!(moment(61_000_250_999), "61.000250 s");
     }
 

@@ -50,6 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         search::SLOW_REQUEST
     )?;
     writeln!(out, "Look closer:       ringtrace report {quoted} --min-duration 50ms")?;
+    writeln!(out, "Explore it:        ringtrace view {quoted}")?;
     writeln!(out, "Trace your own:    ringtrace record -- PROGRAM")?;
     writeln!(out, "Open in a browser: {}", page.display())?;
     Ok(ExitCode::SUCCESS)

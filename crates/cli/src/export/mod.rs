@@ -8,16 +8,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use ringtrace_analysis::{Analysis, Both, Config};
-use ringtrace_export::{self as export, Exporter, Labels, Timeline};
+use ringtrace_export::timeline::Longest;
+use ringtrace_export::{self as export, Exporter, Labels, Limits, Page};
 use ringtrace_mono_formats::{aot, mlpd};
 
 use self::format::{Format, Weight};
 use crate::input::{self, Trace};
 use crate::output::Output;
 use crate::terminal;
-
-/// How many of the slowest calls the HTML report lists.
-const SLOWEST_IN_HTML: usize = 100;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -132,12 +130,11 @@ fn write(args: &Args, format: Format, mut out: &Output) -> Result<(Trace, Vec<St
 }
 
 fn html(input: &input::Options, frames: input::Frames, files: &[PathBuf], out: &Output) -> Result<Trace> {
-    let mut analysis = Analysis::new(
-        input.configure(frames.applied_to(Config { slowest: SLOWEST_IN_HTML, ..Config::default() }))?,
-    );
-    let mut timeline = Timeline::default();
+    let mut analysis = Analysis::new(input.configure(frames.applied_to(Page::configure(Config::default())))?);
+    let mut timeline = Longest::default();
     let trace = input.read(files, &mut Both(&mut analysis, &mut timeline))?;
     let report = analysis.report(&trace.catalog, &trace.scope);
-    export::write_html(out, &report, &timeline, &trace.catalog, &trace.scope)?;
+    let page = Page::new(&report, &trace.catalog, &trace.scope, Limits::FILE, frames.full_names);
+    export::write_html(out, &page, timeline, &trace.catalog, &trace.scope)?;
     Ok(trace)
 }

@@ -1,6 +1,7 @@
 //! Opens traces for the commands that read them, and applies their selectors.
 
 mod frames;
+mod growing;
 mod screen;
 mod selectors;
 mod source;
@@ -14,6 +15,7 @@ use ringtrace_analysis::{Analysis, Config, Report, Scope, Selection, Selector, d
 use ringtrace_trace::{Batch, Catalog, Sink};
 
 pub use self::frames::Frames;
+pub use self::growing::{Growing, is_being_written};
 pub use self::screen::{terminal_width, wants_color};
 pub use self::selectors::Selectors;
 use self::source::{Progress, Source};

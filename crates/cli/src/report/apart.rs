@@ -19,7 +19,7 @@ pub(super) struct Apart {
 impl Apart {
     pub fn new(config: Config) -> Self {
         Self {
-            config: Config { may_use_thread: false, ..config },
+            config: Config { cores: Some(1), ..config },
             analyses: BTreeMap::new(),
             part: Batch::default(),
         }

@@ -1,8 +1,8 @@
 //! Reads a trace as it grows, and makes its tables once a second.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
@@ -16,10 +16,9 @@ use ringtrace_trace::options::Options;
 use ringtrace_trace::{Batch, Catalog, Ending, ProcessId, Reader, Sink};
 
 use super::tables::{Maker, Tables};
+use crate::input::Growing;
 
 const REFRESH: Duration = Duration::from_secs(1);
-/// How long the reader waits for more, before it sees to the tables.
-const LULL: Duration = Duration::from_millis(50);
 
 /// A `record --pid` that writes its trace to us.
 pub struct Recorder {
@@ -100,36 +99,8 @@ impl Feed {
     }
 }
 
-/// A file or a pipe that says `WouldBlock` when nothing more has come for a while.
-struct Growing(File);
-
-impl Read for Growing {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let status = self.0.metadata()?;
-        let mut poll = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: `poll` is one valid entry.
-        if unsafe { libc::poll(&mut poll, 1, LULL.as_millis() as i32) } <= 0 {
-            return Err(io::ErrorKind::WouldBlock.into());
-        }
-        match self.0.read(buffer)? {
-            0 if status.is_file() && status.len() < self.0.stream_position()? => {
-                Err(io::Error::other("a new recording has replaced it"))
-            }
-            // Whoever writes a trace holds its lock. What came before that was let go is read first.
-            0 if status.is_file() && self.0.try_lock_shared().is_ok() => {
-                self.0.unlock().and_then(|()| self.0.read(buffer))
-            }
-            0 if status.is_file() => {
-                std::thread::sleep(LULL);
-                Err(io::ErrorKind::WouldBlock.into())
-            }
-            count => Ok(count),
-        }
-    }
-}
-
 fn config() -> Config {
-    Config { may_use_thread: false, ..Config::default() }
+    Config { cores: Some(1), ..Config::default() }
 }
 
 /// Feeds the analysis, and cuts it into intervals.

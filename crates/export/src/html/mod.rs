@@ -1,48 +1,63 @@
-//! The HTML report: one file that holds its style, its script and its data.
+//! The page. As an export it is one file that holds its style, its script and its data. `view` serves the same
+//! without the data, and the script then asks for what it shows.
 
+mod flames;
+mod methods;
 mod page;
-mod texts;
-mod timeline;
 
 use std::io::{self, Write};
 
-use ringtrace_analysis::{Report, Scope};
+use ringtrace_analysis::Scope;
 use ringtrace_trace::Catalog;
+use serde::Serialize;
 
-pub use timeline::Timeline;
+pub use self::page::{Limits, Page};
+use crate::timeline::{Heading, Lanes, Longest};
 
 const TEMPLATE: &str = include_str!("../../web/page.html");
 const STYLE: &str = include_str!("../../web/page.css");
-/// Each after those that it imports.
-const MODULES: [&str; 13] = [
-    include_str!("../../web/data.js"),
-    include_str!("../../web/format.js"),
-    include_str!("../../web/dom.js"),
-    include_str!("../../web/theme.js"),
-    include_str!("../../web/table.js"),
-    include_str!("../../web/overview.js"),
-    include_str!("../../web/flame.js"),
-    include_str!("../../web/lane.js"),
-    include_str!("../../web/timeline.js"),
-    include_str!("../../web/methods.js"),
-    include_str!("../../web/slowest.js"),
-    include_str!("../../web/memory.js"),
-    include_str!("../../web/main.js"),
-];
 
-/// Writes the page, from a report and a timeline of the same events.
+macro_rules! modules {
+    ($($name:literal)*) => { [$(include_str!(concat!("../../web/", $name, ".js")),)*] };
+}
+
+/// Each after those that it imports.
+const MODULES: &[&str] = &modules! {
+    "data" "format" "dom" "theme" "state" "source" "table" "blocks" "overview" "search" "flame" "lane" "lanes" "timeline"
+    "spread" "listing" "methods" "slowest" "memory" "keys" "main"
+};
+
+/// Writes the one-file export, from a page and a timeline of the same events.
 pub fn write_html(
     mut out: impl Write,
-    report: &Report,
-    timeline: &Timeline,
+    page: &Page,
+    timeline: Longest,
     catalog: &Catalog,
     scope: &Scope,
 ) -> io::Result<()> {
-    let data = serde_json::to_string(&page::build(report, timeline, catalog, scope))?;
-    let html = TEMPLATE.replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", &script());
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Embedded<'a> {
+        page: &'a Page,
+        headings: Vec<Heading>,
+        lanes: Lanes,
+        lanes_left_out: Option<String>,
+    }
+    let (headings, lanes, lanes_left_out) = timeline.finish(catalog, scope);
+    let data = serde_json::to_string(&Embedded { page, headings, lanes, lanes_left_out })?;
     // Without any `<`, nothing in the data can end its element or start a comment.
-    out.write_all(html.replace("/*DATA*/", &data.replace('<', "\\u003c")).as_bytes())?;
+    out.write_all(html("'none'", &data.replace('<', "\\u003c")).as_bytes())?;
     out.flush()
+}
+
+/// The page as `view` serves it.
+pub fn served_html() -> String {
+    html("'self'", "null")
+}
+
+fn html(may_fetch: &str, data: &str) -> String {
+    let html = TEMPLATE.replace("/*FETCH*/", may_fetch).replace("/*STYLE*/", STYLE);
+    html.replace("/*SCRIPT*/", &script()).replace("/*DATA*/", data)
 }
 
 /// The modules as one, since a single file has nothing to import from.

@@ -1,5 +1,6 @@
 //! Parquet: one row for each call, allocation, sample, wait, completed future and run of counted calls.
 
+mod dictionary;
 mod table;
 
 use std::io::{self, Write};

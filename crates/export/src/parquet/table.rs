@@ -2,19 +2,22 @@
 
 use std::hash::Hash;
 use std::io::{self, Write};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::ColumnDescPtr;
 use ringtrace_analysis::heap::sample_weight;
-use ringtrace_trace::{Catalog, ClassId, MethodId, ProcessId, StackId, ThreadId};
+use ringtrace_trace::{Catalog, ClassId, Exit, MethodId, ProcessId, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
+use super::dictionary::{Dictionary, Entry};
 use super::{Call, Row, What};
 use crate::{Labels, facts};
 
@@ -126,112 +129,154 @@ impl<W: Write + Send> Table<W> {
         let process = |row: &Row| catalog.process(process_id(row));
         let known = |method: MethodId| (method != MethodId::NONE).then_some(method);
         let method_name = |method| catalog.method(method).name.clone();
-        let timed_call = |row: &Row| call(row).filter(|_| process(row).is_timed);
         let run = self.labels.run.clone().unwrap_or_else(|| {
             let first = catalog.process(first_process);
             format!("{}-{}-{}", first.host, first.pid, first.start_unix_ns)
         });
 
-        let mut group = Group { writer: self.file.next_row_group()?, rows: &self.rows };
-        group.text(|row| Some(kind(row)), str::to_owned)?;
-        group.text(|_| Some(()), |()| run.clone())?;
-        let release = self.labels.release.as_ref();
-        group.text(|_| release.map(|_| ()), |()| release.cloned().unwrap_or_default())?;
-        group.text(|row| Some(process_id(row)), |id| catalog.process(id).host.clone())?;
-        group.text(|row| Some(process_id(row)), |id| facts::program_name(catalog, id).into())?;
-        group.integer(|row| Some(process(row).pid.into()))?;
-        group.integer(|row| thread(row).map(|id| catalog.thread(id).os_id))?;
-        group.text(thread, |id| catalog.thread(id).name.clone())?;
-        group.integer(|row| {
-            let process = process(row);
-            let has_time =
-                !matches!(row.what, What::Problem { .. }) && (process.is_timed || call(row).is_none());
-            has_time
-                .then(|| process.start_unix_ns.saturating_add(row.time_ns).saturating_sub(process.start_ns))
-        })?;
-        group.text(|row| known(row.method), method_name)?;
-        group.text(
-            |row| Some(catalog.method(known(row.method)?).image),
-            |id| catalog.image(id).name.clone(),
+        // Most columns depend only on a row's thread or kind, which stay the same for long.
+        let is_alike =
+            |a: &Row, b: &Row| a.thread == b.thread && discriminant(&a.what) == discriminant(&b.what);
+        let runs: Vec<_> = self.rows.chunk_by(is_alike).collect();
+        let columns = self.file.schema_descr().columns().to_vec().into_iter();
+        let mut group = Group { writer: self.file.next_row_group()?, columns, runs: &runs };
+        let (is_call, all) = (|row: &Row| call(row).is_some(), |_: &Row| true);
+        let is_timed_call = |row: &Row| is_call(row) && process(row).is_timed;
+        let is_allocation = |row: &Row| allocation(row).is_some();
+        let is_span = |row: &Row| matches!(row.what, What::Future { .. } | What::Wait { .. });
+        let is_wait = |row: &Row| matches!(row.what, What::Wait { .. });
+        let is_problem = |row: &Row| matches!(row.what, What::Problem { .. });
+        let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
+
+        group.by_run(|row| Some(kind(row)), str::to_owned)?;
+        group.by_run(|_| Some(()), |()| run.clone())?;
+        group.by_run(|_| self.labels.release.as_ref(), String::clone)?;
+        group.by_run(|row| Some(process_id(row)), |id| catalog.process(id).host.clone())?;
+        group.by_run(|row| Some(process_id(row)), |id| facts::program_name(catalog, id).to_owned())?;
+        group.by_run(|row| Some(process(row).pid), i64::from)?;
+        group.by_run(thread, |id| signed(catalog.thread(id).os_id))?;
+        group.by_run(thread, |id| catalog.thread(id).name.clone())?;
+        group.plain::<Int64Type>(
+            |row| !is_problem(row) && (process(row).is_timed || !is_call(row)),
+            |row| {
+                let process = process(row);
+                Some(signed(
+                    process.start_unix_ns.saturating_add(row.time_ns).saturating_sub(process.start_ns),
+                ))
+            },
         )?;
-        group.text(|row| known(call(row)?.caller), method_name)?;
-        group.column::<Int32Type>(|row| call(row).map(|call| call.depth as i32))?;
-        group.integer(|row| match row.what {
-            What::Future { duration_ns, .. } | What::Wait { duration_ns, .. } => Some(duration_ns),
-            _ => timed_call(row).map(|call| call.duration_ns),
-        })?;
-        group.integer(|row| timed_call(row).map(|call| call.self_ns))?;
-        group.text(ending, str::to_owned)?;
-        group.column::<BoolType>(|row| call(row).map(|call| call.is_resumed))?;
-        group.column::<Int64Type>(|row| {
-            if let What::Future { value, .. } = row.what { value } else { call(row)?.value }
-        })?;
-        group.integer(|row| Some(allocation(row)?.0))?;
-        group.column::<DoubleType>(|row| {
-            Some(sample_weight(allocation(row)?.0, process(row).alloc_sample_bytes))
-        })?;
+        group.by_row(all, |row| known(row.method), method_name)?;
+        let image = |row: &Row| Some(catalog.method(known(row.method)?).image);
+        group.by_row(all, image, |id| catalog.image(id).name.clone())?;
+        group.by_row(is_call, |row| known(call(row)?.caller), method_name)?;
+        group.by_row(is_call, |row| Some(call(row)?.depth), |depth| depth as i32)?;
+        group.by_row(|row| is_span(row) || is_timed_call(row), duration_ns, signed)?;
+        group.by_row(is_timed_call, |row| Some(call(row)?.self_ns), signed)?;
+        group.by_row(|row| ending(row).is_some(), ending, |ending| ending.name().to_owned())?;
+        group.plain::<BoolType>(is_call, |row| Some(call(row)?.is_resumed))?;
+        let value =
+            |row: &Row| if let What::Future { value, .. } = row.what { value } else { call(row)?.value };
+        group.by_row(all, value, |value: i64| value)?;
+        group.by_row(is_allocation, |row| Some(allocation(row)?.0), signed)?;
+        let weight = |row: &Row| Some(sample_weight(allocation(row)?.0, process(row).alloc_sample_bytes));
+        group.plain::<DoubleType>(is_allocation, weight)?;
         let class = |row: &Row| Some(allocation(row)?.1).filter(|&class| class != ClassId::NONE);
-        group.text(class, |id| catalog.class(id).name.clone())?;
-        group.text(stack, |id| stack_text(catalog, id))?;
+        group.by_row(is_allocation, class, |id| catalog.class(id).name.clone())?;
+        group.stacks(catalog)?;
         let problem = |row: &Row| if let What::Problem { index } = row.what { Some(index) } else { None };
-        group.text(problem, |index| self.problems[index].clone())?;
-        group.integer(|row| if let What::Counted { calls } = row.what { Some(calls) } else { None })?;
+        group.by_row(is_problem, problem, |index| self.problems[index].clone())?;
+        let counted = |row: &Row| if let What::Counted { calls } = row.what { Some(calls) } else { None };
+        group.by_row(|row| counted(row).is_some(), counted, signed)?;
         let wait =
             |row: &Row| if let What::Wait { kind, name, .. } = row.what { Some((kind, name)) } else { None };
-        group.text(|row| Some(wait(row)?.0), |kind| kind.name().into())?;
+        group.by_row(is_wait, |row| Some(wait(row)?.0), |kind| kind.name().to_owned())?;
         let names: FxHashMap<_, _> = self.wait_names.iter().map(|(name, &number)| (number, name)).collect();
-        group.text(|row| Some(wait(row)?.1), |number| names[&number].clone())?;
+        group.by_row(is_wait, |row| Some(wait(row)?.1), |number| String::clone(names[&number]))?;
         group.writer.close().map(drop)
     }
 }
 
 struct Group<'a, W: Write + Send> {
     writer: SerializedRowGroupWriter<'a, W>,
-    rows: &'a [Row],
+    /// Those that are yet to be written.
+    columns: std::vec::IntoIter<ColumnDescPtr>,
+    /// The rows, in runs of one thread and kind.
+    runs: &'a [&'a [Row]],
 }
 
 impl<W: Write + Send> Group<'_, W> {
-    fn column<T: DataType>(&mut self, mut value: impl FnMut(&Row) -> Option<T::T>) -> Result<()> {
+    fn next_column(&mut self) -> ColumnDescPtr {
+        self.columns.next().expect("the schema has every column that is written")
+    }
+
+    /// A column that is the same throughout a run. Its value follows from a key.
+    fn by_run<K: Copy + Eq + Hash, E: Entry>(
+        &mut self,
+        key: impl Fn(&Row) -> Option<K>,
+        entry: impl Fn(K) -> E,
+    ) -> Result<()> {
+        let (column, keys) = (self.next_column(), self.runs.iter().map(|rows| (key(&rows[0]), rows.len())));
+        Dictionary::of(keys).write(&mut self.writer, column, entry)
+    }
+
+    /// A column that is null throughout the runs that it does not apply to.
+    fn by_row<K: Copy + Eq + Hash, E: Entry>(
+        &mut self,
+        applies: impl Fn(&Row) -> bool,
+        key: impl Fn(&Row) -> Option<K>,
+        entry: impl Fn(K) -> E,
+    ) -> Result<()> {
+        let keys = self.runs.iter().flat_map(|rows| {
+            let (keyed, nulls) = rows.split_at(if applies(&rows[0]) { rows.len() } else { 0 });
+            keyed.iter().map(|row| (key(row), 1)).chain((!nulls.is_empty()).then_some((None, nulls.len())))
+        });
+        let column = self.next_column();
+        Dictionary::of(keys).write(&mut self.writer, column, entry)
+    }
+
+    /// The same, as the library encodes it.
+    fn plain<T: DataType>(
+        &mut self,
+        applies: impl Fn(&Row) -> bool,
+        mut value: impl FnMut(&Row) -> Option<T::T>,
+    ) -> Result<()> {
+        self.next_column();
         let mut column = self.writer.next_column()?.expect("the schema has every column that is written");
         let (mut values, mut is_present) = (Vec::new(), Vec::new());
-        for rows in self.rows.chunks(RUN_ROWS) {
-            values.clear();
-            is_present.clear();
-            for row in rows {
-                let value = value(row);
-                is_present.push(i16::from(value.is_some()));
-                values.extend(value);
+        let mut pieces = self.runs.iter().flat_map(|rows| rows.chunks(RUN_ROWS)).peekable();
+        while let Some(rows) = pieces.next() {
+            let (valued, nulls) = rows.split_at(if applies(&rows[0]) { rows.len() } else { 0 });
+            is_present
+                .extend(valued.iter().map(|row| i16::from(value(row).map(|it| values.push(it)).is_some())));
+            is_present.resize(is_present.len() + nulls.len(), 0);
+            if is_present.len() >= RUN_ROWS || pieces.peek().is_none() {
+                column.typed::<T>().write_batch(&values, Some(&is_present), None)?;
+                values.clear();
+                is_present.clear();
             }
-            column.typed::<T>().write_batch(&values, Some(&is_present), None)?;
         }
         column.close()
     }
 
-    fn integer(&mut self, value: impl Fn(&Row) -> Option<u64>) -> Result<()> {
-        self.column::<Int64Type>(|row| value(row).map(|value| value.try_into().unwrap_or(i64::MAX)))
-    }
-
-    /// A column whose text follows from a key, and is made once for rows with the same one.
-    fn text<K: Copy + Eq + Hash>(
-        &mut self,
-        key: impl Fn(&Row) -> Option<K>,
-        text: impl Fn(K) -> String,
-    ) -> Result<()> {
-        let mut cache = FxHashMap::<K, ByteArray>::default();
-        let mut cached_bytes = 0;
-        self.column::<ByteArrayType>(|row| {
-            let key = key(row)?;
-            if cached_bytes > MAX_CACHED_BYTES {
-                cache.clear();
-                cached_bytes = 0;
-            }
-            let value = cache.entry(key).or_insert_with(|| {
-                let text = text(key);
-                cached_bytes += text.capacity() + size_of::<ByteArray>();
-                text.into_bytes().into()
-            });
-            Some(value.clone())
-        })
+    /// Their texts may be too many for a dictionary.
+    fn stacks(&mut self, catalog: &Catalog) -> Result<()> {
+        let (mut cache, mut cached_bytes) = (FxHashMap::<StackId, ByteArray>::default(), 0);
+        self.plain::<ByteArrayType>(
+            |row| call(row).is_none(),
+            |row| {
+                let stack = stack(row)?;
+                if cached_bytes > MAX_CACHED_BYTES {
+                    cache.clear();
+                    cached_bytes = 0;
+                }
+                let value = cache.entry(stack).or_insert_with(|| {
+                    let text = stack_text(catalog, stack);
+                    cached_bytes += text.capacity() + size_of::<ByteArray>();
+                    text.into_bytes().into()
+                });
+                Some(value.clone())
+            },
+        )
     }
 }
 
@@ -255,11 +300,30 @@ fn allocation(row: &Row) -> Option<(u64, ClassId)> {
     if let What::Allocation { bytes, class, .. } = row.what { Some((bytes, class)) } else { None }
 }
 
-fn ending(row: &Row) -> Option<&'static str> {
+fn duration_ns(row: &Row) -> Option<u64> {
     match row.what {
-        What::Call(call) => Some(facts::exit_name(call.exit)),
-        What::Future { cancelled, .. } => Some(if cancelled { "cancelled" } else { "return" }),
-        _ => None,
+        What::Future { duration_ns, .. } | What::Wait { duration_ns, .. } => Some(duration_ns),
+        _ => Some(call(row)?.duration_ns),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Ending {
+    Exit(Option<Exit>),
+    Cancelled,
+}
+
+impl Ending {
+    fn name(self) -> &'static str {
+        if let Self::Exit(exit) = self { facts::exit_name(exit) } else { "cancelled" }
+    }
+}
+
+fn ending(row: &Row) -> Option<Ending> {
+    match row.what {
+        What::Future { cancelled: true, .. } => Some(Ending::Cancelled),
+        What::Future { .. } => Some(Ending::Exit(Some(Exit::Return))),
+        _ => Some(Ending::Exit(call(row)?.exit)),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Formats that sum a trace by call stack.
 
 mod folded;
+mod invert;
 mod pprof;
 mod prune;
 mod tree;
@@ -29,6 +30,8 @@ pub enum Weight {
     Allocations,
     /// Bytes that were still live at the end.
     LiveBytes,
+    /// Bytes that were live at the peak.
+    PeakBytes,
     /// Nanoseconds off the processor.
     Waiting,
 }
@@ -39,7 +42,7 @@ impl Weight {
             Self::Time | Self::Waiting => "ns",
             Self::Calls => "calls",
             Self::Samples => "samples",
-            Self::Bytes | Self::LiveBytes => "bytes",
+            Self::Bytes | Self::LiveBytes | Self::PeakBytes => "bytes",
             Self::Allocations => "allocations",
         }
     }
@@ -60,6 +63,7 @@ impl Weight {
             Self::Bytes => "Allocated bytes",
             Self::Allocations => "Allocations",
             Self::LiveBytes => "Live bytes",
+            Self::PeakBytes => "At the peak",
             Self::Waiting => "Waiting",
         }
     }
@@ -77,6 +81,7 @@ impl Weight {
             Self::Bytes => report.allocations.bytes > 0,
             Self::Allocations => report.allocations.count > 0,
             Self::LiveBytes => report.allocations.live_bytes > 0,
+            Self::PeakBytes => report.allocations.peak_bytes > 0,
             Self::Waiting => !report.waits.is_empty(),
         }
     }

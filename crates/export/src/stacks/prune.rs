@@ -6,7 +6,7 @@ use super::{Stacks, Weight};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bar {
-    node: u32,
+    pub(super) node: u32,
     pub depth: usize,
     pub frame: u32,
     pub total: u64,

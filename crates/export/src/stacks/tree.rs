@@ -83,7 +83,7 @@ impl<'a> Stacks<'a> {
                 }
                 stacks
             }
-            Weight::Bytes | Weight::Allocations | Weight::LiveBytes => {
+            Weight::Bytes | Weight::Allocations | Weight::LiveBytes | Weight::PeakBytes => {
                 Self::from_heap(&report.allocations, by_line)
             }
             Weight::Waiting => Self::from_waits(&report.waits),
@@ -200,11 +200,41 @@ impl<'a> Stacks<'a> {
             (Source::Waits(sites), _) => self.sum(sites.iter().map(|site| site.total_ns)),
             (_, Weight::Allocations) => self.own_usage(|usage| usage.count),
             (_, Weight::LiveBytes) => self.own_usage(|usage| usage.live_bytes),
+            (_, Weight::PeakBytes) => self.own_usage(|usage| usage.peak_bytes),
             _ => self.own_usage(|usage| usage.bytes),
         }
     }
 
-    /// The same for any figure of a tree of allocations.
+    /// For each frame, the weight of the stacks that have it, and of those that end in it.
+    pub fn by_frame(&self, weight: Weight) -> Vec<(u64, u64)> {
+        let (nodes, own) = (self.paths.nodes(), self.own(weight));
+        let mut sums = vec![(0u64, 0u64); self.frames.len()];
+        let (mut first_child, mut next_sibling) = (vec![0; nodes.len()], vec![0; nodes.len()]);
+        for (index, node) in (0..).zip(nodes).skip(1) {
+            next_sibling[index as usize] = std::mem::replace(&mut first_child[node.parent as usize], index);
+            sums[node.key as usize].1 = sums[node.key as usize].1.saturating_add(own[index as usize]);
+        }
+        let (totals, mut on_path) = (self.paths.totals(own), vec![0u32; self.frames.len()]);
+        let mut node: u32 = 0;
+        loop {
+            let child = first_child[node as usize];
+            if child != 0 {
+                (first_child[node as usize], node) = (next_sibling[child as usize], child);
+                on_path[nodes[node as usize].key as usize] += 1;
+                continue;
+            } else if node == 0 {
+                return sums;
+            }
+            let frame = nodes[node as usize].key as usize;
+            on_path[frame] -= 1;
+            if on_path[frame] == 0 {
+                sums[frame].0 = sums[frame].0.saturating_add(totals[node as usize]);
+            }
+            node = nodes[node as usize].parent;
+        }
+    }
+
+    /// The same as `own`, for any figure of a tree of allocations.
     pub fn own_usage(&self, figure: impl Fn(&Usage) -> u64) -> Vec<u64> {
         let sites = if let Source::Heap(heap) = self.source { heap.shown.as_slice() } else { &[] };
         self.sum(sites.iter().map(|site| figure(&site.usage)))

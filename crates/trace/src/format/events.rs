@@ -152,7 +152,7 @@ impl Encoder {
 }
 
 /// Applies a batch to a stack of methods, looking back from its end for the calls that stay open.
-pub(super) fn follow_stack(open: &mut Vec<u32>, batch: &Batch) {
+pub fn follow_stack(open: &mut Vec<u32>, batch: &Batch) {
     let Outline { closed, opened, .. } = batch.outline();
     open.truncate(open.len().saturating_sub(closed as usize));
     let (base, staying) = (open.len(), opened as usize);

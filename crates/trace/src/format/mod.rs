@@ -3,6 +3,7 @@
 mod chunks;
 mod compressor;
 mod events;
+mod excerpt;
 mod merge;
 mod planes;
 mod reader;
@@ -14,7 +15,8 @@ mod writer;
 
 pub use chunks::is_rtrace;
 pub use chunks::{Kind, TraceFile, writer_of};
-pub use events::Encoder;
+pub use events::{Encoder, follow_stack};
+pub use excerpt::{Chunk, Contents, Excerpt, Wanted};
 pub use reader::Reader;
 pub use writer::TraceWriter;
 pub use writer::{Stream, watermark_payload};

@@ -3,23 +3,28 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
-use super::events::Head;
+use super::events::{Decoder, Head};
+use super::excerpt::{Chunk, Excerpt, Gap};
 use super::merge::{Merger, Order};
-use super::unpack::{Consumer, Item, Unpack};
-use super::window::Window;
+use super::unpack::{Consumer, Item, Unpack, decode};
+use super::window::{Packed, Window};
 use super::{BATCH_EVENTS, limits};
 use crate::model::{Definition, Linker, Resolver, Table, code};
 use crate::{
     Batch, Catalog, Ending, Error, ErrorKind, Event, Exit, MethodId, ProcessId, Sink, Summary, ThreadId,
+    Ticket, Workers, cores,
 };
 
 /// How many chunks the unpacking thread may be ahead.
 const QUEUE: usize = 4;
+/// Expanding chunks is about a third of a report's work.
+const CORES_PER_DECODER: usize = 3;
 /// How far ahead a second stream of a process is looked for, in bytes. It can begin in the file after
 /// later events of the first, since the two are written independently.
 const LOOK_AHEAD: usize = 8 << 20;
@@ -39,8 +44,18 @@ pub struct Reader<R> {
     window: Option<Window>,
     look_ahead: usize,
     order: Order,
-    is_single_threaded: bool,
+    /// `None` for as many as pay.
+    cores: Option<usize>,
     follows: bool,
+    gaps: Vec<Gap>,
+}
+
+impl<F: Read + Seek + Send> Reader<Excerpt<F>> {
+    /// Reads a part of a file.
+    #[doc(hidden)]
+    pub fn of_excerpt(excerpt: Excerpt<F>) -> Self {
+        Self { gaps: excerpt.gaps.clone(), ..Self::new(excerpt) }
+    }
 }
 
 impl Reader<File> {
@@ -68,7 +83,8 @@ impl<R: Read + Send> Reader<R> {
             window: None,
             look_ahead: 0,
             order: Order::AllEvents,
-            is_single_threaded: false,
+            cores: None,
+            gaps: Vec::new(),
             follows: false,
         }
     }
@@ -111,11 +127,11 @@ impl<R: Read + Send> Reader<R> {
         Self { follows: true, ..self }
     }
 
-    /// Does all the work on the calling thread.
+    /// Works as on a machine with so many cores. With 1, it starts no thread.
     #[doc(hidden)]
     #[must_use]
-    pub fn single_threaded(self) -> Self {
-        Self { is_single_threaded: true, ..self }
+    pub fn on_cores(self, cores: usize) -> Self {
+        Self { cores: Some(cores), ..self }
     }
 
     /// Gives the whole trace to `sink`, and finishes it.
@@ -131,6 +147,7 @@ impl<R: Read + Send> Reader<R> {
     pub fn read_more(self, catalog: &mut Catalog, sink: &mut dyn Sink) -> Result<Summary, Error> {
         let mut unpack = Unpack::default();
         (unpack.window, unpack.look_ahead, unpack.follows) = (self.window, self.look_ahead, self.follows);
+        unpack.gaps = self.gaps;
         if let Some(window) = &mut unpack.window {
             window.with_heaps = sink.wants_earlier_events().then(Default::default);
         }
@@ -146,16 +163,22 @@ impl<R: Read + Send> Reader<R> {
             has_unknown_events: false,
             summary: Summary::default(),
             spare: None,
+            decoder: Decoder::default(),
+            streams_seen: 0,
         };
-        if self.is_single_threaded {
+        let cores = self.cores.unwrap_or_else(cores);
+        if cores == 1 {
             unpack.run(self.input, &mut feed)?;
         } else {
             std::thread::scope(|scope| {
-                let ((items, queue), (used, spares)) = (mpsc::sync_channel(QUEUE), mpsc::channel());
+                let decoders = Some(cores / CORES_PER_DECODER).filter(|&count| count > 1).unwrap_or(0);
+                let ((items, queue), (used, spares)) =
+                    (mpsc::sync_channel(QUEUE + decoders), mpsc::channel());
+                let mut ahead = Queue { items, spares, decoders: Workers::new(decoders) };
                 let unpacking = std::thread::Builder::new()
-                    .spawn_scoped(scope, move || unpack.run(self.input, &mut Queue { items, spares }))?;
+                    .spawn_scoped(scope, move || unpack.run(self.input, &mut ahead))?;
                 for item in queue {
-                    feed.take(item)?;
+                    feed.take(item.unwrap_or_else(Ticket::wait))?;
                     // The other thread may have ended, and then needs no more batches.
                     feed.spare.take().map(|batch| used.send(batch));
                 }
@@ -170,18 +193,30 @@ impl<R: Read + Send> Reader<R> {
     }
 }
 
+/// An item, or else the ticket for one.
+type Queued = Result<Item, Ticket<Item>>;
+
 struct Queue {
-    items: SyncSender<Item>,
+    items: SyncSender<Queued>,
     spares: Receiver<Batch>,
+    decoders: Workers<Decoder>,
+}
+
+impl Queue {
+    fn send(&self, item: Queued) -> Result<(), Error> {
+        self.items.send(item).map_err(|_| Error::state("the reader has stopped"))
+    }
 }
 
 impl Consumer for Queue {
     fn take(&mut self, item: Item) -> Result<(), Error> {
-        self.items.send(item).map_err(|_| Error::state("the reader has stopped"))
+        self.send(Ok(item))
     }
 
-    fn spare_batch(&mut self) -> Batch {
-        self.spares.try_recv().unwrap_or_default()
+    fn take_packed(&mut self, packed: Packed) -> Result<(), Error> {
+        let batch = self.spares.try_recv().unwrap_or_default();
+        let ticket = self.decoders.submit(|decoder| decode(decoder, packed, batch));
+        self.send(Err(ticket))
     }
 }
 
@@ -198,6 +233,8 @@ struct StreamState {
     threads: HashMap<u32, ThreadState>,
     /// The processes whose end it has not told.
     unended: BTreeSet<ProcessId>,
+    /// Counts the streams of all files, from 1.
+    serial: u32,
 }
 
 struct Feed<'a> {
@@ -213,6 +250,8 @@ struct Feed<'a> {
     has_unknown_events: bool,
     summary: Summary,
     spare: Option<Batch>,
+    decoder: Decoder,
+    streams_seen: u32,
 }
 
 impl Consumer for Feed<'_> {
@@ -243,11 +282,17 @@ impl Consumer for Feed<'_> {
                     }
                 }
             }
-            Item::Events { stream, offset, head, highest_code, mut batch } => {
-                self.events(stream, offset, &head, highest_code, &mut batch)?;
+            Item::Events { stream, bytes, head, highest_code, mut batch } => {
+                let has_records = batch.has_records();
+                let thread = self.events(stream, bytes.start, &head, highest_code, &mut batch)?;
+                let process = self.catalog.process(self.catalog.thread(thread).process);
+                let flags = Chunk::IS_IN_CALL * u8::from(head.depth + head.depth_after > 0)
+                    + Chunk::MAY_CHANGE_HEAP * u8::from(has_records && process.has_allocations);
+                self.list(stream, bytes, thread, (head.first_time, head.last_time), flags);
                 self.spare = Some(batch);
             }
-            Item::Watermark { stream, process, time_ns } => {
+            Item::Watermark { stream, bytes, process, time_ns } => {
+                self.list(stream, bytes, ThreadId::NONE, (time_ns, time_ns), Chunk::IS_WATERMARK);
                 let process = self.streams.entry(stream).or_default().linker.local(Table::Process, process);
                 self.merger.watermark(self.catalog, self.sink, stream, ProcessId(process), time_ns)?;
             }
@@ -265,12 +310,22 @@ impl Consumer for Feed<'_> {
         Ok(())
     }
 
-    fn spare_batch(&mut self) -> Batch {
-        self.spare.take().unwrap_or_default()
+    fn take_packed(&mut self, packed: Packed) -> Result<(), Error> {
+        let item = decode(&mut self.decoder, packed, self.spare.take().unwrap_or_default());
+        self.take(item)
     }
 }
 
 impl Feed<'_> {
+    fn list(&mut self, stream: u32, bytes: Range<u64>, thread: ThreadId, times: (u64, u64), flags: u8) {
+        let serial = &mut self.streams.entry(stream).or_default().serial;
+        if *serial == 0 {
+            self.streams_seen += 1;
+            *serial = self.streams_seen;
+        }
+        self.sink.chunk(Chunk { bytes, stream: *serial, thread, first_ns: times.0, last_ns: times.1, flags });
+    }
+
     fn problem(&mut self, process: ProcessId, text: impl Into<String>) {
         self.problems += 1;
         if self.problems <= MAX_PROBLEMS {
@@ -293,6 +348,7 @@ impl Feed<'_> {
         }
     }
 
+    /// Gives the catalog's id for the thread.
     fn events(
         &mut self,
         stream: u32,
@@ -300,7 +356,7 @@ impl Feed<'_> {
         head: &Head,
         highest_code: u32,
         batch: &mut Batch,
-    ) -> Result<(), Error> {
+    ) -> Result<ThreadId, Error> {
         let revision = self.catalog.revision();
         let StreamState { linker, threads, .. } = self.streams.entry(stream).or_default();
         let (catalog, state) = (&mut *self.catalog, threads.entry(head.thread).or_default());
@@ -367,10 +423,11 @@ impl Feed<'_> {
             depth: head.depth_after,
             last_time: head.last_time.max(floor),
         };
+        let thread = batch.thread;
         if !batch.is_empty() {
             self.summary.count(batch);
             self.merger.events(catalog, self.sink, stream, batch)?;
         }
-        Ok(())
+        Ok(thread)
     }
 }

@@ -1,8 +1,10 @@
 //! Finds the sound headers and chunks in a stream of bytes, and says what lies between them.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use super::chunks::{self, FRAME_SIZE, Frame, HEADER_SIZE, MAGIC, SYNC, VERSION};
+use super::excerpt::Gap;
 use super::limits;
 use crate::{Error, ErrorKind};
 
@@ -24,6 +26,8 @@ pub(super) enum Found<'a> {
     Damage(std::ops::Range<u64>),
     /// The input ends with these bytes, which are not a whole chunk.
     Stub(std::ops::Range<u64>),
+    /// So many sound chunks were left out of an excerpt.
+    Gap(u32),
     /// The input has nothing more for now.
     Lull,
 }
@@ -40,6 +44,8 @@ pub(super) struct Scanner<R> {
     wasted: u64,
     /// Whether the input is still being written, and says so by `WouldBlock`.
     pub(super) follows: bool,
+    /// What the input lacks of its file, from here on. Offsets are those of the file.
+    pub(super) gaps: VecDeque<Gap>,
 }
 
 impl<R: Read> Scanner<R> {
@@ -53,6 +59,7 @@ impl<R: Read> Scanner<R> {
             has_found: false,
             wasted: 0,
             follows: false,
+            gaps: VecDeque::new(),
         }
     }
 
@@ -86,6 +93,10 @@ impl<R: Read> Scanner<R> {
 
     pub(super) fn next(&mut self) -> Result<Option<Found<'_>>, Error> {
         let from = self.offset;
+        if let Some(gap) = self.gaps.pop_front_if(|gap| gap.bytes.start <= from) {
+            self.offset = self.offset.saturating_add(gap.bytes.end - gap.bytes.start);
+            return Ok(Some(Found::Gap(gap.chunks)));
+        }
         let (frame, size) = loop {
             let Some(front) = self.peek(FRAME_SIZE)? else { return Ok(Some(Found::Lull)) };
             if front.is_empty() {

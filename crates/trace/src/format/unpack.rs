@@ -3,14 +3,16 @@
 
 use std::collections::VecDeque;
 use std::io::Read;
+use std::ops::Range;
 
-use super::chunks::{Frame, Kind};
+use super::chunks::{FRAME_SIZE, Frame, Kind};
 use super::events::{Decoder, Head};
+use super::excerpt::Gap;
 use super::limits;
 use super::planes::Unpacker;
 use super::scanner::{Found, Scanner};
 use super::siblings::{Sibling, Siblings};
-use super::window::Window;
+use super::window::{Packed, Window};
 use crate::model::Definition;
 use crate::model::wire::{Wire, take_varint};
 use crate::{Batch, Error, ErrorKind};
@@ -30,13 +32,14 @@ pub(super) enum Item {
     },
     Events {
         stream: u32,
-        offset: u64,
+        bytes: Range<u64>,
         head: Head,
         highest_code: u32,
         batch: Batch,
     },
     Watermark {
         stream: u32,
+        bytes: Range<u64>,
         process: u32,
         time_ns: u64,
     },
@@ -52,8 +55,23 @@ pub(super) enum Item {
 /// Where items go.
 pub(super) trait Consumer {
     fn take(&mut self, item: Item) -> Result<(), Error>;
-    /// A batch to fill, with memory from an earlier one if there is any.
-    fn spare_batch(&mut self) -> Batch;
+    /// Takes the item that [`decode`] makes of a chunk.
+    fn take_packed(&mut self, packed: Packed) -> Result<(), Error>;
+}
+
+/// Expands a chunk into `batch`, whose memory is used again.
+pub(super) fn decode(decoder: &mut Decoder, packed: Packed, mut batch: Batch) -> Item {
+    let Packed { stream, bytes, head, planes } = packed;
+    match decoder.decode(&head, &planes, &mut batch) {
+        Some(highest_code) => Item::Events { stream, bytes, head, highest_code, batch },
+        None => unsound(bytes.start),
+    }
+}
+
+fn unsound(offset: u64) -> Item {
+    Item::Problem(format!(
+        "The chunk at offset {offset} contradicts itself or passes a limit of the format, and was passed over."
+    ))
 }
 
 #[derive(Default)]
@@ -62,11 +80,11 @@ pub(super) struct Unpack {
     /// How many bytes of chunks may wait in `ahead`.
     pub(super) look_ahead: usize,
     pub(super) follows: bool,
+    pub(super) gaps: Vec<Gap>,
     /// Chunks that only `siblings` has seen so far, each with its offset.
     ahead: VecDeque<(Frame, u64, Vec<u8>)>,
     ahead_bytes: usize,
     siblings: Siblings,
-    decoder: Decoder,
     unpacker: Unpacker,
     /// The number of the next chunk; `None` between files.
     expected: Option<u32>,
@@ -78,11 +96,12 @@ pub(super) struct Unpack {
 impl Unpack {
     pub(super) fn run(mut self, input: impl Read, consumer: &mut impl Consumer) -> Result<(), Error> {
         let mut scanner = Scanner::new(input);
-        scanner.follows = self.follows;
+        (scanner.follows, scanner.gaps) = (self.follows, std::mem::take(&mut self.gaps).into());
         let mut is_cut = false;
         while let Some(found) = scanner.next()? {
             match found {
                 Found::Lull => consumer.take(Item::Lull)?,
+                Found::Gap(chunks) => self.expected = self.expected.map(|it| it.wrapping_add(chunks)),
                 Found::Header => {
                     self.end_file(consumer, Some("is cut short where the next one begins"))?;
                     self.expected = Some(0);
@@ -151,12 +170,8 @@ impl Unpack {
     }
 
     fn release_held(&mut self, consumer: &mut impl Consumer, stream: Option<u32>) -> Result<(), Error> {
-        for held in self.window.as_mut().map(|window| window.release(stream)).unwrap_or_default() {
-            if let Some(item) = self.events(consumer, held.stream, held.offset, held.head, &held.planes) {
-                consumer.take(item)?;
-            }
-        }
-        Ok(())
+        let held = self.window.as_mut().map(|window| window.release(stream)).unwrap_or_default();
+        held.into_iter().try_for_each(|packed| consumer.take_packed(packed))
     }
 
     fn chunk(
@@ -208,26 +223,27 @@ impl Unpack {
         offset: u64,
         mut payload: &[u8],
     ) -> Result<(), Error> {
-        let stream = frame.stream;
+        let (stream, bytes) = (frame.stream, offset..offset + (FRAME_SIZE + payload.len()) as u64);
         let has_siblings = self.siblings.common_start(stream).is_some();
         let item = match Kind::from_number(frame.kind) {
             Some(Kind::Definitions) => self
                 .definitions(stream, payload, offset + payload.len() as u64)?
                 .map(|definitions| Item::Definitions { stream, definitions }),
-            Some(Kind::Events) => match Head::take(&mut payload) {
-                Some(head)
-                    if self.window.as_mut().is_some_and(|window| {
-                        !window.admits(stream, offset, &head, payload, has_siblings)
-                    }) =>
-                {
-                    return Ok(());
-                }
-                Some(head) => self.events(consumer, stream, offset, head, payload),
-                None => None,
-            },
-            Some(Kind::Watermark) => {
-                watermark(payload).map(|(process, time_ns)| Item::Watermark { stream, process, time_ns })
+            Some(Kind::Events) => {
+                let Some(head) = Head::take(&mut payload) else { return consumer.take(unsound(offset)) };
+                let packed = Packed { stream, bytes, head, planes: payload.into() };
+                let admitted = match &mut self.window {
+                    Some(window) => window.admit(packed, has_siblings),
+                    None => Some(packed),
+                };
+                return admitted.map_or(Ok(()), |packed| consumer.take_packed(packed));
             }
+            Some(Kind::Watermark) => watermark(payload).map(|(process, time_ns)| Item::Watermark {
+                stream,
+                bytes,
+                process,
+                time_ns,
+            }),
             Some(Kind::StreamEnd) => {
                 self.release_held(consumer, Some(stream))?;
                 Some(Item::StreamEnd(stream))
@@ -239,22 +255,7 @@ impl Unpack {
                 frame.kind
             ))),
         };
-        consumer.take(item.unwrap_or_else(|| {
-            Item::Problem(format!("The chunk at offset {offset} contradicts itself or passes a limit of the format, and was passed over."))
-        }))
-    }
-
-    fn events(
-        &mut self,
-        consumer: &mut impl Consumer,
-        stream: u32,
-        offset: u64,
-        head: Head,
-        planes: &[u8],
-    ) -> Option<Item> {
-        let mut batch = consumer.spare_batch();
-        let highest_code = self.decoder.decode(&head, planes, &mut batch)?;
-        Some(Item::Events { stream, offset, head, highest_code, batch })
+        consumer.take(item.unwrap_or_else(|| unsound(offset)))
     }
 
     fn definitions(

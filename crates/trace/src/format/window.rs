@@ -1,6 +1,7 @@
 //! Decides which events chunks a time window needs, from their heads alone.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use super::events::Head;
@@ -11,7 +12,7 @@ const MAX_HELD: usize = 64 << 20;
 /// An events chunk that is not unpacked yet.
 pub(super) struct Packed {
     pub(super) stream: u32,
-    pub(super) offset: u64,
+    pub(super) bytes: Range<u64>,
     pub(super) head: Head,
     pub(super) planes: Vec<u8>,
 }
@@ -44,23 +45,18 @@ impl Window {
         }
     }
 
-    /// Whether to unpack a chunk now. A stream that `has_siblings` keeps every call that outlasts a
+    /// Gives a chunk back if it is to be unpacked now. A stream that `has_siblings` keeps every call that outlasts a
     /// chunk, since only the true times say how that nests with the calls of the others.
-    pub(super) fn admits(
-        &mut self,
-        stream: u32,
-        offset: u64,
-        head: &Head,
-        planes: &[u8],
-        has_siblings: bool,
-    ) -> bool {
-        let Some(origin) = self.origin else { return true };
+    pub(super) fn admit(&mut self, packed: Packed, has_siblings: bool) -> Option<Packed> {
+        let Some(origin) = self.origin else { return Some(packed) };
+        let (stream, head) = (packed.stream, &packed.head);
         let elapsed = |time: u64| Duration::from_nanos(time.saturating_sub(origin));
         let key = (stream, head.thread);
         self.held_bytes -= self.held.remove(&key).map_or(0, |held| held.planes.len());
         if elapsed(head.first_time) > self.to {
             // The first chunk after the window says which calls were open all through it.
-            return head.depth > 0 && self.done.insert(key) && elapsed(head.previous_time) <= self.to;
+            let is_first = head.depth > 0 && self.done.insert(key) && elapsed(head.previous_time) <= self.to;
+            return is_first.then_some(packed);
         }
         let cannot_wait = head.depth_after > 0 && self.held_bytes > MAX_HELD;
         if elapsed(head.last_time) >= self.from
@@ -68,13 +64,13 @@ impl Window {
             || self.with_heaps.as_ref().is_some_and(|streams| streams.contains(&stream))
             || has_siblings && head.depth + head.depth_after > 0
         {
-            return true;
+            return Some(packed);
         }
         if head.depth_after > 0 {
-            self.held_bytes += planes.len();
-            self.held.insert(key, Packed { stream, offset, head: head.clone(), planes: planes.into() });
+            self.held_bytes += packed.planes.len();
+            self.held.insert(key, packed);
         }
-        false
+        None
     }
 
     /// The chunks held back for a stream that has ended, or for all.
@@ -83,7 +79,7 @@ impl Window {
         self.done.retain(|key| !has_ended(key));
         let mut released: Vec<Packed> =
             self.held.extract_if(|key, _| has_ended(key)).map(|(_, held)| held).collect();
-        released.sort_unstable_by_key(|held| held.offset);
+        released.sort_unstable_by_key(|held| held.bytes.start);
         self.held_bytes -= released.iter().map(|held| held.planes.len()).sum::<usize>();
         released
     }

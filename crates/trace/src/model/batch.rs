@@ -7,7 +7,7 @@ pub mod code {
     /// An event with a record in the `words` column. Below this are leaves, by their `Exit`.
     pub const RECORD: u32 = 4;
     /// From here on: twice the method id, plus one for a resume.
-    pub(crate) const CALL: u32 = 8;
+    pub const CALL: u32 = 8;
 
     /// The code of an enter, or of a resume.
     #[inline]
@@ -21,8 +21,9 @@ pub mod code {
         (code | 1 == crate::Exit::Unseen as u32) | (code >= CALL) & (code & 1 == 1)
     }
 
+    /// The method of an enter or a resume.
     #[inline]
-    pub(crate) fn method(code: u32) -> u32 {
+    pub fn method(code: u32) -> u32 {
         (code - CALL) / 2
     }
 }
@@ -79,6 +80,22 @@ impl Batch {
     #[inline]
     pub fn iter(&self) -> Events<'_> {
         Events { columns: self.codes.iter().zip(&self.times), words: &self.words }
+    }
+
+    /// The events in `range`. `earlier` is a finished part before it, with no record between the two.
+    #[doc(hidden)]
+    pub fn part<'a>(&'a self, range: std::ops::Range<usize>, earlier: Option<Events<'a>>) -> Events<'a> {
+        let words = earlier.map_or(&self.words[..], |earlier| earlier.words);
+        Events { columns: self.codes[range.clone()].iter().zip(&self.times[range]), words }
+    }
+
+    /// Makes it a copy of `other`, keeping its memory.
+    #[doc(hidden)]
+    pub fn copy_from(&mut self, other: &Self) {
+        self.codes.clone_from(&other.codes);
+        self.times.clone_from(&other.times);
+        self.words.clone_from(&other.words);
+        (self.thread, self.outline) = (other.thread, other.outline);
     }
 
     /// Whether it holds anything but enters, resumes and leaves.

@@ -184,7 +184,8 @@ impl WaitKind {
     #[doc(hidden)]
     pub const MONITOR: &str = "Monitor.Enter";
 
-    pub(super) fn from_word(word: u64) -> Self {
+    #[doc(hidden)]
+    pub fn from_word(word: u64) -> Self {
         match word {
             1 => Self::Lock,
             2 => Self::Io,

@@ -3,6 +3,7 @@
 use std::io;
 
 use super::{Batch, Catalog, ProcessId};
+use crate::format::Chunk;
 
 /// Receives a trace, live from the drain or from a [`Reader`](crate::Reader).
 ///
@@ -27,6 +28,12 @@ pub trait Sink: Send {
     fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
         let _ = catalog;
         Ok(())
+    }
+
+    /// Learns where in its file a chunk lies that has just been read.
+    #[doc(hidden)]
+    fn chunk(&mut self, chunk: Chunk) {
+        let _ = chunk;
     }
 
     /// Whether it wants [`earlier_events`](Self::earlier_events).
@@ -56,6 +63,10 @@ macro_rules! forward {
 
             fn finish(&mut self, catalog: &Catalog) -> io::Result<()> {
                 (**self).finish(catalog)
+            }
+
+            fn chunk(&mut self, chunk: Chunk) {
+                (**self).chunk(chunk)
             }
 
             fn wants_earlier_events(&self) -> bool {

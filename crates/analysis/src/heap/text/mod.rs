@@ -101,7 +101,7 @@ impl Text<'_> {
                 page.flag_advice("--library-frames shows them")
             ))?;
         }
-        chart::write(page, heap)
+        if page.is_data() { Ok(()) } else { chart::write(page, heap) }
     }
 
     fn usage_table(name: &str) -> Table {

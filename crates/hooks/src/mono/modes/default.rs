@@ -81,7 +81,7 @@ pub fn init(options: &str) -> Result<(), String> {
         ..TextOptions::default()
     };
     let printer = Printer {
-        analysis: Analysis::new(Config { may_use_thread: false, ..Config::default() }),
+        analysis: Analysis::new(Config { cores: Some(1), ..Config::default() }),
         text,
         output: Some(Output::open(&file)?),
     };

@@ -1,0 +1,40 @@
+//! A trace that may still be written.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+/// How long a read waits for more.
+const LULL: Duration = Duration::from_millis(50);
+
+/// Whoever writes a trace holds its lock.
+pub fn is_being_written(file: &File) -> bool {
+    matches!(file.try_lock_shared().map(|()| file.unlock()), Err(std::fs::TryLockError::WouldBlock))
+}
+
+/// A file or a pipe that says `WouldBlock` when nothing more has come for a while.
+pub struct Growing(pub File);
+
+impl Read for Growing {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let status = self.0.metadata()?;
+        let mut poll = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: `poll` is one valid entry.
+        if unsafe { libc::poll(&mut poll, 1, LULL.as_millis() as i32) } <= 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        match self.0.read(buffer)? {
+            0 if status.is_file() && status.len() < self.0.stream_position()? => {
+                Err(io::Error::other("a new recording has replaced it"))
+            }
+            // What came before the writer let go is read first.
+            0 if status.is_file() && !is_being_written(&self.0) => self.0.read(buffer),
+            0 if status.is_file() => {
+                std::thread::sleep(LULL);
+                Err(io::ErrorKind::WouldBlock.into())
+            }
+            count => Ok(count),
+        }
+    }
+}
