@@ -1,6 +1,8 @@
 // Building blocks. Text from a trace only ever becomes a text node, never markup.
 
-/** @typedef {Node | string | false | undefined} Child */
+import { change, onStateChange, state } from './state.js';
+
+/** @typedef {Node | string | false | null | undefined} Child */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -26,33 +28,99 @@ export function button(className, action, ...children) {
   return made;
 }
 
-/** @param {string} label @param {(matches: ((text: string) => boolean) | undefined) => void} search */
-export function searchBox(label, search) {
+/** A small button whose sign needs words. @param {string} sign @param {string} title @param {() => void} action */
+export function tool(sign, title, action) {
+  return Object.assign(button('quiet', action, sign), { title, ariaLabel: title });
+}
+
+/** An input that holds one key of the state. @param {string} label @param {import('./state.js').StateKey} key */
+export function searchBox(label, key) {
   const input = element('input');
-  Object.assign(input, { type: 'search', placeholder: label, ariaLabel: label, spellcheck: false });
-  input.addEventListener('input', () => {
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-    search(words.length ? (text) => words.every((word) => text.toLowerCase().includes(word)) : undefined);
+  Object.assign(input, { type: 'search', placeholder: label, ariaLabel: label, spellcheck: false, value: state[key] });
+  input.addEventListener('input', () => change({ [key]: input.value }, key));
+  onStateChange(() => {
+    if (input.value !== state[key]) input.value = state[key];
   });
   return input;
 }
 
-/** @param {string[]} labels @param {(index: number) => void} choose */
-export function choices(labels, choose) {
-  const buttons = labels.map((label, index) => button('', () => {
-    press(index);
-    choose(index);
-  }, label));
-  /** @param {number} chosen */
-  const press = (chosen) => buttons.forEach((each, index) => { each.ariaPressed = String(index === chosen); });
-  press(0);
-  return element('div', 'switch', ...buttons);
+/** A text matches if it has every word, in any case. @param {string} query */
+export function matcher(query) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  return words.length ? (/** @type {string} */ text) => words.every((word) => text.toLowerCase().includes(word)) : undefined;
 }
 
-/** @param {string} id @param {string} title @param {Child} hint @param {Child[]} tools @param {Child[]} body */
-export function card(id, title, hint, tools, ...body) {
-  const top = element('div', 'top', element('h2', '', title), element('p', '', hint), ...tools);
-  return Object.assign(element('section', 'card', top, ...body), { id });
+/** Makes `chosen`, or else the first, the one of `items` that Tab stops at. @param {HTMLElement[]} items @param {HTMLElement} [chosen] */
+export function tabStop(items, chosen = undefined) {
+  for (const item of items) item.tabIndex = item === (chosen ?? items[0]) ? 0 : -1;
+}
+
+/**
+ * Lets the arrow keys move among the matches of `selector`, which then take one Tab together.
+ * @template {HTMLElement} Group
+ * @param {Group} group @param {string} selector @param {(item: HTMLElement) => void} [onMove]
+ */
+export function withArrows(group, selector, onMove = undefined) {
+  const items = () => /** @type {HTMLElement[]} */ ([...group.querySelectorAll(selector)]);
+  tabStop(items());
+  group.addEventListener('keydown', (event) => {
+    const all = items().filter((item) => item.offsetParent);
+    const at = all.findIndex((item) => item === event.target);
+    /** @type {Record<string, number>} */
+    const places = { ArrowUp: at - 1, ArrowLeft: at - 1, ArrowDown: at + 1, ArrowRight: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: all.length };
+    if (at < 0 || event.altKey || !(event.key in places)) return;
+    event.preventDefault();
+    const next = all[Math.min(Math.max(places[event.key], 0), all.length - 1)];
+    tabStop(items(), next);
+    next.focus();
+    onMove?.(next);
+  });
+  return group;
+}
+
+/** Runs the action that has the name of the key. @param {EventTarget} target @param {Record<string, () => void>} actions */
+export function onKeys(target, actions) {
+  target.addEventListener('keydown', (given) => {
+    const event = /** @type {KeyboardEvent} */ (given);
+    const isTyping = event.target instanceof HTMLInputElement && event.target !== target;
+    const key = event.shiftKey && event.key === 'Enter' ? 'ShiftEnter' : event.key;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || isTyping || !Object.hasOwn(actions, key)) return;
+    event.preventDefault();
+    actions[key]();
+  });
+}
+
+/** Buttons of which one is pressed. */
+export class Choices {
+  /** @type {Map<string, HTMLElement>} */
+  buttons = new Map();
+
+  /** @param {string} className @param {(id: string) => void} choose */
+  constructor(className, choose) {
+    this.choose = choose;
+    this.root = withArrows(element('div', className), 'button', (item) => item.click());
+  }
+
+  /** @param {{id: string, title: string}[]} options @param {string | undefined} chosen */
+  show(options, chosen) {
+    // They are kept where possible, since one may have the focus.
+    if (options.map(({ id }) => id).join() !== [...this.buttons.keys()].join()) {
+      this.buttons = new Map(options.map(({ id }) => [id, button('', () => this.choose(id))]));
+      fill(this.root, [...this.buttons.values()]);
+    }
+    for (const { id, title } of options) Object.assign(this.buttons.get(id) ?? {}, { textContent: title, ariaPressed: String(id === chosen) });
+    tabStop([...this.buttons.values()], this.buttons.get(chosen ?? ''));
+  }
+}
+
+/** @param {Child[]} children */
+export function toolbar(...children) {
+  return element('div', 'top', ...children);
+}
+
+/** Says in its place that something is left out. @param {string | false | null | undefined} text */
+export function leftOutNote(text) {
+  return text && element('p', 'left-out', text);
 }
 
 /**

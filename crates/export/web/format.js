@@ -86,13 +86,19 @@ export function fittingName(name, characters) {
   return short.length <= characters ? short : /(?<=:)[\w.]+$/.exec(short)?.[0] ?? short;
 }
 
+/** @param {string} text @param {number} seed */
+export function hashOf(text, seed = 0) {
+  let hash = seed;
+  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index) ^ hash >>> 15, 0x2c9277b5);
+  return hash >>> 0;
+}
+
 /**
  * A name's light and dark colour: warm for time, cool for memory.
  * @param {string} name @param {boolean} isMemory
  */
 export function colours(name, isMemory) {
-  let hash = 0;
-  for (let index = 0; index < name.length; index++) hash = Math.imul(hash ^ name.charCodeAt(index), 0x2c9277b5);
+  const hash = hashOf(name);
   const position = (Math.imul(hash ^ hash >>> 15, 0x6b43a9b5) >>> 20) / 4096;
   const hue = isMemory ? 165 + 95 * position : 22 + 66 * position;
   const lift = isMemory ? 0.04 * (1 - position) : 0.08 * position;

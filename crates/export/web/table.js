@@ -1,6 +1,6 @@
 // A sortable table that builds only the rows that are asked for.
 
-import { button, element, fill, shade } from './dom.js';
+import { button, element, fill, shade, tabStop, withArrows } from './dom.js';
 import { count, nameParts } from './format.js';
 
 const ROWS_AT_ONCE = 100;
@@ -17,6 +17,7 @@ const ROWS_AT_ONCE = 100;
  * @property {boolean} [isCode]
  * @property {boolean} [isName] whether it holds the names of methods
  * @property {boolean} [hasBar]
+ * @property {boolean} [isMinor] whether a narrow window goes without it
  */
 
 /** A name whose least telling parts give way first. @param {string} name */
@@ -27,72 +28,77 @@ function nameLine(name) {
 
 /** @template Row */
 export class Table {
+  /** @type {Column<Row>[]} */
+  columns = [];
+  /** @type {Row[]} */
+  rows = [];
+  /** @type {Map<Row, HTMLElement>} */
+  lines = new Map();
+  /** @type {Row | undefined} */
+  chosen;
+  shown = ROWS_AT_ONCE;
+  head = withArrows(element('tr'), 'button');
+  body = withArrows(element('tbody'), 'tr', (line) => line.click());
+  empty = element('p', 'muted more', 'Nothing matches.');
+  more = button('quiet more', () => {
+    this.shown *= 3;
+    this.draw();
+  });
+  root = element('div', 'rows', element('table', '', element('thead', '', this.head), this.body), this.more, this.empty);
+
   /**
-   * @param {Column<Row>[]} columns
-   * @param {Row[]} rows
-   * @param {string} sortedBy a column's title
-   * @param {(row: Row) => void} [onChoose]
+   * @param {(row: Row) => void} onChoose
+   * @param {(order: string) => void} onSort gets a column's title, with `~` before it for the reverse of the usual order
    */
-  constructor(columns, rows, sortedBy, onChoose) {
-    this.columns = columns;
-    this.rows = rows;
+  constructor(onChoose, onSort) {
     this.onChoose = onChoose;
-    this.sorted = columns.find((column) => column.title === sortedBy) ?? columns[0];
-    this.isDescending = true;
+    this.onSort = onSort;
+  }
+
+  /** @param {Column<Row>[]} columns @param {Row[]} rows @param {string[]} orders the first that names a column holds */
+  show(columns, rows, ...orders) {
+    const named = (/** @type {string} */ order) => columns.find((column) => column.title === order.replace('~', ''));
+    const order = orders.find(named) ?? '';
+    const sorted = named(order) ?? columns[0];
+    const { value, text = () => '' } = sorted;
+    const sign = Boolean(value) === order.startsWith('~') ? 1 : -1;
+    const { compare } = new Intl.Collator('en');
+    this.rows = rows.toSorted((a, b) => sign * (value ? value(a) - value(b) : compare(text(a), text(b))));
+    this.columns = columns;
     this.shown = ROWS_AT_ONCE;
-    /** @type {Row | undefined} */
-    this.chosen = undefined;
-    /** @type {Map<Row, HTMLElement>} */
-    this.lines = new Map();
-    this.headings = columns.map((column) => {
-      const heading = element('th', column.value ? 'number' : '', button('', () => this.sortBy(column), column.title));
+
+    const hadFocus = this.head.contains(document.activeElement);
+    const buttons = columns.map(({ title }) => button('', () => this.onSort(title === order ? `~${title}` : title), title));
+    fill(this.head, columns.map((column, index) => {
+      const heading = element('th', `${column.value ? 'number' : ''} ${column.isMinor ? 'minor' : ''}`, buttons[index]);
       if (column.width) heading.style.width = `${column.width}px`;
+      if (column === sorted) heading.ariaSort = sign < 0 ? 'descending' : 'ascending';
       return heading;
-    });
-    this.body = element('tbody');
-    this.more = button('quiet more', () => {
-      this.shown *= 3;
-      this.draw();
-    });
-    this.empty = element('p', 'muted more', 'Nothing matches.');
-    const table = element('table', '', element('thead', '', element('tr', '', ...this.headings)), this.body);
-    table.style.minWidth = `${columns.reduce((sum, column) => sum + (column.width ?? 170), 0)}px`;
-    this.root = element('div', 'rows', table, this.more, this.empty);
+    }));
+    tabStop(buttons, buttons[columns.indexOf(sorted)]);
+    if (hadFocus) buttons[columns.indexOf(sorted)].focus();
     this.draw();
   }
 
-  /** @param {Row[]} rows */
-  show(rows) {
-    this.rows = rows;
-    this.shown = ROWS_AT_ONCE;
-    this.root.scrollTop = 0;
-    this.draw();
-  }
-
-  /** @param {Column<Row>} column */
-  sortBy(column) {
-    this.isDescending = column === this.sorted ? !this.isDescending : Boolean(column.value);
-    this.sorted = column;
-    this.show(this.rows);
-  }
-
-  /** @param {Row} row */
+  /** @param {Row | undefined} row */
   choose(row) {
     this.chosen = row;
     this.lines.forEach((line, each) => line.classList.toggle('chosen', each === row));
-    this.onChoose?.(row);
+    tabStop([...this.lines.values()], row && this.lines.get(row));
+  }
+
+  focus() {
+    /** @type {HTMLElement | null} */ (this.body.querySelector('[tabindex="0"]'))?.focus();
   }
 
   draw() {
-    const { value, text = () => '' } = this.sorted;
-    const sign = this.isDescending ? -1 : 1;
-    const { compare } = new Intl.Collator('en');
-    const rows = this.rows.toSorted((a, b) => sign * (value ? value(a) - value(b) : compare(text(a), text(b))));
-    const direction = this.isDescending ? 'descending' : 'ascending';
-    this.headings.forEach((heading, index) => { heading.ariaSort = this.columns[index] === this.sorted ? direction : null; });
+    const { rows } = this;
+    const focusedAt = [...this.body.children].indexOf(document.activeElement ?? this.body);
     const largest = this.columns.map((column) => rows.reduce((most, row) => Math.max(most, column.value?.(row) ?? 0), 0));
     this.lines = new Map(rows.slice(0, this.shown).map((row) => [row, this.line(row, largest)]));
     fill(this.body, [...this.lines.values()]);
+    this.choose(this.chosen);
+    [...this.lines.values()][focusedAt]?.focus({ preventScroll: true });
     this.more.hidden = rows.length <= this.shown;
     this.more.textContent = `Show more of the other ${count(rows.length - this.shown)}`;
     this.empty.hidden = rows.length > 0;
@@ -100,20 +106,23 @@ export class Table {
 
   /** @param {Row} row @param {number[]} largest each column's largest value */
   line(row, largest) {
-    const line = element('tr', row === this.chosen ? 'chosen' : '', ...this.columns.map((column, index) => {
-      if (!column.value) {
-        const title = column.text?.(row) ?? '';
-        return Object.assign(element('td', column.isCode ? 'name' : 'muted', column.isName ? nameLine(title) : title), { title });
-      }
-      const text = (column.format ?? count)(column.value(row));
-      const cell = element('td', 'number', column.mark?.(row, text) ?? text);
-      return column.hasBar ? shade(cell, column.value(row), largest[index]) : cell;
+    const line = element('tr', '', ...this.columns.map((column, index) => {
+      const cell = tableCell(column, row, largest[index]);
+      cell.classList.toggle('minor', Boolean(column.isMinor));
+      return cell;
     }));
-    if (this.onChoose) {
-      line.tabIndex = 0;
-      line.addEventListener('click', () => this.choose(row));
-      line.addEventListener('keydown', (event) => event.key === 'Enter' && this.choose(row));
-    }
+    line.addEventListener('click', () => this.onChoose(row));
     return line;
   }
+}
+
+/** @template Row @param {Column<Row>} column @param {Row} row @param {number} largest */
+function tableCell(column, row, largest) {
+  if (!column.value) {
+    const title = column.text?.(row) ?? '';
+    return Object.assign(element('td', column.isCode ? 'name' : 'muted', column.isName ? nameLine(title) : title), { title });
+  }
+  const text = (column.format ?? count)(column.value(row));
+  const cell = element('td', 'number', column.mark?.(row, text) ?? text);
+  return column.hasBar ? shade(cell, column.value(row), largest) : cell;
 }

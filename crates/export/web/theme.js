@@ -1,22 +1,20 @@
 // Light or dark: the system's choice, until the reader makes one.
 
+import { change, onStateChange, state } from './state.js';
+
 const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
-const themeChanges = new EventTarget();
 
 export function isDark() {
-  const chosen = document.documentElement.dataset.theme;
-  return chosen ? chosen === 'dark' : systemIsDark.matches;
+  return state.theme ? state.theme === 'dark' : systemIsDark.matches;
 }
 
 /** @param {() => void} redraw */
-export function onThemeChange(redraw) {
+export function onSystemThemeChange(redraw) {
   systemIsDark.addEventListener('change', redraw);
-  themeChanges.addEventListener('change', redraw);
 }
 
 export function switchTheme() {
-  document.documentElement.dataset.theme = isDark() ? 'light' : 'dark';
-  themeChanges.dispatchEvent(new Event('change'));
+  change({ theme: isDark() ? 'light' : 'dark' });
 }
 
 /** A colour of the style sheet, in a form that a canvas takes. @param {string} variable */
@@ -27,3 +25,10 @@ export function themeColour(variable) {
   probe.remove();
   return color;
 }
+
+function applyTheme() {
+  document.documentElement.dataset.theme = state.theme && (isDark() ? 'dark' : 'light');
+}
+
+onStateChange(applyTheme);
+applyTheme();

@@ -1,121 +1,130 @@
 // The threads along time, and the ways to move through it.
 
-import { report } from './data.js';
-import { button, card, element, hideTooltip, onWidthChange } from './dom.js';
-import { duration, moment } from './format.js';
-import { Lane, PauseLane, ThreadLane } from './lane.js';
-import { isDark, onThemeChange, themeColour } from './theme.js';
+import { Cursor } from './cursor.js';
+import { button, element, fill, hideTooltip, leftOutNote, onHover, onKeys, searchBox, tool, toolbar } from './dom.js';
+import { duration } from './format.js';
+import { describeSlice, sliceKey } from './lane.js';
+import { Lanes } from './lanes.js';
+import { Painter } from './paint.js';
+import { isServed, lanesLeftOut } from './source.js';
+import { change, onStateChange, state } from './state.js';
+import { stretch } from './stretch.js';
+import { onSystemThemeChange } from './theme.js';
 
-const NARROWEST_VIEW_NS = 100;
 const SHORTEST_DRAG = 4;
-
-function currentLook() {
-  const palette = {
-    line: themeColour('--line'),
-    muted: themeColour('--muted'),
-    pause: themeColour('--pause'),
-    label: themeColour('--bar-text'),
-    accent: themeColour('--accent'),
-  };
-  return { palette, isDark: isDark(), font: getComputedStyle(document.body).getPropertyValue('--mono') };
-}
+const RULER_HEIGHT = 22;
+const LANES_WITHOUT_FILTER = 6;
 
 export class Timeline {
-  start = report.start;
-  length = Math.max(report.duration, NARROWEST_VIEW_NS);
-  /** @type {import('./lane.js').View} */
-  view = { from: this.start, to: this.start + this.length, ...currentLook() };
-  ruler = new Lane(this.view);
-  brush = element('div', 'brush');
-  selectors = element('code');
-  reset = button('quiet', () => this.zoom(this.start, this.length), 'Reset zoom');
+  lanes = new Lanes(() => this.draw());
+  cursor = new Cursor(this.lanes);
+  ruler = element('canvas');
+  brush = Object.assign(element('div', 'brush'), { hidden: true });
+  marked = Object.assign(element('p', 'cut'), { ariaLive: 'polite' });
+  filter = searchBox('Filter lanes', 'lanes');
+  thread = button('quiet', () => change({ thread: '' }));
+  reset = button('quiet', () => change({ from: '', to: '' }), 'Reset zoom');
+  completeness = element('span');
+  flags = element('code');
+  root = Object.assign(element('section', 'card',
+    toolbar(element('h2', '', 'Timeline'), this.marked, this.thread, this.filter, element('div', 'group',
+      tool('←', 'Earlier (A)', () => stretch.pan(-0.4)),
+      tool('→', 'Later (D)', () => stretch.pan(0.4)),
+      tool('−', 'Zoom out (S)', () => stretch.scale(2, this.cursor.anchor)),
+      tool('+', 'Zoom in (W)', () => stretch.scale(0.5, this.cursor.anchor)),
+      this.reset)),
+    element('div', 'stage', element('div', 'ruler', this.ruler), this.lanes.box, this.brush),
+    element('div', 'foot', this.completeness, this.flags), leftOutNote(lanesLeftOut)), { id: 'timeline', hidden: true });
 
-  constructor() {
-    const rows = Math.max(3, Math.min(14, Math.floor(24 / report.threads.length)));
-    /** @type {Lane[]} */
-    this.lanes = report.threads.map((thread) => new ThreadLane(this.view, thread, rows));
-    if (report.pauses.length) this.lanes.unshift(new PauseLane(this.view));
-    this.lanes.forEach((lane) => this.listen(lane));
-    this.ruler.root.className = 'ruler';
-    this.brush.hidden = true;
-    this.box = element('div', 'lanes', ...this.lanes.map((lane) => lane.root), this.brush);
-    const tools = [
-      this.step('←', 'Earlier', () => this.pan(-0.4)),
-      this.step('→', 'Later', () => this.pan(0.4)),
-      this.step('−', 'Zoom out', () => this.scale(2, 0.5)),
-      this.step('+', 'Zoom in', () => this.scale(0.5, 0.5)),
-      this.reset,
-    ];
-    const shown = report.shortestSlice ? `Calls longer than ${duration(report.shortestSlice)}` : 'Every call';
-    this.root = card('timeline', 'Timeline', 'Drag across a stretch or click a call to zoom in. Ctrl and the wheel zoom too.', tools,
-      this.ruler.root, this.box, element('div', 'foot', element('span', '', shown), element('span', '', 'To export this view: ', this.selectors)));
-    onWidthChange(this.box, () => this.draw());
-    onThemeChange(() => {
-      Object.assign(this.view, currentLook());
-      this.draw();
+  /** @param {(name: string) => void} openMethod */
+  constructor(openMethod) {
+    const { lanes, cursor } = this;
+    this.listen(this.ruler);
+    this.listen(lanes.canvas);
+    onHover(lanes.canvas, (event) => {
+      const slice = event.buttons ? undefined : lanes.sliceAt(event.offsetX, event.offsetY);
+      return slice && describeSlice(slice);
     });
+    const zoomToMark = () => cursor.slice && change(stretch.around(cursor.slice));
+    lanes.canvas.addEventListener('dblclick', zoomToMark);
+    lanes.box.addEventListener('scroll', () => this.update());
+    // Drawing changes heights, which an observer may not do.
+    new ResizeObserver(() => setTimeout(() => this.update())).observe(lanes.box);
+    onKeys(this.filter, { Enter: () => this.focus(), ArrowDown: () => this.focus(), Escape: () => this.focus() });
+    onKeys(lanes.box, {
+      ArrowLeft: () => cursor.moveAlong(-1),
+      ArrowRight: () => cursor.moveAlong(1),
+      ArrowUp: () => cursor.moveAcross(-1),
+      ArrowDown: () => cursor.moveAcross(1),
+      Enter: zoomToMark,
+      Escape: () => change({ mark: '' }),
+      e: () => cursor.lane?.toggleRows(),
+      x: () => cursor.lane?.toggleThread(),
+      m: () => cursor.slice && openMethod(cursor.slice.name),
+      '/': () => this.filter.focus(),
+    });
+    onStateChange(() => this.update());
+    onSystemThemeChange(() => this.draw());
   }
 
-  /** @param {string} sign @param {string} title @param {() => void} action */
-  step(sign, title, action) {
-    return Object.assign(button('quiet', action, sign), { title, ariaLabel: title });
+  focus() {
+    this.lanes.box.focus();
   }
 
-  get span() {
-    return this.view.to - this.view.from;
+  /** @param {import('./cursor.js').Sought} call */
+  reveal(call) {
+    this.cursor.reveal(call);
+    this.update();
+    this.root.scrollIntoView({ block: 'nearest' });
   }
 
-  /** @param {number} from @param {number} span */
-  zoom(from, span) {
-    span = Math.min(Math.max(span, NARROWEST_VIEW_NS), this.length);
-    this.view.from = Math.min(Math.max(from, this.start), this.start + this.length - span);
-    this.view.to = this.view.from + span;
+  update() {
+    const { lanes } = this;
+    this.root.hidden = lanes.all.size === 0 && lanes.heap.slices.length === 0;
+    if (this.root.hidden) return;
+    lanes.layOut();
+    lanes.ask();
     hideTooltip();
     this.draw();
   }
 
-  /** @param {number} start @param {number} length */
-  zoomAround(start, length) {
-    this.zoom(start - length * 0.1, length * 1.2);
-  }
-
-  /** @param {number} factor @param {number} anchor the part of the view, from 0 to 1, that stays in place */
-  scale(factor, anchor) {
-    const span = Math.max(this.span * factor, NARROWEST_VIEW_NS);
-    this.zoom(this.view.from + (this.span - span) * anchor, span);
-  }
-
-  /** @param {number} views */
-  pan(views) {
-    this.zoom(this.view.from + this.span * views, this.span);
-  }
-
-  /** @param {import('./data.js').SlowCall} call */
-  reveal(call) {
-    this.view.marked = call;
-    this.zoomAround(call.start, call.duration);
-    const lane = this.lanes.find((each) => each instanceof ThreadLane && each.thread.id === call.thread);
-    this.box.scrollTop = lane?.root.offsetTop ?? 0;
-    this.root.scrollIntoView();
-  }
-
   draw() {
-    [this.ruler, ...this.lanes].forEach((lane) => lane.draw());
-    this.reset.disabled = this.span >= this.length;
-    // Rounded outwards, so that the export holds all that is in view.
-    const step = 10 ** Math.max(0, Math.floor(Math.log10(this.span / 100)));
-    const spell = (/** @type {number} */ steps) => moment(steps * step, step).replace(' ', '').replace('µ', 'u');
-    this.selectors.textContent = `--from ${spell(Math.floor(this.view.from / step))} --to ${spell(Math.ceil(this.view.to / step))}`;
+    const { lanes, cursor } = this;
+    cursor.settle();
+    const { slice, lane } = cursor;
+    new Painter(this.ruler, RULER_HEIGHT).ruler();
+    lanes.draw(slice);
+    const [title, line] = slice ? describeSlice(slice) : [lane?.heading.name, lane ? '' : 'Drag to zoom in. Click a call to mark it.'];
+    fill(this.marked, [title && element('b', 'name', title), ' ', line]);
+    this.filter.hidden = lanes.all.size <= LANES_WITHOUT_FILTER && !state.lanes;
+    this.thread.hidden = !isServed || !state.thread;
+    this.thread.textContent = `Only thread #${state.thread} ✕`;
+    this.reset.disabled = !state.from && !state.to;
+    this.completeness.textContent = `${duration(stretch.span)} in view. ${this.describeHidden()}`;
+    this.flags.textContent = stretch.flags + (this.thread.hidden ? '' : ` --thread ${state.thread}`);
   }
 
-  /** @param {Lane} lane */
-  listen(lane) {
-    const { canvas } = lane;
+  describeHidden() {
+    const lanes = this.lanes.inSight();
+    if (lanes.length === 0) return 'No lane matches.';
+    const hiding = lanes.filter((lane) => lane.hidden !== null);
+    const longest = hiding.reduce((most, lane) => Math.max(most, lane.hidden ?? 0), 0);
+    const isFolded = lanes.some((lane) => (lane.sort === 'calls' ? lane.rows < lane.allRows : lane.slices.some((slice) => slice.row >= lane.rows)));
+    const what = longest > 0 ? `Some slices of ${duration(longest)} or less` : 'Some instants';
+    return [
+      hiding.length > 0 && (isServed ? `${what} are left out: zoom in for them.` : `${what} are not in this file: ringtrace view has them.`),
+      isFolded && 'Deeper levels are folded.',
+      lanes.some((lane) => lane.heading.isTooDeep) && 'Calls below the first 1,000 levels are left out.',
+    ].filter(Boolean).join(' ') || 'Nothing is left out of the lanes in sight.';
+  }
+
+  /** @param {HTMLCanvasElement} canvas */
+  listen(canvas) {
     /** @type {number | undefined} */
     let pressedAt;
     /** @param {PointerEvent} event @param {number} anchor */
     const dragged = (event, anchor) => {
-      const x = Math.min(Math.max(event.offsetX, 0), lane.width);
+      const x = Math.min(Math.max(event.offsetX, 0), canvas.clientWidth);
       return [Math.min(x, anchor), Math.abs(x - anchor)];
     };
     canvas.addEventListener('pointerdown', (event) => {
@@ -126,23 +135,24 @@ export class Timeline {
     canvas.addEventListener('pointermove', (event) => {
       if (pressedAt === undefined) return;
       const [left, width] = dragged(event, pressedAt);
-      Object.assign(this.brush.style, { left: `${canvas.offsetLeft + left}px`, width: `${width}px`, height: `${this.box.scrollHeight}px` });
+      Object.assign(this.brush.style, { left: `${this.ruler.offsetLeft + left}px`, width: `${width}px` });
       this.brush.hidden = false;
     });
     canvas.addEventListener('pointerup', (event) => {
       if (pressedAt === undefined) return;
       const [left, width] = dragged(event, pressedAt);
-      const found = lane.find(event);
-      if (width >= SHORTEST_DRAG) this.zoom(this.view.from + left / lane.width * this.span, width / lane.width * this.span);
-      else if (found) this.zoomAround(found.start, found.length);
+      const perPixel = stretch.span / canvas.clientWidth;
+      if (width >= SHORTEST_DRAG) return change(stretch.at(stretch.from + left * perPixel, width * perPixel));
+      const slice = canvas === this.ruler ? undefined : this.lanes.sliceAt(event.offsetX, event.offsetY);
+      change({ mark: slice ? sliceKey(slice) : '' }, 'cursor');
     });
     canvas.addEventListener('lostpointercapture', () => {
       pressedAt = undefined;
       this.brush.hidden = true;
     });
     canvas.addEventListener('wheel', (event) => {
-      if (event.ctrlKey || event.metaKey) this.scale(1.004 ** event.deltaY, event.offsetX / lane.width);
-      else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX / lane.width);
+      if (event.ctrlKey || event.metaKey) stretch.scale(1.004 ** event.deltaY, event.offsetX / canvas.clientWidth);
+      else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) stretch.pan(event.deltaX / canvas.clientWidth);
       else return;
       event.preventDefault();
     }, { passive: false });

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod calls;
+mod cores;
 mod model;
 mod rendering;
 mod runtime;

@@ -23,8 +23,8 @@ macro_rules! modules {
 
 /// Each after those that it imports.
 const MODULES: &[&str] = &modules! {
-    "data" "format" "dom" "theme" "state" "source" "table" "blocks" "overview" "search" "flame" "lane" "lanes" "timeline"
-    "spread" "listing" "methods" "slowest" "memory" "keys" "main"
+    "data" "format" "state" "dom" "theme" "source" "table" "blocks" "overview" "frames" "search" "flame" "stretch" "lane"
+    "paint" "lanes" "cursor" "timeline" "spread" "listing" "methods" "slowest" "memory" "keys" "main"
 };
 
 /// Writes the one-file export, from a page and a timeline of the same events.

@@ -22,14 +22,14 @@ const FLAGS: [&str; 11] = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
 pub struct Browser {
     pipe: BufReader<UnixStream>,
     session: Option<String>,
     last_id: u64,
-    /// Console messages, uncaught exceptions, and requests for anything but the page.
+    /// Console messages, uncaught exceptions, and requests for anything but the page and its own server.
     complaints: Vec<Value>,
     process: Running,
     _folder: Scratch,
@@ -85,7 +85,9 @@ impl Browser {
                 "Runtime.consoleAPICalled" | "Runtime.exceptionThrown" | "Log.entryAdded" => true,
                 "Network.requestWillBeSent" => {
                     let address = message["params"]["request"]["url"].as_str().unwrap();
-                    message["params"]["type"] != "Document" && !address.starts_with("data:")
+                    let page = message["params"]["documentURL"].as_str().unwrap().split('#').next().unwrap();
+                    let is_own = page.starts_with("http://127.0.0.1:") && address.starts_with(page);
+                    message["params"]["type"] != "Document" && !address.starts_with("data:") && !is_own
                 }
                 _ => false,
             };
@@ -95,17 +97,73 @@ impl Browser {
 
     #[track_caller]
     pub fn open(&mut self, file: &Path) {
-        let url = format!("file://{}", file.display());
+        self.go(&format!("file://{}", file.display()));
+    }
+
+    /// Loads a page anew, even if it is the one that is open.
+    #[track_caller]
+    pub fn go(&mut self, url: &str) {
+        self.call("Page.navigate", json!({"url": "about:blank"}));
+        self.wait_until("location.href == 'about:blank'");
         self.call("Page.navigate", json!({"url": url}));
-        self.wait_until(&format!("location.href == {} && document.title.includes('·')", json!(url)));
+        self.wait_until("document.title.includes('·')");
         self.settle();
     }
 
-    /// Lets the page lay itself out and draw.
-    fn settle(&mut self) {
-        self.value(
-            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done))))",
+    /// Waits for the URL to catch up with a gesture.
+    pub fn url(&mut self) -> String {
+        self.value("new Promise(done => setTimeout(() => done(location.href), 200))").as_str().unwrap().into()
+    }
+
+    pub fn reload(&mut self) {
+        let url = self.url();
+        self.go(&url);
+    }
+
+    pub fn back(&mut self) {
+        self.value("new Promise(done => { addEventListener('popstate', () => done(), {once: true}); history.back() })");
+        self.settle();
+    }
+
+    pub fn resize(&mut self, width: u32) {
+        let size = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", size);
+        self.settle();
+    }
+
+    /// Lets the page get its answers, lay itself out and draw.
+    pub fn settle(&mut self) {
+        self.wait_until(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done))))
+                .then(() => document.body.ariaBusy != 'true')",
         );
+    }
+
+    /// Presses keys, such as `2 / Enter`.
+    pub fn press(&mut self, keys: &str) {
+        for key in keys.split(' ') {
+            let (code, text) = match key {
+                "Tab" => (9, ""),
+                "Enter" => (13, "\r"),
+                "Escape" => (27, ""),
+                _ => (0, if key.len() == 1 { key } else { "" }),
+            };
+            for kind in ["keyDown", "keyUp"] {
+                let event = json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code});
+                self.call("Input.dispatchKeyEvent", event);
+            }
+            self.settle();
+        }
+    }
+
+    pub fn tab(&mut self, title: &str) {
+        self.click(".tabs button", title);
+    }
+
+    /// The text of the first match.
+    #[track_caller]
+    pub fn text(&mut self, selector: &str) -> String {
+        self.texts(selector).into_iter().next().unwrap_or_else(|| panic!("no {selector}"))
     }
 
     /// The value of a JavaScript expression. Fails if the page has complained so far.
@@ -181,5 +239,6 @@ impl Browser {
             json!(selector)
         ));
         self.call("Input.insertText", json!({"text": text}));
+        self.settle();
     }
 }

@@ -67,6 +67,7 @@ fn the_page_marks_estimates() {
     let scratch = counted_shop();
     scratch.ringtrace(["export", "shop.rtrace", "-o", "report.html"]).ok();
     browser.open(&scratch.path("report.html"));
+    browser.tab("Methods");
     assert_eq!(
         browser.texts("#methods tbody td")[..8],
         ["step", "9,000", "≈6.00 ms", "≈6.00 ms", "0", "–", "–", "–"]

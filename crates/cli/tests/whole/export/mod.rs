@@ -1,4 +1,4 @@
-//! `ringtrace export`.
+//! `ringtrace export`, and `ringtrace view`, which shows the same page.
 
 mod browser;
 mod counted;
@@ -6,9 +6,11 @@ mod manners;
 mod page;
 mod programs;
 mod protobuf;
+mod server;
 mod shop;
 mod stacks;
 mod tracks;
+mod viewer;
 
 use std::fs;
 

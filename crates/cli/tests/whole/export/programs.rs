@@ -25,7 +25,11 @@ fn a_mono_program_reaches_the_page_and_mono_s_own_tools() {
     let (_turn, mut browser) = start_browser();
     browser.open(&scratch.path("deep.html"));
     assert_eq!(browser.texts("h1, .pill"), ["deep.exe", "Complete trace"]);
+    browser.tab("Methods");
     browser.type_into("#methods input", "P:Leaf");
     assert_eq!(browser.texts("#methods tbody td")[..2], ["P:Leaf ()", "1,000"]);
-    assert!(browser.texts("#memory tbody tr").iter().any(|row| row.starts_with("Item1,000")));
+    browser.tab("Memory");
+    assert!(
+        browser.texts("#memory tbody tr").iter().any(|row| row.contains("1,000") && row.ends_with("Item"))
+    );
 }

@@ -51,7 +51,7 @@ impl Builder {
             .add_thread(Thread::with(|it| (it.process, it.os_id, it.name) = (process, os_id, name.into())))
     }
 
-    fn stack(&mut self, outermost_first: &[MethodId]) -> StackId {
+    pub fn stack(&mut self, outermost_first: &[MethodId]) -> StackId {
         outermost_first.iter().fold(StackId::NONE, |parent, &method| {
             self.catalog.add_stack(Stack::with(|stack| (stack.parent, stack.method) = (parent, method)))
         })

@@ -1,6 +1,6 @@
 //! Source lines for managed frames, which Mono knows under `--debug`.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -24,6 +24,8 @@ mono_api! {
     pub fn load;
     safe fn mono_debug_enabled() -> c_int;
     safe fn mono_debug_lookup_source_location(method: MonoMethod, native_offset: u32, domain: Option<MonoDomain>) -> *mut SourceLocation;
+    safe fn mono_debug_lookup_method(method: MonoMethod) -> *mut c_void;
+    unsafe fn mono_debug_method_lookup_location(symbols: *mut c_void, il_offset: c_int) -> *mut SourceLocation;
     unsafe fn mono_debug_free_source_location(location: *mut SourceLocation);
 }
 
@@ -54,8 +56,21 @@ pub fn are_on() -> bool {
 
 /// The file and the line of the code at `native_offset` in a method.
 pub fn look_up(method: MonoMethod, native_offset: u32, domain: Option<MonoDomain>) -> Option<(String, u32)> {
-    let location = mono_debug_lookup_source_location(method, native_offset, domain);
-    // SAFETY: Mono gives null, or a location that is ours to read and free.
+    // SAFETY: it is fresh from Mono.
+    unsafe { take(mono_debug_lookup_source_location(method, native_offset, domain)) }
+}
+
+/// The file and the first line of a method.
+pub fn start_of(method: MonoMethod) -> Option<(String, u32)> {
+    let symbols = are_on().then(|| mono_debug_lookup_method(method)).filter(|it| !it.is_null())?;
+    // SAFETY: the symbols live as long as the method's image, and the location is fresh from Mono.
+    unsafe { take(mono_debug_method_lookup_location(symbols, 0)) }
+}
+
+/// # Safety
+/// `location` is null, or ours to read and free.
+unsafe fn take(location: *mut SourceLocation) -> Option<(String, u32)> {
+    // SAFETY: as the caller promises.
     unsafe {
         let found = location.as_ref().map(|it| (text(it.file), it.line))?;
         mono_debug_free_source_location(location);
