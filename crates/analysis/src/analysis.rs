@@ -292,8 +292,8 @@ impl Analysis {
     fn take(&mut self, catalog: &Catalog, batch: &Batch, folded: Option<&Folded>) {
         let (id, mut state) = (batch.thread(), self.take_thread(catalog, batch.thread()));
         let (mut done, mut earlier) = (0, None);
-        if let Some(folded) = folded.filter(|folded| !folded.runs.is_empty()) {
-            self.calls.merge_paths(catalog, &mut state.stack, folded);
+        if let Some(folded) = folded {
+            self.calls.merge_paths(catalog, folded);
             for run in &folded.runs {
                 let mut events = batch.part(done..run.events.start, earlier);
                 self.follow(catalog, id, &mut state, &mut events);

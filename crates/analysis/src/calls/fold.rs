@@ -1,32 +1,20 @@
-//! Sums up the plain calls of one batch, knowing nothing of the batches before it. So any number of threads can
-//! share the events of one.
+//! Sums up the plain calls of one batch, knowing only which methods were open before it. So any number of threads
+//! can share the events of one.
 //!
 //! A call is *folded* if it begins and returns within the batch, is too short to be among the slowest, and has
 //! nothing but such calls inside. That is nearly every call. The others stay, and are followed in order.
 
 use std::ops::Range;
+use std::thread::{self, ThreadId};
 
 use ringtrace_trace::model::code;
 use ringtrace_trace::{Batch, Exit};
 
 use super::SHORTEST_PAUSE_NS;
+use super::paths::{FIRST_CHILD, NEXT_SIBLING, Path, PathBudget, Paths};
 use super::slowest::Callee;
-use crate::durations::Durations;
+use super::tally::Tally;
 use crate::slot;
-
-/// Folding does not pay unless there are this many events for each that must stay.
-const EVENTS_PER_STAYING: usize = 16;
-const SMALLEST_TABLE: usize = 1 << 13;
-
-/// A call path within the batch. Its figures are those of the folded calls.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct LocalPath {
-    pub parent: u32,
-    /// The catalog's id.
-    pub method: u32,
-    pub calls: u64,
-    pub total_ns: u64,
-}
 
 /// Folded calls that follow each other in one caller.
 #[derive(Clone, Debug)]
@@ -36,174 +24,162 @@ pub(crate) struct Run {
     pub(super) callees: Range<usize>,
 }
 
-/// A batch, and what was made of it. With no runs, all of it stays.
+/// A batch, and what was made of it. Methods are the catalog's ids.
 #[derive(Debug, Default)]
 pub(crate) struct Folded {
     pub batch: Batch,
+    /// The methods that are open before it, outermost first.
+    pub(super) open: Vec<u32>,
     pub runs: Vec<Run>,
-    /// Their methods are the catalog's ids.
     pub(super) callees: Vec<Callee>,
-    /// In order of first sight, after the roots.
-    pub(super) paths: Vec<LocalPath>,
-    /// The roots stand for the innermost so many frames of the stack before the batch, outermost first.
-    pub(super) roots: usize,
+    /// Who folded it, if anyone did.
+    pub(super) folder: Option<ThreadId>,
+    /// The parent and the method of each path that was new to that folder, in order of first sight.
+    pub(super) new_paths: Vec<(u32, u32)>,
+    /// All of the folder's paths, if it has begun anew after this batch.
+    pub(super) retired: Vec<Path>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Call {
-    /// Places among the events.
+struct OpenCall {
+    start: u64,
+    /// Its place among the events.
     enter: u32,
-    leave: u32,
-    /// A place among the calls.
-    caller: u32,
-    path: u32,
+    /// Where its callees begin in `Folder::outermost`.
+    callees_from: u32,
+    /// As in a `Frame`.
+    node: u32,
+    latest_child: u32,
+    guess: u32,
 }
 
-/// What one thread keeps between batches.
-#[derive(Debug, Default)]
+/// What one thread keeps between batches. Programs repeat themselves, so it has a call tree of its own, whose sums
+/// join those of the whole only at the end.
+#[derive(Debug)]
 pub(super) struct Folder {
+    pub id: ThreadId,
+    pub paths: Paths,
     /// Of the folded calls, by the catalog's id.
-    pub durations: Vec<Durations>,
-    /// The roots, then the calls in order of their start.
-    calls: Vec<Call>,
-    stays: Vec<bool>,
-    stack: Vec<u32>,
-    /// Open addressing over the paths, with 0 for a free place.
-    table: Vec<u32>,
+    pub durations: Tally,
+    callers: Vec<OpenCall>,
+    /// The enter and the leave of each folded call whose caller is not folded, or not yet.
+    outermost: Vec<[u32; 2]>,
     /// By the catalog's id, where it was last put among the callees.
     places: Vec<usize>,
 }
 
+fn own_paths() -> Paths {
+    Paths::new(PathBudget::new(usize::MAX))
+}
+
+impl Default for Folder {
+    fn default() -> Self {
+        let (id, paths) = (thread::current().id(), own_paths());
+        Self {
+            id,
+            paths,
+            durations: Tally::default(),
+            callers: Vec::new(),
+            outermost: Vec::new(),
+            places: Vec::new(),
+        }
+    }
+}
+
 impl Folder {
     /// Calls longer than `longest_ns` stay. `time_mask` is as in a stack.
-    pub fn fold(&mut self, folded: &mut Folded, longest_ns: u64, time_mask: u64) {
-        folded.runs.clear();
-        folded.callees.clear();
-        folded.paths.clear();
-        folded.roots = folded.batch.outline().closed as usize + 1;
-        if let Some(calls) = self.pair(&folded.batch, folded.roots) {
-            self.sum(folded, calls, longest_ns, time_mask);
+    pub fn fold(&mut self, folded: &mut Folded, longest_ns: u64, time_mask: u64, most_paths: usize) {
+        let known = self.paths.nodes.len();
+        self.sum(&folded.batch, &folded.open, longest_ns, time_mask);
+        self.find_runs(folded, time_mask);
+        folded.folder = Some(self.id);
+        folded.new_paths.clear();
+        folded.new_paths.extend(self.paths.nodes[known..].iter().map(|path| (path.parent, path.method)));
+        if self.paths.nodes.len() > most_paths {
+            folded.retired = std::mem::replace(&mut self.paths, own_paths()).nodes;
         }
     }
 
-    /// Finds each call's end and caller, and gives the number of entries in `calls`. Enters and leaves come in no
-    /// order that a processor could predict, so both take the same steps.
-    fn pair(&mut self, batch: &Batch, roots: usize) -> Option<usize> {
-        let room = roots + batch.len() + 1;
-        self.calls.resize(self.calls.len().max(room), Call::default());
-        self.stack.resize(self.stack.len().max(room), 0);
-        self.stays.clear();
-        self.stays.resize(room, false);
-        let (calls, stack, stays) =
-            (&mut self.calls[..room], &mut self.stack[..room], &mut self.stays[..room]);
-        for root in 0..roots {
-            (calls[root].path, stack[root], stays[root]) = (root as u32, root as u32, true);
+    fn sum(&mut self, batch: &Batch, open: &[u32], longest_ns: u64, time_mask: u64) {
+        // Locals, so that no store seems to change where the lists are.
+        let (mut callers, mut outermost) =
+            (std::mem::take(&mut self.callers), std::mem::take(&mut self.outermost));
+        callers.clear();
+        outermost.clear();
+        let mut top = OpenCall::default();
+        for &method in open {
+            callers.push(top);
+            top.node = self.paths.find(top.node, method, || true);
         }
-        let (mut count, mut depth, mut before) = (roots, roots - 1, *batch.times.first()?);
-        let mut allowance = batch.len() / EVENTS_PER_STAYING;
+        // The calls with at most so many callers stay.
+        let (mut staying, mut before) = (callers.len(), batch.times.first().copied().unwrap_or(0));
         for (place, (&code, &time)) in (0..).zip(batch.codes.iter().zip(&batch.times)) {
-            let top = stack[depth];
-            // The last event for which a call is innermost is its leave.
-            calls[top as usize].leave = place;
-            (calls[count].enter, calls[count].caller, stack[depth + 1]) = (place, top, count as u32);
-            let is_call = code >= code::CALL;
-            let is_plain = (code == Exit::Return as u32) | is_call & (code & 1 == 0);
-            if !is_plain | (time.wrapping_sub(before) >= SHORTEST_PAUSE_NS) {
-                allowance = allowance.checked_sub(1)?;
-                keep(calls, stays, if is_call && !is_plain { count } else { top as usize });
+            if time.wrapping_sub(std::mem::replace(&mut before, time)) >= SHORTEST_PAUSE_NS {
+                std::hint::cold_path();
+                staying = callers.len();
             }
-            count += usize::from(is_call);
-            depth = depth + usize::from(is_call) - usize::from(code < code::RECORD);
-            before = time;
+            if code >= code::CALL {
+                let (method, mut node) = (code::method(code), top.guess);
+                if self.paths.nodes[node as usize].method != method {
+                    node = self.find_path(top.node, top.latest_child, method);
+                }
+                callers.push(top);
+                let (guess, callees_from) =
+                    (self.paths.nodes[node as usize].guesses[FIRST_CHILD], outermost.len() as u32);
+                top = OpenCall { start: time, enter: place, callees_from, node, latest_child: 0, guess };
+                if code & 1 != 0 {
+                    std::hint::cold_path();
+                    staying = callers.len();
+                }
+                continue;
+            }
+            let (path, duration) =
+                (&mut self.paths.nodes[top.node as usize], time.wrapping_sub(top.start) & time_mask);
+            if code == Exit::Return as u32 && callers.len() > staying && duration <= longest_ns {
+                path.calls += 1;
+                path.total_ns = path.total_ns.saturating_add(duration);
+                self.durations.add(path.method, duration);
+                outermost.truncate(top.callees_from as usize);
+                outermost.push([top.enter, place]);
+            } else if code < code::RECORD {
+                std::hint::cold_path();
+                staying = callers.len().saturating_sub(1);
+            } else {
+                staying = callers.len();
+                continue;
+            }
+            if let Some(caller) = callers.pop() {
+                top = OpenCall { latest_child: top.node, guess: path.guesses[NEXT_SIBLING], ..caller };
+            }
         }
-        keep(calls, stays, stack[depth] as usize);
-        Some(count)
+        (self.callers, self.outermost) = (callers, outermost);
     }
 
-    fn sum(&mut self, folded: &mut Folded, count: usize, longest_ns: u64, time_mask: u64) {
-        let Folded { batch, runs, callees, paths, roots } = folded;
-        let (calls, stays, times) = (&mut self.calls[..count], &mut self.stays[..count], &batch.times[..]);
-        paths.resize(*roots, LocalPath::default());
-        self.table.clear();
-        self.table.resize(SMALLEST_TABLE, 0);
-        for index in *roots..count {
-            let Call { enter, leave, caller, .. } = calls[index];
-            let (enter, leave, caller) = (enter as usize, leave as usize, caller as usize);
-            let method = code::method(batch.codes[enter]);
-            let path = find(&mut self.table, paths, *roots, calls[caller].path, method);
-            calls[index].path = path;
-            if stays[index] || (times[leave] - times[enter]) & time_mask > longest_ns {
-                stays[index] = true;
-                continue;
-            }
-            let duration = (times[leave] - times[enter]) & time_mask;
-            paths[path as usize].calls += 1;
-            paths[path as usize].total_ns += duration;
-            slot(&mut self.durations, method as usize).add(duration);
-            if !stays[caller] {
-                continue;
-            }
-            let goes_on =
-                |run: &Run| run.events.end == enter && times[enter] - times[enter - 1] < SHORTEST_PAUSE_NS;
+    #[cold]
+    fn find_path(&mut self, parent: u32, previous: u32, method: u32) -> u32 {
+        self.paths.child(parent, previous, method, || true)
+    }
+
+    fn find_runs(&mut self, Folded { batch, runs, callees, .. }: &mut Folded, time_mask: u64) {
+        let times = &batch.times;
+        callees.clear();
+        for &[enter, leave] in &self.outermost {
+            let (enter, leave) = (enter as usize, leave as usize);
+            let goes_on = |run: &Run| {
+                run.events.end == enter && times[enter].wrapping_sub(times[enter - 1]) < SHORTEST_PAUSE_NS
+            };
             if !runs.last().is_some_and(goes_on) {
                 runs.push(Run { events: enter..enter, callees: callees.len()..callees.len() });
             }
+            let method = code::method(batch.codes[enter]);
             let (last, place) = (runs.len() - 1, slot(&mut self.places, method as usize));
             if !runs[last].callees.contains(place) || callees[*place].method != method {
                 *place = callees.len();
                 callees.push(Callee { method, calls: 0, total_ns: 0 });
             }
             callees[*place].calls += 1;
-            callees[*place].total_ns += duration;
+            callees[*place].total_ns += (times[leave] - times[enter]) & time_mask;
             (runs[last].events.end, runs[last].callees.end) = (leave + 1, callees.len());
         }
-    }
-}
-
-/// Lets a call stay, with its callers.
-#[cold]
-fn keep(calls: &[Call], stays: &mut [bool], mut call: usize) {
-    while !std::mem::replace(&mut stays[call], true) {
-        call = calls[call].caller as usize;
-    }
-}
-
-/// The place in `table` that holds this path, or else the free one where it belongs.
-#[inline(always)]
-fn place_of(table: &[u32], paths: &[LocalPath], parent: u32, method: u32) -> usize {
-    let mixed = (u64::from(parent) << 32 | u64::from(method)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let mut place = (mixed >> (64 - table.len().trailing_zeros())) as usize;
-    loop {
-        let path = &paths[table[place] as usize];
-        if (path.parent == parent) & (path.method == method) | (table[place] == 0) {
-            return place;
-        }
-        place = (place + 1) & (table.len() - 1);
-    }
-}
-
-#[inline(always)]
-fn find(table: &mut Vec<u32>, paths: &mut Vec<LocalPath>, roots: usize, parent: u32, method: u32) -> u32 {
-    let place = place_of(table, paths, parent, method);
-    if table[place] != 0 {
-        return table[place];
-    }
-    table[place] = paths.len() as u32;
-    paths.push(LocalPath { parent, method, ..LocalPath::default() });
-    // A sparse table spares collisions, each of which is a wrong prediction.
-    if (paths.len() - roots) * 8 > table.len() {
-        grow(table, paths, roots);
-    }
-    paths.len() as u32 - 1
-}
-
-#[cold]
-fn grow(table: &mut Vec<u32>, paths: &[LocalPath], roots: usize) {
-    let size = table.len() * 8;
-    table.clear();
-    table.resize(size, 0);
-    for (index, path) in paths.iter().enumerate().skip(roots) {
-        let place = place_of(table, paths, path.parent, path.method);
-        table[place] = index as u32;
     }
 }

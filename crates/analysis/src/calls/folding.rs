@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 
 use ringtrace_trace::{Batch, ProcessId, ThreadId, Ticket, Workers, cores};
+use rustc_hash::FxHashMap;
 
 use super::fold::{Folded, Folder};
 use super::{Calls, Stack};
-use crate::durations::Durations;
 use crate::slot;
 
 /// A smaller batch is followed in less time than it takes to hand it over.
 const FEWEST_EVENTS: usize = 1024;
+/// The folders' own call trees hold about so many paths together.
+const MOST_PATHS: usize = 1 << 19;
 
 enum Waiting {
     Folding(Ticket<Folded>),
@@ -31,11 +33,20 @@ pub(crate) struct Folding {
     spares: Vec<Folded>,
     /// By thread, the time of the latest event.
     latest: Vec<u64>,
+    /// For the threads that have batches in the queue, the methods that are open after those.
+    open: FxHashMap<ThreadId, Vec<u32>>,
 }
 
 impl Folding {
     pub fn new(cores: Option<usize>) -> Self {
-        Self { cores, workers: None, queue: VecDeque::new(), spares: Vec::new(), latest: Vec::new() }
+        Self {
+            cores,
+            workers: None,
+            queue: VecDeque::new(),
+            spares: Vec::new(),
+            latest: Vec::new(),
+            open: FxHashMap::default(),
+        }
     }
 
     /// Queues a copy of the batch, unless it is best followed at once.
@@ -46,13 +57,24 @@ impl Folding {
         *latest = last.max(*latest);
         // A record takes at least two words.
         let is_mostly_calls = batch.len() >= FEWEST_EVENTS.max(batch.words.len() * 2);
-        let pays = is_in_order && is_mostly_calls && self.cores != Some(1);
+        if self.queue.is_empty() {
+            self.open.clear();
+        }
+        let depth = self.open.get(&batch.thread()).map_or(stack.frames.len(), Vec::len);
+        let pays = is_in_order && is_mostly_calls && depth * 8 <= batch.len() && self.cores != Some(1);
         if !pays && self.queue.is_empty() {
             return false;
         }
         let mut folded = self.spares.pop().unwrap_or_default();
         folded.batch.copy_from(batch);
         folded.runs.clear();
+        (folded.folder, folded.retired) = (None, Vec::new());
+        let ids = || stack.frames[1..].iter().map(|frame| calls.names.id(frame.method).0).collect();
+        let open = self.open.entry(batch.thread()).or_insert_with(ids);
+        if pays {
+            folded.open.clone_from(open);
+        }
+        batch.update_open_methods(open);
         if !pays {
             self.queue.push_back(Waiting::Ready(Ready::Batch(folded)));
             return true;
@@ -61,8 +83,9 @@ impl Folding {
         let workers = self.workers.get_or_insert_with(|| Workers::new(count()));
         // The threshold only rises, so an old one lets more calls stay than need to, and no fewer.
         let (longest_ns, time_mask) = (calls.slowest.threshold(), stack.time_mask);
+        let most_paths = MOST_PATHS / workers.count().max(1);
         self.queue.push_back(Waiting::Folding(workers.submit(move |folder| {
-            folder.fold(&mut folded, longest_ns, time_mask);
+            folder.fold(&mut folded, longest_ns, time_mask, most_paths);
             folded
         })));
         true
@@ -74,7 +97,7 @@ impl Folding {
 
     /// The oldest thing in the queue. Unless `all` is wanted, it waits for one only if the workers have enough to do.
     pub fn next(&mut self, all: bool) -> Option<Ready> {
-        let is_full = self.queue.len() > 4 * self.workers.as_ref().map_or(0, Workers::count);
+        let is_full = self.queue.len() > 2 * self.workers.as_ref().map_or(0, Workers::count);
         match self.queue.pop_front_if(|first| all || is_full || matches!(first, Waiting::Ready(_)))? {
             Waiting::Folding(ticket) => Some(Ready::Batch(ticket.wait())),
             Waiting::Ready(ready) => Some(ready),
@@ -86,9 +109,9 @@ impl Folding {
         self.spares.push(folded);
     }
 
-    /// Ends the workers. Gives the durations of each, by the catalog's ids.
-    pub fn finish(&mut self) -> impl Iterator<Item = Vec<Durations>> {
+    /// Ends the workers.
+    pub(super) fn finish(&mut self) -> Vec<Folder> {
         self.spares = Vec::new();
-        self.workers.take().into_iter().flat_map(Workers::finish).map(|folder| folder.durations)
+        self.workers.take().map(Workers::finish).unwrap_or_default()
     }
 }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::fold::Folded;
 pub(crate) use self::folding::{Folding, Ready};
-use self::merge::Placed;
+use self::merge::Mirror;
 pub use self::paths::PathBudget;
 use self::paths::{FIRST_CHILD, NEXT_SIBLING, Paths};
 use self::slowest::{Callee, Slowest};
@@ -63,8 +63,8 @@ pub(crate) struct Calls {
     /// By node.
     stopped_ns: FxHashMap<u32, u64>,
     compiling_ns: FxHashMap<u32, u64>,
-    /// For the batch that is being merged.
-    placed: Vec<Placed>,
+    /// By folder.
+    mirrors: FxHashMap<std::thread::ThreadId, Mirror>,
     keeps_spreads: bool,
 }
 
@@ -76,7 +76,7 @@ impl Calls {
             paths: Paths::new(config.paths.clone()),
             slowest: Slowest::new(config.slowest),
             durations: Tally::default(),
-            placed: Vec::new(),
+            mirrors: FxHashMap::default(),
             keeps_spreads: config.spreads,
             quiet: Vec::new(),
             stopped_ns: FxHashMap::default(),
@@ -249,17 +249,6 @@ impl Calls {
         {
             let kept = self.slowest.merge_callees(&mut stack.callees, caller.callees_from);
             caller.merge_at = stack.callees.len() + kept + CALLEE_SLACK;
-        }
-    }
-
-    /// Takes the durations of the calls that were folded.
-    pub fn end_folding(&mut self, folding: &mut Folding) {
-        for (id, durations) in folding.finish().flat_map(|by_id| (0..).map(MethodId).zip(by_id)) {
-            self.names
-                .known(id)
-                .into_iter()
-                .zip([durations])
-                .for_each(|(method, it)| self.durations.absorb(method, it));
         }
     }
 

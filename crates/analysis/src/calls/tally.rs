@@ -32,10 +32,10 @@ impl Tally {
         slot(&mut self.by_method, method as usize).absorb(durations);
     }
 
-    /// The durations of each of so many methods, by number.
+    /// The durations of each of at least so many methods, by number.
     pub fn finish(&mut self, methods: usize) -> Vec<Durations> {
         self.count();
-        self.by_method.resize_with(methods, Durations::default);
+        self.by_method.resize_with(methods.max(self.by_method.len()), Durations::default);
         std::mem::take(&mut self.by_method)
     }
 }

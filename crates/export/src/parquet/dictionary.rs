@@ -4,7 +4,6 @@
 //! rows costs no more than one.
 
 use std::hash::Hash;
-use std::io::Write;
 
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -13,9 +12,11 @@ use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
-use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use rustc_hash::FxHashMap;
+
+use super::group::Encoded;
 
 const ZSTD_LEVEL: i32 = 1;
 /// Packed numbers come in groups of this many, and a repeat is worth a run from here on.
@@ -104,17 +105,14 @@ pub(super) struct Dictionary<K> {
 }
 
 impl<K: Copy + Eq + Hash> Dictionary<K> {
-    /// From keys that each stand for so many rows.
-    pub fn of(runs: impl Iterator<Item = (Option<K>, usize)>) -> Self {
+    pub fn new() -> Self {
         let (keys, places, values, levels) = Default::default();
-        let mut column = Self { keys, places, values, presence: (true, 0), levels, rows: 0 };
-        runs.for_each(|(key, rows)| column.push(key, rows));
-        column.end_presence();
-        column
+        Self { keys, places, values, presence: (true, 0), levels, rows: 0 }
     }
 
+    /// Takes a key that stands for so many rows.
     #[inline(always)]
-    fn push(&mut self, key: Option<K>, rows: usize) {
+    pub fn push(&mut self, key: Option<K>, rows: usize) {
         if key.is_some() != self.presence.0 {
             self.end_presence();
         }
@@ -143,13 +141,9 @@ impl<K: Copy + Eq + Hash> Dictionary<K> {
         (self.presence, self.rows) = ((!is_present, 0), self.rows + rows);
     }
 
-    /// Appends it to a row group as `column`. `entry` gives the value for a key.
-    pub fn write<W: Write + Send, E: Entry>(
-        self,
-        group: &mut SerializedRowGroupWriter<'_, W>,
-        column: ColumnDescPtr,
-        entry: impl Fn(K) -> E,
-    ) -> Result<()> {
+    /// `entry` gives the value for a key.
+    pub fn encode<E: Entry>(mut self, column: ColumnDescPtr, entry: impl Fn(K) -> E) -> Result<Encoded> {
+        self.end_presence();
         let (mut entries, mut data) = (Vec::new(), Vec::new());
         let values: Vec<E> = self.keys.iter().map(|&key| entry(key)).collect();
         values.iter().for_each(|value| value.put(&mut entries));
@@ -191,16 +185,14 @@ impl<K: Copy + Eq + Hash> Dictionary<K> {
             .build()?;
         let (bytes_written, rows_written) = (chunk.len() as u64, self.rows as u64);
         let (bloom_filter, column_index, offset_index) = (None, None, None);
-        group.append_column(
-            &chunk,
-            ColumnCloseResult {
-                bytes_written,
-                rows_written,
-                metadata,
-                bloom_filter,
-                column_index,
-                offset_index,
-            },
-        )
+        let closed = ColumnCloseResult {
+            bytes_written,
+            rows_written,
+            metadata,
+            bloom_filter,
+            column_index,
+            offset_index,
+        };
+        Ok((chunk, closed))
     }
 }

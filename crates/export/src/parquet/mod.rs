@@ -1,6 +1,7 @@
 //! Parquet: one row for each call, allocation, sample, wait, completed future and run of counted calls.
 
 mod dictionary;
+mod group;
 mod table;
 
 use std::io::{self, Write};

@@ -1,23 +1,21 @@
 //! The columns of the Parquet file. docs/parquet.md describes them; they may only be added to.
 
-use std::hash::Hash;
 use std::io::{self, Write};
 use std::mem::discriminant;
 use std::sync::Arc;
 
 use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
-use parquet::schema::types::ColumnDescPtr;
 use ringtrace_analysis::heap::sample_weight;
 use ringtrace_trace::{Catalog, ClassId, Exit, MethodId, ProcessId, StackId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::dictionary::{Dictionary, Entry};
+use super::group::Group;
 use super::{Call, Row, What};
 use crate::{Labels, facts};
 
@@ -52,9 +50,7 @@ const SCHEMA: &str = "message ringtrace {
 }";
 
 /// The rows held in memory. Each group also costs some memory until the file's footer is written.
-const GROUP_ROWS: usize = 1 << 20;
-/// The values handed to a column's encoder at once.
-const RUN_ROWS: usize = 1024;
+const GROUP_ROWS: usize = 1 << 19;
 /// The most text that a column keeps for reuse.
 const MAX_CACHED_BYTES: usize = 8 << 20;
 /// The innermost frames that `stack` holds.
@@ -138,8 +134,6 @@ impl<W: Write + Send> Table<W> {
         let is_alike =
             |a: &Row, b: &Row| a.thread == b.thread && discriminant(&a.what) == discriminant(&b.what);
         let runs: Vec<_> = self.rows.chunk_by(is_alike).collect();
-        let columns = self.file.schema_descr().columns().to_vec().into_iter();
-        let mut group = Group { writer: self.file.next_row_group()?, columns, runs: &runs };
         let (is_call, all) = (|row: &Row| call(row).is_some(), |_: &Row| true);
         let is_timed_call = |row: &Row| is_call(row) && process(row).is_timed;
         let is_allocation = |row: &Row| allocation(row).is_some();
@@ -148,14 +142,16 @@ impl<W: Write + Send> Table<W> {
         let is_problem = |row: &Row| matches!(row.what, What::Problem { .. });
         let signed = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
 
-        group.by_run(|row| Some(kind(row)), str::to_owned)?;
-        group.by_run(|_| Some(()), |()| run.clone())?;
-        group.by_run(|_| self.labels.release.as_ref(), String::clone)?;
-        group.by_run(|row| Some(process_id(row)), |id| catalog.process(id).host.clone())?;
-        group.by_run(|row| Some(process_id(row)), |id| facts::program_name(catalog, id).to_owned())?;
-        group.by_run(|row| Some(process(row).pid), i64::from)?;
-        group.by_run(thread, |id| signed(catalog.thread(id).os_id))?;
-        group.by_run(thread, |id| catalog.thread(id).name.clone())?;
+        let names: FxHashMap<_, _> = self.wait_names.iter().map(|(name, &number)| (number, name)).collect();
+        let mut group = Group::new(&runs, self.file.properties().clone());
+        group.by_run(|row| Some(kind(row)), str::to_owned);
+        group.by_run(|_| Some(()), |()| run.clone());
+        group.by_run(|_| self.labels.release.as_ref(), String::clone);
+        group.by_run(|row| Some(process_id(row)), |id| catalog.process(id).host.clone());
+        group.by_run(|row| Some(process_id(row)), |id| facts::program_name(catalog, id).to_owned());
+        group.by_run(|row| Some(process(row).pid), i64::from);
+        group.by_run(thread, |id| signed(catalog.thread(id).os_id));
+        group.by_run(thread, |id| catalog.thread(id).name.clone());
         group.plain::<Int64Type>(
             |row| !is_problem(row) && (process(row).is_timed || !is_call(row)),
             |row| {
@@ -164,119 +160,56 @@ impl<W: Write + Send> Table<W> {
                     process.start_unix_ns.saturating_add(row.time_ns).saturating_sub(process.start_ns),
                 ))
             },
-        )?;
-        group.by_row(all, |row| known(row.method), method_name)?;
+        );
+        group.by_row(all, |row| known(row.method), method_name);
         let image = |row: &Row| Some(catalog.method(known(row.method)?).image);
-        group.by_row(all, image, |id| catalog.image(id).name.clone())?;
-        group.by_row(is_call, |row| known(call(row)?.caller), method_name)?;
-        group.by_row(is_call, |row| Some(call(row)?.depth), |depth| depth as i32)?;
-        group.by_row(|row| is_span(row) || is_timed_call(row), duration_ns, signed)?;
-        group.by_row(is_timed_call, |row| Some(call(row)?.self_ns), signed)?;
-        group.by_row(|row| ending(row).is_some(), ending, |ending| ending.name().to_owned())?;
-        group.plain::<BoolType>(is_call, |row| Some(call(row)?.is_resumed))?;
+        group.by_row(all, image, |id| catalog.image(id).name.clone());
+        group.by_row(is_call, |row| known(call(row)?.caller), method_name);
+        group.by_row(is_call, |row| Some(call(row)?.depth), |depth| depth as i32);
+        group.by_row(|row| is_span(row) || is_timed_call(row), duration_ns, signed);
+        group.by_row(is_timed_call, |row| Some(call(row)?.self_ns), signed);
+        group.by_row(|row| ending(row).is_some(), ending, |ending| ending.name().to_owned());
+        group.plain::<BoolType>(is_call, |row| Some(call(row)?.is_resumed));
         let value =
             |row: &Row| if let What::Future { value, .. } = row.what { value } else { call(row)?.value };
-        group.by_row(all, value, |value: i64| value)?;
-        group.by_row(is_allocation, |row| Some(allocation(row)?.0), signed)?;
+        group.by_row(all, value, |value: i64| value);
+        group.by_row(is_allocation, |row| Some(allocation(row)?.0), signed);
         let weight = |row: &Row| Some(sample_weight(allocation(row)?.0, process(row).alloc_sample_bytes));
-        group.plain::<DoubleType>(is_allocation, weight)?;
+        group.plain::<DoubleType>(is_allocation, weight);
         let class = |row: &Row| Some(allocation(row)?.1).filter(|&class| class != ClassId::NONE);
-        group.by_row(is_allocation, class, |id| catalog.class(id).name.clone())?;
-        group.stacks(catalog)?;
+        group.by_row(is_allocation, class, |id| catalog.class(id).name.clone());
+        group.plain::<ByteArrayType>(|row| call(row).is_none(), stack_texts(catalog));
         let problem = |row: &Row| if let What::Problem { index } = row.what { Some(index) } else { None };
-        group.by_row(is_problem, problem, |index| self.problems[index].clone())?;
+        group.by_row(is_problem, problem, |index| self.problems[index].clone());
         let counted = |row: &Row| if let What::Counted { calls } = row.what { Some(calls) } else { None };
-        group.by_row(|row| counted(row).is_some(), counted, signed)?;
+        group.by_row(move |row| counted(row).is_some(), counted, signed);
         let wait =
             |row: &Row| if let What::Wait { kind, name, .. } = row.what { Some((kind, name)) } else { None };
-        group.by_row(is_wait, |row| Some(wait(row)?.0), |kind| kind.name().to_owned())?;
-        let names: FxHashMap<_, _> = self.wait_names.iter().map(|(name, &number)| (number, name)).collect();
-        group.by_row(is_wait, |row| Some(wait(row)?.1), |number| String::clone(names[&number]))?;
-        group.writer.close().map(drop)
+        group.by_row(is_wait, move |row| Some(wait(row)?.0), |kind| kind.name().to_owned());
+        group.by_row(is_wait, move |row| Some(wait(row)?.1), |number| String::clone(names[&number]));
+        let encoded = group.encode(self.file.schema_descr().columns())?;
+
+        let mut writer = self.file.next_row_group()?;
+        encoded.into_iter().try_for_each(|(chunk, closed)| writer.append_column(&chunk, closed))?;
+        writer.close().map(drop)
     }
 }
 
-struct Group<'a, W: Write + Send> {
-    writer: SerializedRowGroupWriter<'a, W>,
-    /// Those that are yet to be written.
-    columns: std::vec::IntoIter<ColumnDescPtr>,
-    /// The rows, in runs of one thread and kind.
-    runs: &'a [&'a [Row]],
-}
-
-impl<W: Write + Send> Group<'_, W> {
-    fn next_column(&mut self) -> ColumnDescPtr {
-        self.columns.next().expect("the schema has every column that is written")
-    }
-
-    /// A column that is the same throughout a run. Its value follows from a key.
-    fn by_run<K: Copy + Eq + Hash, E: Entry>(
-        &mut self,
-        key: impl Fn(&Row) -> Option<K>,
-        entry: impl Fn(K) -> E,
-    ) -> Result<()> {
-        let (column, keys) = (self.next_column(), self.runs.iter().map(|rows| (key(&rows[0]), rows.len())));
-        Dictionary::of(keys).write(&mut self.writer, column, entry)
-    }
-
-    /// A column that is null throughout the runs that it does not apply to.
-    fn by_row<K: Copy + Eq + Hash, E: Entry>(
-        &mut self,
-        applies: impl Fn(&Row) -> bool,
-        key: impl Fn(&Row) -> Option<K>,
-        entry: impl Fn(K) -> E,
-    ) -> Result<()> {
-        let keys = self.runs.iter().flat_map(|rows| {
-            let (keyed, nulls) = rows.split_at(if applies(&rows[0]) { rows.len() } else { 0 });
-            keyed.iter().map(|row| (key(row), 1)).chain((!nulls.is_empty()).then_some((None, nulls.len())))
-        });
-        let column = self.next_column();
-        Dictionary::of(keys).write(&mut self.writer, column, entry)
-    }
-
-    /// The same, as the library encodes it.
-    fn plain<T: DataType>(
-        &mut self,
-        applies: impl Fn(&Row) -> bool,
-        mut value: impl FnMut(&Row) -> Option<T::T>,
-    ) -> Result<()> {
-        self.next_column();
-        let mut column = self.writer.next_column()?.expect("the schema has every column that is written");
-        let (mut values, mut is_present) = (Vec::new(), Vec::new());
-        let mut pieces = self.runs.iter().flat_map(|rows| rows.chunks(RUN_ROWS)).peekable();
-        while let Some(rows) = pieces.next() {
-            let (valued, nulls) = rows.split_at(if applies(&rows[0]) { rows.len() } else { 0 });
-            is_present
-                .extend(valued.iter().map(|row| i16::from(value(row).map(|it| values.push(it)).is_some())));
-            is_present.resize(is_present.len() + nulls.len(), 0);
-            if is_present.len() >= RUN_ROWS || pieces.peek().is_none() {
-                column.typed::<T>().write_batch(&values, Some(&is_present), None)?;
-                values.clear();
-                is_present.clear();
-            }
+/// Gives a row's stack as text. Those may be too many for a dictionary.
+fn stack_texts(catalog: &Catalog) -> impl FnMut(&Row) -> Option<ByteArray> {
+    let (mut cache, mut cached_bytes) = (FxHashMap::<StackId, ByteArray>::default(), 0);
+    move |row| {
+        let stack = stack(row)?;
+        if cached_bytes > MAX_CACHED_BYTES {
+            cache.clear();
+            cached_bytes = 0;
         }
-        column.close()
-    }
-
-    /// Their texts may be too many for a dictionary.
-    fn stacks(&mut self, catalog: &Catalog) -> Result<()> {
-        let (mut cache, mut cached_bytes) = (FxHashMap::<StackId, ByteArray>::default(), 0);
-        self.plain::<ByteArrayType>(
-            |row| call(row).is_none(),
-            |row| {
-                let stack = stack(row)?;
-                if cached_bytes > MAX_CACHED_BYTES {
-                    cache.clear();
-                    cached_bytes = 0;
-                }
-                let value = cache.entry(stack).or_insert_with(|| {
-                    let text = stack_text(catalog, stack);
-                    cached_bytes += text.capacity() + size_of::<ByteArray>();
-                    text.into_bytes().into()
-                });
-                Some(value.clone())
-            },
-        )
+        let value = cache.entry(stack).or_insert_with(|| {
+            let text = stack_text(catalog, stack);
+            cached_bytes += text.capacity() + size_of::<ByteArray>();
+            text.into_bytes().into()
+        });
+        Some(value.clone())
     }
 }
 

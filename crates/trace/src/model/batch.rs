@@ -2,6 +2,27 @@
 
 use super::{Event, Exit, MethodId, ThreadId};
 
+/// So many codes are counted at once, which is quick, and gone through one by one only where that could matter.
+const BLOCK: usize = 16;
+
+#[inline(always)]
+fn depth_change(code: u32) -> i64 {
+    i64::from(code >= code::CALL) - i64::from(code < code::RECORD)
+}
+
+#[inline(always)]
+fn calls_and_leaves(block: &[u32]) -> (i64, i64) {
+    let count = |codes: &[u32]| {
+        let sums = |(calls, leaves): (u32, u32), &code| {
+            (calls + u32::from(code >= code::CALL), leaves + u32::from(code < code::RECORD))
+        };
+        codes.iter().fold((0, 0), sums)
+    };
+    // With a fixed length, the compiler uses vectors.
+    let (calls, leaves) = block.first_chunk::<BLOCK>().map_or_else(|| count(block), |whole| count(whole));
+    (calls.into(), leaves.into())
+}
+
 /// One number for each event says what it is.
 pub mod code {
     /// An event with a record in the `words` column. Below this are leaves, by their `Exit`.
@@ -145,13 +166,46 @@ impl Batch {
     pub fn outline(&self) -> Outline {
         self.outline.unwrap_or_else(|| {
             let (mut depth, mut lowest) = (0i64, 0i64);
-            for &code in &self.codes {
-                depth += i64::from(code >= code::CALL) - i64::from(code < code::RECORD);
-                lowest = lowest.min(depth);
+            for block in self.codes.chunks(BLOCK) {
+                let (calls, leaves) = calls_and_leaves(block);
+                if depth - leaves < lowest {
+                    block.iter().fold(depth, |depth, &code| {
+                        lowest = lowest.min(depth + depth_change(code));
+                        depth + depth_change(code)
+                    });
+                }
+                depth += calls - leaves;
             }
             let repairs: u32 = self.codes.iter().map(|&code| u32::from(code::is_repair(code))).sum();
             Outline { closed: lowest.unsigned_abs(), opened: depth.abs_diff(lowest), repairs: repairs.into() }
         })
+    }
+
+    /// Turns the methods that are open before it, outermost first, into those that are open after it.
+    #[doc(hidden)]
+    pub fn update_open_methods(&self, open: &mut Vec<u32>) {
+        let Outline { closed, opened, .. } = self.outline();
+        let kept = open.len().saturating_sub(closed as usize);
+        open.truncate(kept);
+        // From the end, a call is open if every leave that follows it is another's.
+        let mut leaves_ahead = 0;
+        for block in self.codes.rchunks(BLOCK) {
+            let (calls, leaves) = calls_and_leaves(block);
+            if open.len() - kept == opened as usize {
+                break;
+            } else if calls <= leaves_ahead {
+                leaves_ahead += leaves - calls;
+                continue;
+            }
+            for &code in block.iter().rev() {
+                leaves_ahead -= depth_change(code);
+                if leaves_ahead < 0 {
+                    leaves_ahead = 0;
+                    open.push(code::method(code));
+                }
+            }
+        }
+        open[kept..].reverse();
     }
 
     /// How many of its events count as recorded, and how many it says were dropped.

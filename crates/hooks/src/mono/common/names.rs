@@ -247,7 +247,8 @@ fn describe_method(method: MonoMethod, unloads: u64) -> Method {
     let subject = definition.flatten().unwrap_or(method);
     entry.class = class_id(mono_method_get_class(subject));
     entry.instance = instance_id(method_arguments(subject), 0);
-    (entry.file, entry.line) = is_in_metadata.then(|| super::lines::start_of(subject)).flatten().unwrap_or_default();
+    (entry.file, entry.line) =
+        is_in_metadata.then(|| super::lines::start_of(subject)).flatten().unwrap_or_default();
 
     // Asking for a signature that cannot be loaded would print a warning.
     if is_in_metadata
