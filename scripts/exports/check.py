@@ -45,7 +45,7 @@ def check_compiler(bench: Bench, _: Trace) -> None:
         errors: list[object] = []
         page.on("console", lambda message: errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(f"{ORIGIN}/compiler.html")
+        page.goto(f"{ORIGIN}/compiler.html#tab=methods")
         page.fill("#methods input", "Mono.CSharp.Driver:Main")
         expect("html: the compiler's Main ran once", page.inner_text("#methods td:nth-child(2)"), "1")
         page.locator("button.frame").nth(5).click()

@@ -4,6 +4,7 @@
 //! A call is *folded* if it begins and returns within the batch, is too short to be among the slowest, and has
 //! nothing but such calls inside. That is nearly every call. The others stay, and are followed in order.
 
+use std::hint::cold_path;
 use std::ops::Range;
 use std::thread::{self, ThreadId};
 
@@ -47,10 +48,7 @@ struct OpenCall {
     enter: u32,
     /// Where its callees begin in `Folder::outermost`.
     callees_from: u32,
-    /// As in a `Frame`.
     node: u32,
-    latest_child: u32,
-    guess: u32,
 }
 
 /// What one thread keeps between batches. Programs repeat themselves, so it has a call tree of its own, whose sums
@@ -61,7 +59,8 @@ pub(super) struct Folder {
     pub paths: Paths,
     /// Of the folded calls, by the catalog's id.
     pub durations: Tally,
-    callers: Vec<OpenCall>,
+    /// The root, then the open calls. Only its start is in use, and the same goes for `outermost`.
+    stack: Vec<OpenCall>,
     /// The enter and the leave of each folded call whose caller is not folded, or not yet.
     outermost: Vec<[u32; 2]>,
     /// By the catalog's id, where it was last put among the callees.
@@ -72,6 +71,11 @@ fn own_paths() -> Paths {
     Paths::new(PathBudget::new(usize::MAX))
 }
 
+#[cold]
+fn find_path(paths: &mut Paths, parent: u32, previous: u32, method: u32) -> u32 {
+    paths.child(parent, previous, method, || true)
+}
+
 impl Default for Folder {
     fn default() -> Self {
         let (id, paths) = (thread::current().id(), own_paths());
@@ -79,7 +83,7 @@ impl Default for Folder {
             id,
             paths,
             durations: Tally::default(),
-            callers: Vec::new(),
+            stack: Vec::new(),
             outermost: Vec::new(),
             places: Vec::new(),
         }
@@ -90,8 +94,8 @@ impl Folder {
     /// Calls longer than `longest_ns` stay. `time_mask` is as in a stack.
     pub fn fold(&mut self, folded: &mut Folded, longest_ns: u64, time_mask: u64, most_paths: usize) {
         let known = self.paths.nodes.len();
-        self.sum(&folded.batch, &folded.open, longest_ns, time_mask);
-        self.find_runs(folded, time_mask);
+        let filled = self.sum(&folded.batch, &folded.open, longest_ns, time_mask);
+        self.find_runs(folded, filled, time_mask);
         folded.folder = Some(self.id);
         folded.new_paths.clear();
         folded.new_paths.extend(self.paths.nodes[known..].iter().map(|path| (path.parent, path.method)));
@@ -100,70 +104,64 @@ impl Folder {
         }
     }
 
-    fn sum(&mut self, batch: &Batch, open: &[u32], longest_ns: u64, time_mask: u64) {
-        // Locals, so that no store seems to change where the lists are.
-        let (mut callers, mut outermost) =
-            (std::mem::take(&mut self.callers), std::mem::take(&mut self.outermost));
-        callers.clear();
-        outermost.clear();
-        let mut top = OpenCall::default();
-        for &method in open {
-            callers.push(top);
-            top.node = self.paths.find(top.node, method, || true);
+    /// Gives how many of `outermost` it has filled.
+    #[inline(never)]
+    fn sum(&mut self, batch: &Batch, open: &[u32], longest_ns: u64, time_mask: u64) -> usize {
+        let Self { paths, durations, stack, outermost, .. } = self;
+        stack.resize(stack.len().max(open.len() + batch.len() + 1), OpenCall::default());
+        outermost.resize(outermost.len().max(batch.len()), [0; 2]);
+        let (stack, outermost) = (&mut stack[..], &mut outermost[..]);
+        for (depth, &method) in open.iter().enumerate() {
+            stack[depth + 1].node = paths.find(stack[depth].node, method, || true);
         }
-        // The calls with at most so many callers stay.
-        let (mut staying, mut before) = (callers.len(), batch.times.first().copied().unwrap_or(0));
-        for (place, (&code, &time)) in (0..).zip(batch.codes.iter().zip(&batch.times)) {
+        // The open calls up to the depth `staying` stay.
+        let (mut depth, mut staying, mut filled) = (open.len(), open.len(), 0);
+        // The path of the latest callee, and the one that is likely next, as in a `Frame`.
+        let (mut previous, mut guess, mut before) = (0, 0, batch.times.first().copied().unwrap_or(0));
+        for (place, (&code, &time)) in batch.codes.iter().zip(&batch.times).enumerate() {
             if time.wrapping_sub(std::mem::replace(&mut before, time)) >= SHORTEST_PAUSE_NS {
-                std::hint::cold_path();
-                staying = callers.len();
+                cold_path();
+                staying = depth;
             }
             if code >= code::CALL {
-                let (method, mut node) = (code::method(code), top.guess);
-                if self.paths.nodes[node as usize].method != method {
-                    node = self.find_path(top.node, top.latest_child, method);
+                let (method, mut node) = (code::method(code), guess);
+                if paths.nodes[node as usize].method != method {
+                    node = find_path(paths, stack[depth].node, previous, method);
                 }
-                callers.push(top);
-                let (guess, callees_from) =
-                    (self.paths.nodes[node as usize].guesses[FIRST_CHILD], outermost.len() as u32);
-                top = OpenCall { start: time, enter: place, callees_from, node, latest_child: 0, guess };
+                (previous, guess, depth) = (0, paths.nodes[node as usize].guesses[FIRST_CHILD], depth + 1);
+                stack[depth] =
+                    OpenCall { start: time, enter: place as u32, callees_from: filled as u32, node };
                 if code & 1 != 0 {
-                    std::hint::cold_path();
-                    staying = callers.len();
+                    cold_path();
+                    staying = depth;
                 }
                 continue;
             }
+            let call = &stack[depth];
             let (path, duration) =
-                (&mut self.paths.nodes[top.node as usize], time.wrapping_sub(top.start) & time_mask);
-            if code == Exit::Return as u32 && callers.len() > staying && duration <= longest_ns {
+                (&mut paths.nodes[call.node as usize], time.wrapping_sub(call.start) & time_mask);
+            if code == Exit::Return as u32 && depth > staying && duration <= longest_ns {
                 path.calls += 1;
                 path.total_ns = path.total_ns.saturating_add(duration);
-                self.durations.add(path.method, duration);
-                outermost.truncate(top.callees_from as usize);
-                outermost.push([top.enter, place]);
-            } else if code < code::RECORD {
-                std::hint::cold_path();
-                staying = callers.len().saturating_sub(1);
+                outermost[call.callees_from as usize] = [call.enter, place as u32];
+                (previous, guess) = (call.node, path.guesses[NEXT_SIBLING]);
+                (depth, filled) = (depth - 1, call.callees_from as usize + 1);
+                durations.add(path.method, duration);
             } else {
-                staying = callers.len();
-                continue;
-            }
-            if let Some(caller) = callers.pop() {
-                top = OpenCall { latest_child: top.node, guess: path.guesses[NEXT_SIBLING], ..caller };
+                cold_path();
+                if code < code::RECORD && depth > 0 {
+                    (previous, guess, depth) = (call.node, path.guesses[NEXT_SIBLING], depth - 1);
+                }
+                staying = depth;
             }
         }
-        (self.callers, self.outermost) = (callers, outermost);
+        filled
     }
 
-    #[cold]
-    fn find_path(&mut self, parent: u32, previous: u32, method: u32) -> u32 {
-        self.paths.child(parent, previous, method, || true)
-    }
-
-    fn find_runs(&mut self, Folded { batch, runs, callees, .. }: &mut Folded, time_mask: u64) {
+    fn find_runs(&mut self, Folded { batch, runs, callees, .. }: &mut Folded, filled: usize, time_mask: u64) {
         let times = &batch.times;
         callees.clear();
-        for &[enter, leave] in &self.outermost {
+        for &[enter, leave] in &self.outermost[..filled] {
             let (enter, leave) = (enter as usize, leave as usize);
             let goes_on = |run: &Run| {
                 run.events.end == enter && times[enter].wrapping_sub(times[enter - 1]) < SHORTEST_PAUSE_NS

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use ringtrace_trace::format::BATCH_EVENTS;
 use ringtrace_trace::{Batch, ProcessId, ThreadId, Ticket, Workers, cores};
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,9 @@ use crate::slot;
 /// A smaller batch is followed in less time than it takes to hand it over.
 const FEWEST_EVENTS: usize = 1024;
 /// The folders' own call trees hold about so many paths together.
-const MOST_PATHS: usize = 1 << 19;
+const MOST_PATHS: usize = 1 << 20;
+/// A path that is new costs more with folding than without. After a batch of those, so many are not folded.
+const REST: usize = 256;
 
 enum Waiting {
     Folding(Ticket<Folded>),
@@ -33,6 +36,7 @@ pub(crate) struct Folding {
     spares: Vec<Folded>,
     /// By thread, the time of the latest event.
     latest: Vec<u64>,
+    rest: usize,
     /// For the threads that have batches in the queue, the methods that are open after those.
     open: FxHashMap<ThreadId, Vec<u32>>,
 }
@@ -45,6 +49,7 @@ impl Folding {
             queue: VecDeque::new(),
             spares: Vec::new(),
             latest: Vec::new(),
+            rest: 0,
             open: FxHashMap::default(),
         }
     }
@@ -61,7 +66,12 @@ impl Folding {
             self.open.clear();
         }
         let depth = self.open.get(&batch.thread()).map_or(stack.frames.len(), Vec::len);
-        let pays = is_in_order && is_mostly_calls && depth * 8 <= batch.len() && self.cores != Some(1);
+        self.rest = self.rest.saturating_sub(1);
+        let pays = self.rest == 0
+            && is_in_order
+            && is_mostly_calls
+            && depth * 8 <= batch.len()
+            && self.cores != Some(1);
         if !pays && self.queue.is_empty() {
             return false;
         }
@@ -106,6 +116,9 @@ impl Folding {
 
     /// Takes a batch back, for its memory.
     pub fn reuse(&mut self, folded: Folded) {
+        if folded.folder.is_some() && folded.new_paths.len() > BATCH_EVENTS / 4 {
+            self.rest = REST;
+        }
         self.spares.push(folded);
     }
 

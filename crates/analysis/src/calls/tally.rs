@@ -3,7 +3,7 @@
 use crate::durations::Durations;
 use crate::slot;
 
-const LOT: usize = 1 << 14;
+const LOT: usize = 1 << 11;
 
 #[derive(Debug, Default)]
 pub(super) struct Tally {

@@ -19,7 +19,8 @@ fn calls_and_leaves(block: &[u32]) -> (i64, i64) {
         codes.iter().fold((0, 0), sums)
     };
     // With a fixed length, the compiler uses vectors.
-    let (calls, leaves) = block.first_chunk::<BLOCK>().map_or_else(|| count(block), |whole| count(whole));
+    let (calls, leaves) =
+        if let Some(whole) = block.first_chunk::<BLOCK>() { count(whole) } else { count(block) };
     (calls.into(), leaves.into())
 }
 

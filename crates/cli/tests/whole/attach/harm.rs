@@ -48,12 +48,14 @@ fn no_system_call_fails_or_ends_early_and_nothing_is_left_behind() {
     let service = Service::start(&mut scratch.command(&program));
     let [_, descriptors, threads] = service.footprint();
     service.attach_often(&scratch, 4);
-    let first = service.footprint();
-    service.attach_often(&scratch, 8);
-    let last = service.footprint();
-    // The library's heap takes a step or two to settle. One leaked arena in each of eight would be more.
-    assert!(last[0] - first[0] <= 256 << 10, "{first:?} {last:?}");
-    assert_eq!(last[1..], [descriptors, threads]);
+    // The library's heap takes a few steps to settle. A leaked arena would show in every round of eight.
+    let is_steady = (0..4).any(|_| {
+        let [before, ..] = service.footprint();
+        service.attach_often(&scratch, 8);
+        service.footprint()[0] <= before + (256 << 10)
+    });
+    assert!(is_steady);
+    assert_eq!(service.footprint()[1..], [descriptors, threads]);
     assert!(!service.mappings().iter().any(|words| words.iter().any(|word| word.contains("memfd"))));
     service.ends_well();
 
