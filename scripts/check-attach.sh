@@ -14,7 +14,7 @@ export LD_LIBRARY_PATH
 work=$(mktemp -d)
 started=
 # shellcheck disable=SC2086
-trap 'kill $started 2>/dev/null; rm -rf "$work"' EXIT
+trap '[ -z "$started" ] || kill $started; rm -rf "$work"' EXIT
 cd "$work"
 
 fail() {
@@ -60,6 +60,7 @@ serve() {
 ends_well() {
     exec 3>&-
     wait "$pid" && tail -n 1 output | grep -qx ok || fail "$1 did not end well"
+    started=
 }
 
 port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
@@ -88,6 +89,7 @@ for command in set lpush; do
     [ "$own" = "$ours" ] || fail "the counts differ"
 done
 ask shutdown nosave
+started=
 
 c++ -O2 -pthread "$programs/attach/churn.cpp" -o churn
 serve ./churn

@@ -7,7 +7,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 ringtrace=$("$root/scripts/program.sh")
 work=$(mktemp -d)
 server=
-trap 'kill $server 2>/dev/null; rm -rf "$work"' EXIT
+trap '[ -z "$server" ] || kill $server; rm -rf "$work"' EXIT
 trace=$work/trace.rtrace
 if [ $# -gt 0 ]; then
     cp "$1" "$trace"

@@ -12,7 +12,7 @@ trap 'rm -rf "$scratch"' EXIT
 root=$scratch/$name
 libraries=$(XDG_CACHE_HOME=$scratch/cache "$program" lib-dir)
 
-install -D "$program" "$root/bin/ringtrace"
+install -D -t "$root/bin" "$program" "$CARGO_TARGET_DIR/release/cargo-ringtrace"
 install -D -m 644 "$libraries/libringtrace.so" "$root/lib/libringtrace.so"
 ln -s libringtrace.so "$root/lib/libmono-profiler-ringtrace.so"
 install -D -m 644 "$libraries/ringtrace.h" "$root/include/ringtrace.h"

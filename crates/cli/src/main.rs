@@ -2,6 +2,7 @@
 
 mod aot;
 mod bench;
+mod cargo;
 mod collector;
 mod ctl;
 mod demo;
@@ -60,7 +61,7 @@ enum Command {
     Export(export::Args),
     /// Compare two traces, and fail on a regression
     Diff(diff::Args),
-    /// Run two commands in turn, and say which methods got slower
+    /// Run two builds in turn, and say which methods got slower
     Bench(bench::Args),
     /// Work with Mono's .aotprofile files
     Aot(aot::Args),
@@ -73,6 +74,9 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Manual,
+    /// Build a Rust package, and record or compare its programs
+    #[command(hide = true, subcommand, bin_name = "cargo ringtrace")]
+    Cargo(cargo::Command),
     /// The helper of `record --pid`
     #[command(hide = true)]
     Visit,
@@ -94,6 +98,7 @@ fn main() -> ExitCode {
         Command::LibDir => library::print_folder(),
         Command::Completions(args) => manual::print_completions(args),
         Command::Manual => manual::print_page(),
+        Command::Cargo(command) => cargo::run(command),
         Command::Visit => record::run_visitor(),
     };
     result.unwrap_or_else(|error| {

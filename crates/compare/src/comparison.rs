@@ -154,10 +154,12 @@ impl Finding {
 pub struct Effort {
     pub traced_pairs: usize,
     pub plain_pairs: usize,
-    /// What was taken off the times for each enter and leave.
+    pub sampled_pairs: usize,
+    /// What was taken off the times that are shown, for each enter and leave.
     pub event_cost_ns: f64,
+    /// If self times come from samples, the share of the whole time by which one may always grow.
     #[serde(skip)]
-    pub is_adaptive: bool,
+    pub sampled_floor: Option<f64>,
 }
 
 /// A verdict and its grounds.
@@ -170,11 +172,18 @@ pub struct Comparison {
     pub(crate) warnings: Vec<String>,
     #[serde(flatten)]
     pub(crate) effort: Option<Effort>,
+    /// Why it is inconclusive.
+    #[serde(skip)]
+    pub(crate) doubt: &'static str,
 }
 
 impl Comparison {
-    /// Puts the findings in order. Unless `is_decided`, all but a regression is inconclusive.
-    pub(crate) fn new(mut findings: Vec<Finding>, warnings: Vec<String>, is_decided: bool) -> Self {
+    /// Puts the findings in order. With a `doubt`, all but a regression is inconclusive.
+    pub(crate) fn new(
+        mut findings: Vec<Finding>,
+        warnings: Vec<String>,
+        doubt: Option<&'static str>,
+    ) -> Self {
         let rank = |finding: &Finding| {
             // A slower method that no count explains is what `bench` is run to find.
             let is_slower_cause = finding.metric == Metric::SelfNs && finding.interval.is_some();
@@ -187,19 +196,24 @@ impl Comparison {
         findings.retain(|finding| finding.status != Status::Unchanged);
         let verdict = if findings.iter().any(|finding| finding.status.fails()) {
             Verdict::Regressed
-        } else if !is_decided {
+        } else if doubt.is_some() {
             Verdict::Inconclusive
         } else if findings.iter().any(|finding| finding.status == Status::Improved) {
             Verdict::Improved
         } else {
             Verdict::Unchanged
         };
-        Self { verdict, findings, totals, warnings, effort: None }
+        Self { verdict, findings, totals, warnings, effort: None, doubt: doubt.unwrap_or_default() }
     }
 
     /// The answer.
     pub fn verdict(&self) -> Verdict {
         self.verdict
+    }
+
+    /// Whether its first finding is a time, if it has any.
+    pub fn is_about_time(&self) -> bool {
+        self.findings.first().is_none_or(|finding| finding.metric.is_time())
     }
 
     /// What the user should know besides: idle patterns, and measures that could not be gated.

@@ -7,6 +7,7 @@ mod bench;
 mod comparison;
 mod config;
 mod diff;
+mod harness;
 mod metric;
 mod names;
 mod profile;
@@ -16,13 +17,13 @@ mod summary;
 
 use std::fmt;
 
-pub use bench::{Bench, Round};
+pub use bench::{Bench, Round, Times};
 pub use comparison::{Comparison, Verdict};
 pub use config::Config;
 pub use diff::diff;
 pub use profile::Profile;
-pub use render::{write_flame_graph, write_json, write_markdown, write_table};
-pub use summary::Summary;
+pub use render::{Outcome, Suite, write_bencher, write_flame_graph, write_json, write_markdown, write_table};
+pub use summary::{Runs, Summary};
 
 /// Why two things cannot be compared, or a file cannot be used.
 #[derive(Debug)]

@@ -13,28 +13,35 @@ pub enum Metric {
     Allocations,
     AllocatedBytes,
     Calls,
+    LiveBytes,
     PeakBytes,
     SelfNs,
     TotalNs,
 }
 
 impl Metric {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Exceptions,
         Self::Allocations,
         Self::AllocatedBytes,
         Self::Calls,
+        Self::LiveBytes,
         Self::PeakBytes,
         Self::SelfNs,
         Self::TotalNs,
     ];
+
+    /// All but the times.
+    pub fn counts() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|metric| !metric.is_time())
+    }
 
     pub fn is_time(self) -> bool {
         matches!(self, Self::SelfNs | Self::TotalNs)
     }
 
     pub fn is_bytes(self) -> bool {
-        matches!(self, Self::AllocatedBytes | Self::PeakBytes)
+        matches!(self, Self::AllocatedBytes | Self::LiveBytes | Self::PeakBytes)
     }
 
     pub fn label(self) -> &'static str {
@@ -43,6 +50,7 @@ impl Metric {
             Self::Allocations => "allocations",
             Self::AllocatedBytes => "allocated bytes",
             Self::Calls => "calls",
+            Self::LiveBytes => "live bytes",
             Self::PeakBytes => "peak bytes",
             Self::SelfNs => "self time",
             Self::TotalNs => "total time",
@@ -76,11 +84,7 @@ impl Values {
     }
 
     pub fn add(&mut self, other: &Self) {
-        *self = self.combine(other, u64::saturating_add);
-    }
-
-    pub fn combine(&self, other: &Self, with: impl Fn(u64, u64) -> u64) -> Self {
-        Self(std::array::from_fn(|index| with(self.0[index], other.0[index])))
+        *self = Self(std::array::from_fn(|index| self.0[index].saturating_add(other.0[index])));
     }
 }
 

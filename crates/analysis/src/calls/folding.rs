@@ -17,12 +17,14 @@ const MOST_PATHS: usize = 1 << 20;
 /// A path that is new costs more with folding than without. After a batch of those, so many are not folded.
 const REST: usize = 256;
 
+#[allow(clippy::large_enum_variant, reason = "the queue is short")]
 enum Waiting {
     Folding(Ticket<Folded>),
     Ready(Ready),
 }
 
 /// The next thing in the trace.
+#[allow(clippy::large_enum_variant, reason = "the queue is short")]
 pub(crate) enum Ready {
     Batch(Folded),
     Watermark(ProcessId, u64),

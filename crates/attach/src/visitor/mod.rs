@@ -31,6 +31,9 @@ const TURN_PATIENCE: Duration = Duration::from_secs(3);
 pub fn visit(input: impl BufRead, mut output: impl Write) {
     let mut lines = input.lines().map_while(Result::ok);
     let Some(job) = lines.next().and_then(|line| serde_json::from_str::<Job>(&line).ok()) else { return };
+    // Otherwise the first threads that it lets go take its processor while the rest still wait. Few users may do this.
+    // SAFETY: it changes nothing but our own priority.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
     let mut send = |message: Message| message.send(&mut output);
     let mut visitor = match Visitor::arrive(job, &mut send) {
         Ok(visitor) => visitor,

@@ -3,135 +3,137 @@
 mod child;
 mod event_cost;
 mod runner;
+mod trial;
+mod worktree;
 
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use ringtrace_compare::{Bench, Round};
-use ringtrace_trace::options::parse_duration;
+use anyhow::{Context, Result, ensure};
+use ringtrace_trace::options::{Options, parse_duration};
 
+pub use self::child::{Ended, forward_signals, run as run_child};
+pub use self::runner::{Failure, Job, Runner};
+pub use self::trial::{Clock, Trial, names_events};
+pub use self::worktree::Worktree;
 use crate::diff::gate;
 use crate::record::RecordingArgs;
-use runner::Runner;
+use crate::terminal;
 
 /// Recording options that keep only a part of a run, and are refused.
 const PARTIAL: [&str; 4] = ["min_duration", "flight", "snapshot_signal", "snapshot_over"];
 
 #[derive(clap::Args)]
-#[command(mut_args = |arg| if PARTIAL.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
 #[command(after_help = "\
 Exits with 0, also when it cannot tell; with 1 on a regression; or with 2 if a command fails.
 
 Examples:
+  ringtrace bench --base-rev main --build make -- ./app input
   ringtrace bench --base './old/app input' --new './new/app input'
   ringtrace bench --base 'mono old.exe' --new 'mono new.exe' --budget 1m --markdown comment.md")]
 pub struct Args {
     /// The command to compare against
-    #[arg(long, value_name = "CMD")]
-    base: String,
+    #[arg(long, value_name = "CMD", required_unless_present = "base_rev", requires = "new")]
+    base: Option<String>,
     /// The command to judge
-    #[arg(long, value_name = "CMD")]
-    new: String,
-    /// Stop after about this long, decided or not
+    #[arg(long, value_name = "CMD", required_unless_present = "base_rev")]
+    new: Option<String>,
+    /// Compare the working tree with this git revision, which is checked out elsewhere
+    #[arg(long, value_name = "REV", conflicts_with_all = ["base", "new"], requires = "program")]
+    base_rev: Option<String>,
+    /// With --base-rev, the command that builds each side
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["base", "new"])]
+    build: Option<String>,
+    #[command(flatten)]
+    trial: TrialArgs,
+    /// With --base-rev, what to run on each side
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with_all = ["base", "new"])]
+    program: Vec<String>,
+}
+
+/// The flags of every command that runs both sides itself.
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(mut_args = |arg| if PARTIAL.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
+pub struct TrialArgs {
+    /// Stop a comparison after about this long, decided or not
     #[arg(long, value_name = "TIME", default_value = "20s", value_parser = parse_duration)]
-    budget: Duration,
+    pub budget: Duration,
     /// Fail if one run takes longer than this
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
-    timeout: Duration,
+    pub timeout: Duration,
     #[command(flatten)]
-    gate: gate::Args,
+    pub gate: gate::Args,
     #[command(flatten)]
     recording: RecordingArgs,
 }
 
-/// The order of the runs of one kind of round: random, with each side first once in every two.
-#[derive(Default)]
-struct Turns {
-    owed_first: Option<usize>,
-    last_took: Duration,
-}
-
-impl Turns {
-    /// Runs both sides, and gives the base's result and then the new one's.
-    fn take<T>(&mut self, run: impl Fn(usize) -> anyhow::Result<T>) -> anyhow::Result<[T; 2]> {
-        let first =
-            self.owed_first.take().unwrap_or_else(|| 1 - *self.owed_first.insert(fastrand::usize(..2)));
-        let mut results = [run(first)?, run(1 - first)?];
-        results.rotate_left(first);
-        Ok(results)
+impl TrialArgs {
+    pub fn options(&self) -> Result<Options> {
+        let options = self.recording.to_options()?;
+        ensure!(options.output.is_none(), "a comparison keeps no trace, so it takes no `output`");
+        ensure!(
+            options.min_duration.is_none() && options.flight.is_none(),
+            "a comparison needs the whole of each run, so it takes neither `min-duration` nor `flight`"
+        );
+        Ok(options)
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.gate.check_outputs(&[])?;
-    let config = args.gate.config()?;
-    let options = args.recording.to_options()?;
-    ensure!(options.output.is_none(), "`bench` keeps no trace, so it takes no `output`");
+pub fn run(args: Args) -> Result<ExitCode> {
+    let TrialArgs { budget, timeout, ref gate, .. } = args.trial;
+    gate.check_outputs(&[])?;
+    let (config, options) = (gate.config()?, args.trial.options()?);
+    let worktree =
+        args.base_rev.as_deref().map(|revision| Worktree::of(Path::new("."), revision)).transpose()?;
+    let jobs = match &worktree {
+        Some(worktree) => built_sides(&args, worktree)?,
+        None => {
+            let job = |flag, text: &Option<String>| Job::of_line(flag, text.as_deref().unwrap_or_default());
+            [job("--base", &args.base)?, job("--new", &args.new)?]
+        }
+    };
+    forward_signals();
+    let trial = Trial { runner: &Runner::new(jobs, timeout)?, options, clock: Clock::Runs, budget };
+    let (comparison, sides) = trial.run(&config)?;
+    gate.conclude(&comparison, &sides)
+}
+
+fn built_sides(args: &Args, worktree: &Worktree) -> Result<[Job; 2]> {
+    let line = args.program.join(" ");
+    let sides =
+        [(worktree.title.as_str(), Some(worktree.place_of(Path::new("."))?)), ("the working tree", None)];
+    for (build, (side, folder)) in args.build.iter().cycle().zip(&sides) {
+        terminal::note(format_args!("building {side}"));
+        let job = Job { folder: folder.clone(), ..Job::of_line("--build", build)? };
+        let mut command = job.command(&[]);
+        if folder.is_some() {
+            worktree.isolate(&mut command);
+        }
+        let status = command
+            .stdout(std::io::stderr())
+            .status()
+            .with_context(|| format!("cannot run {}", job.title))?;
+        ensure!(status.success(), "{} failed in {side} ({status})", job.title);
+    }
+    let [mut base, new] = sides.map(|(side, folder)| Job {
+        title: format!("`{line}` in {side}"),
+        words: args.program.clone(),
+        folder,
+        ..Job::default()
+    });
+    // Otherwise both sides would run the new build.
+    if let Some(moved) = Some(Path::new(&base.words[0]))
+        .filter(|it| it.is_absolute())
+        .and_then(|it| worktree.place_of(it).ok())
+    {
+        base.words[0] = moved.to_string_lossy().into();
+    }
+    let target = std::env::var("CARGO_TARGET_DIR").unwrap_or_default();
     ensure!(
-        options.min_duration.is_none() && options.flight.is_none(),
-        "`bench` needs the whole of each run, so it takes neither `min-duration` nor `flight`"
+        !Path::new(&target).is_absolute() || !Path::new(&new.words[0]).starts_with(&target),
+        "the program is in CARGO_TARGET_DIR, which the two sides cannot share; unset that, and name `target/...`"
     );
-    let runner = Runner::new([&args.base, &args.new], options.to_string(), args.timeout)?;
-    let start = Instant::now();
-    let progress = progress_bar(args.budget);
-
-    // Traces are read only after both runs, so that the two are close in time.
-    let traced_round =
-        |turns: &mut Turns| turns.take(|side| runner.record(side)).and_then(|_| runner.read_both());
-    let mut latest = traced_round(&mut Turns::default())?;
-    let mut bench = Bench::new(&latest, &config, event_cost::measure_ns()?)?;
-    let [mut traced, mut plain] = <[Turns; 2]>::default();
-    while let Some(round) = bench.next_round() {
-        let turns = if round == Round::Traced { &mut traced } else { &mut plain };
-        let began = start.elapsed();
-        // One traced round runs whatever the budget, since it gives the counts.
-        if bench.pairs(Round::Traced) > 0 && began + turns.last_took > args.budget {
-            break;
-        }
-        match round {
-            Round::Traced => {
-                latest = traced_round(turns)?;
-                bench.add_traced(&latest)?;
-            }
-            Round::Plain => bench.add_plain(turns.take(|side| runner.time(side))?),
-        }
-        turns.last_took = start.elapsed() - began;
-        progress
-            .set_message(format!("{} pairs of runs", bench.pairs(Round::Traced) + bench.pairs(Round::Plain)));
-        progress.set_position(start.elapsed().as_millis() as u64);
-    }
-    progress.finish_and_clear();
-    args.gate.conclude(&bench.finish(), &latest)
-}
-
-/// Shows on a terminal only. It is drawn between runs, never by a thread that could disturb one.
-fn progress_bar(budget: Duration) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {percent:>3}% of the budget, {msg}");
-    let bar = ProgressBar::new(budget.as_millis() as u64).with_finish(ProgressFinish::AndClear);
-    bar.set_style(style.expect("the template is valid"));
-    bar.set_message("warming up");
-    bar
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use super::*;
-
-    #[test]
-    fn the_order_is_random_and_balanced() {
-        fastrand::seed(1);
-        let (mut turns, clock) = (Turns::default(), Cell::new(0));
-        let mut base_ran_first = || {
-            let [base, new] = turns.take(|side| Ok((side, clock.replace(clock.get() + 1)))).unwrap();
-            assert_eq!((base.0, new.0), (0, 1));
-            base.1 < new.1
-        };
-        let blocks: Vec<_> = (0..100).map(|_| [base_ran_first(), base_ran_first()]).collect();
-        assert!(blocks.iter().all(|[first, second]| first != second));
-        assert!((30..70).contains(&blocks.iter().filter(|[first, _]| *first).count()));
-    }
+    Ok([base, new])
 }

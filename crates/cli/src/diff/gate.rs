@@ -1,4 +1,4 @@
-//! What `diff` and `bench` share: the settings file, the outputs and the exit status.
+//! What `diff`, `bench` and `cargo ringtrace` share: the settings file, the outputs and the exit status.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use ringtrace_compare::{Comparison, Config, Profile, Verdict};
+use ringtrace_compare::{Comparison, Config, Profile, Suite, Verdict};
 
 use super::load::is_utf16;
-use crate::{input, output, terminal};
+use crate::{BAD_INPUT, input, output, terminal};
 
 const CONFIG_FILE: &str = "ringtrace.toml";
 const REGRESSED: u8 = 1;
@@ -29,15 +29,23 @@ pub struct Args {
     /// Write a differential flame graph, as SVG
     #[arg(long, value_name = "FILE")]
     flamegraph: Option<PathBuf>,
+    /// Write the new side's totals as JSON for Bencher
+    #[arg(long, value_name = "FILE")]
+    bencher: Option<PathBuf>,
 }
 
 impl Args {
     fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.markdown.iter().chain(&self.flamegraph)
+        self.markdown.iter().chain(&self.flamegraph).chain(&self.bencher)
     }
 
     fn printed_outputs(&self) -> usize {
         self.files().filter(|path| *path == Path::new("-")).count() + usize::from(self.json)
+    }
+
+    /// Whether standard output is for people.
+    pub fn prints_table(&self) -> bool {
+        self.printed_outputs() == 0
     }
 
     pub fn asks_for_output(&self) -> bool {
@@ -72,7 +80,7 @@ impl Args {
         comparison.warnings().iter().for_each(terminal::warning);
         if self.json {
             write_file(Path::new("-"), |out| ringtrace_compare::write_json(out, comparison))?;
-        } else if self.printed_outputs() == 0 {
+        } else if self.prints_table() {
             let color = input::wants_color();
             write_file(Path::new("-"), |out| ringtrace_compare::write_table(out, comparison, color))?;
         }
@@ -82,8 +90,38 @@ impl Args {
         if let Some(path) = &self.flamegraph {
             write_file(path, |out| ringtrace_compare::write_flame_graph(out, comparison, sides.each_ref()))?;
         }
-        Ok(if comparison.verdict() == Verdict::Regressed { REGRESSED.into() } else { ExitCode::SUCCESS })
+        if let Some(path) = &self.bencher {
+            write_file(path, |out| ringtrace_compare::write_bencher(out, [("program", comparison)]))?;
+        }
+        Ok(exit_status(Some(comparison.verdict())))
     }
+
+    /// The same for a suite. The flame graph is of the case that is `drawn`.
+    pub fn conclude_suite(
+        &self,
+        suite: &Suite,
+        drawn: Option<(&Comparison, &[Profile; 2])>,
+    ) -> anyhow::Result<ExitCode> {
+        if self.json {
+            write_file(Path::new("-"), |out| suite.write_json(out))?;
+        } else if self.prints_table() {
+            write_file(Path::new("-"), |out| suite.write_table(out, input::wants_color()))?;
+        }
+        if let Some(path) = &self.markdown {
+            write_file(path, |out| suite.write_markdown(out))?;
+        }
+        if let Some((path, (comparison, sides))) = self.flamegraph.as_ref().zip(drawn) {
+            write_file(path, |out| ringtrace_compare::write_flame_graph(out, comparison, sides.each_ref()))?;
+        }
+        if let Some(path) = &self.bencher {
+            write_file(path, |out| ringtrace_compare::write_bencher(out, suite.comparisons()))?;
+        }
+        Ok(exit_status(suite.verdict()))
+    }
+}
+
+fn exit_status(verdict: Option<Verdict>) -> ExitCode {
+    verdict.map_or(BAD_INPUT, |verdict| if verdict == Verdict::Regressed { REGRESSED } else { 0 }).into()
 }
 
 /// The nearest settings file, looking upward only inside a repository.

@@ -61,6 +61,15 @@ impl Options {
         self.selectors != Selectors::default()
     }
 
+    /// The same, with these patterns for `--process` unless that is given.
+    pub fn or_processes(&self, patterns: Vec<String>) -> Self {
+        let mut options = self.clone();
+        if options.selectors.process.is_empty() {
+            options.selectors.process = patterns;
+        }
+        options
+    }
+
     /// What the selectors ask for.
     pub fn selection(&self) -> Result<Selection> {
         self.selectors.selection()

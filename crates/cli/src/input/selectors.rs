@@ -17,7 +17,7 @@ pub struct Selectors {
     to: Option<Duration>,
     /// Keep processes with this id, or with a word of the command line that matches (repeatable)
     #[arg(long, value_name = "PID|GLOB")]
-    process: Vec<String>,
+    pub(super) process: Vec<String>,
     /// Keep threads with this id in the report, this system id (tid=N), or a name that matches (repeatable)
     #[arg(long, value_name = "ID|GLOB")]
     thread: Vec<String>,

@@ -5,16 +5,14 @@ use crate::comparison::Status;
 
 /// The one-sided chance of error of the plain 99% interval, which sizes an effect.
 const SIZING_RISK: f64 = 0.005;
-/// The chance, at one look, of clearing a measure that is right at its threshold.
-const CLEARING_RISK: f64 = 0.025;
-/// No change below this fails: two copies of one file can differ by as much.
-const MIN_CHANGE_NS: f64 = 100_000.0;
+/// No change below so many grains fails: two copies of one file can differ by as much.
+const MIN_CHANGE: f64 = 100.0;
+/// An event costs anything from nothing to this many times what was measured, by the code around it.
+const DEAREST_EVENT: f64 = 4.5;
 /// The share by which the hooks' cost may vary between builds, with the alignment of code.
 const TRACER_VARIATION: f64 = 0.1;
 /// At least this share of a measured time is taken to be the method's own.
 const MIN_OWN_SHARE: f64 = 0.1;
-/// Added to every time, so that one of zero has a logarithm.
-const OFFSET_NS: f64 = 1000.0;
 
 /// A time from one run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,18 +36,12 @@ impl Sample {
     }
 }
 
-/// The times that would have been measured had both sides made as many events as the busier.
-fn levelled([base, new]: [Sample; 2]) -> [f64; 2] {
-    let tracer_ns = base.tracer_ns.max(new.tracer_ns);
-    // Without this, one sample against none would be an enormous ratio.
-    let offset_ns = OFFSET_NS + base.error_ns.max(new.error_ns);
-    [base, new].map(|side| side.ns + (tracer_ns - side.tracer_ns) + offset_ns)
-}
-
 #[derive(Clone, Debug)]
 pub struct Measure {
     pub threshold: f64,
     pub budget: Option<u64>,
+    /// A time too small to matter. It is added to each, so that one of zero has a logarithm.
+    pub grain_ns: f64,
     pub pairs: Vec<[Sample; 2]>,
 }
 
@@ -58,6 +50,8 @@ pub struct Measure {
 pub struct Risk {
     pub in_all: f64,
     pub each_look: f64,
+    /// The chance, at this look, of clearing it if it is right at its threshold.
+    pub clearing: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,12 +69,17 @@ pub struct Judgement {
 }
 
 impl Measure {
-    pub fn new(threshold: f64, budget: Option<u64>) -> Self {
-        Self { threshold, budget, pairs: Vec::new() }
+    pub fn new(threshold: f64, budget: Option<u64>, grain_ns: f64) -> Self {
+        Self { threshold, budget, grain_ns, pairs: Vec::new() }
+    }
+
+    fn raised(&self, pair: [Sample; 2]) -> [f64; 2] {
+        // Without the error, one sample against none would be an enormous ratio.
+        pair.map(|side| side.ns + self.grain_ns + pair[0].error_ns.max(pair[1].error_ns))
     }
 
     pub fn logarithms(&self) -> Vec<LogPair> {
-        self.pairs.iter().map(|&pair| levelled(pair).map(f64::ln)).collect()
+        self.pairs.iter().map(|&pair| self.raised(pair).map(f64::ln)).collect()
     }
 
     /// Its size, alike for both sides.
@@ -90,17 +89,22 @@ impl Measure {
 
     /// `drift` is how slow the machine was in each run, going by the other methods.
     pub fn judge(&self, risk: Risk, floor_ns: f64, drift: Option<&[LogPair]>) -> Judgement {
-        let typical = |of: fn([Sample; 2]) -> f64| lower_quartile(self.pairs.iter().copied().map(of));
-        let scale_ns = typical(|pair| levelled(pair)[0]);
-        let base_ns = typical(|[base, _]| base.own_ns()).max(1.0);
-        let tracer_doubt_ns = typical(|[base, new]| {
-            (new.tracer_ns - base.tracer_ns).abs() + base.tracer_ns.min(new.tracer_ns) * TRACER_VARIATION
-        });
-        // A method with a handful of samples could otherwise never be cleared.
-        let error_ns = median(self.pairs.iter().map(|[base, new]| base.error_ns.hypot(new.error_ns)));
-        let allowed_ns =
-            (base_ns * self.threshold).max(floor_ns).max(tracer_doubt_ns + error_ns).max(MIN_CHANGE_NS);
-        let allowed = (allowed_ns / scale_ns).ln_1p();
+        let typical = |of: &dyn Fn([Sample; 2]) -> f64| lower_quartile(self.pairs.iter().copied().map(of));
+        let scale_ns = typical(&|pair| self.raised(pair)[0]);
+        let base_ns = typical(&|[base, _]| base.own_ns()).max(self.grain_ns / 1000.0);
+        let added_ns = median(self.pairs.iter().map(|[base, new]| new.tracer_ns - base.tracer_ns));
+        // Each claim must hold whatever an event costs, so each takes the cost that is worst for it.
+        let [dearest_added_ns, dearest_removed_ns] =
+            [added_ns, -added_ns].map(|ns| ns.max(0.0) * DEAREST_EVENT);
+        let least_own_ns =
+            typical(&|[base, _]| Sample { tracer_ns: base.tracer_ns * DEAREST_EVENT, ..base }.own_ns());
+        let allowed_for = |ns: f64| (ns * self.threshold).max(floor_ns).max(self.grain_ns * MIN_CHANGE);
+        let variation_ns = typical(&|[base, new]| base.tracer_ns.min(new.tracer_ns) * TRACER_VARIATION);
+        let proven_ns = allowed_for(typical(&|[base, _]| base.ns)).max(variation_ns);
+        let logarithm = |change_ns: f64| (change_ns / scale_ns).max(-0.99).ln_1p();
+        let allowed =
+            [-logarithm(-dearest_removed_ns) + logarithm(proven_ns), logarithm(proven_ns + dearest_added_ns)];
+        let cleared = logarithm(allowed_for(least_own_ns) - dearest_removed_ns);
 
         let times = self.logarithms();
         let raw = Estimate::new(&times);
@@ -110,10 +114,11 @@ impl Measure {
             (Estimate::new(&times), times, Estimate::new(drift))
         });
         let views = if steadied.is_some() { 2.0 } else { 1.0 };
-        let (risk_in_all, risk) = (risk.in_all / views, risk.each_look / views);
+        let (risk_in_all, clearing, risk) =
+            (risk.in_all / views, risk.clearing / views, risk.each_look / views);
         // The estimate that shows `side` to be the slower, if there is one.
         let proof = |side: usize| {
-            let sign = if side == 1 { 1.0 } else { -1.0 };
+            let (sign, allowed) = (if side == 1 { 1.0 } else { -1.0 }, allowed[side]);
             let shows = |estimate: Estimate, times: &[LogPair]| {
                 let estimate = estimate.times(sign);
                 estimate.is_above(allowed, SIZING_RISK)
@@ -130,9 +135,9 @@ impl Measure {
             let (estimate, times, _) = steadied.as_ref()?;
             (clock_agrees && shows(*estimate, times)).then_some(*estimate)
         };
-        let is_within = |estimate: &Estimate| estimate.is_below(allowed, CLEARING_RISK);
+        let is_within = |estimate: &Estimate| estimate.is_below(cleared, clearing);
         let is_cleared = is_within(&raw)
-            || raw.center < allowed
+            || raw.center < cleared
                 && steadied.as_ref().is_some_and(|(own, _, drift)| is_within(own) && is_within(drift));
         let (status, estimate) = match (proof(1), proof(0)) {
             (Some(estimate), _) => (Status::Regressed, estimate),
@@ -140,12 +145,13 @@ impl Measure {
             _ if is_cleared => (Status::Unchanged, raw),
             _ => (Status::Undecided, raw),
         };
-        let may_have_improved = status == Status::Unchanged && raw.center < -allowed;
-        let budget_status = self.judge_budget(risk);
-        let fraction = |change: f64| (change.exp_m1() * scale_ns / base_ns).clamp(-1.0, f64::MAX);
+        let may_have_improved = status == Status::Unchanged && raw.center < -allowed[0];
+        let budget_status = self.judge_budget(risk, clearing);
+        let fraction =
+            |change: f64| ((change.exp_m1() * scale_ns - added_ns) / base_ns).clamp(-1.0, f64::MAX);
         let margin = estimate.margin(risk);
         // Both values are set by the slower side, where an error in the ratio matters least.
-        let implied_scale_ns = typical(|pair| levelled(pair)[1]) / estimate.center.exp();
+        let implied_scale_ns = typical(&|pair| self.raised(pair)[1]) / estimate.center.exp();
         let shown_base_ns =
             if estimate.center > 0.0 { base_ns * implied_scale_ns / scale_ns } else { base_ns };
         Judgement {
@@ -158,13 +164,18 @@ impl Measure {
         }
     }
 
-    fn judge_budget(&self, risk: f64) -> Status {
+    fn judge_budget(&self, risk: f64, clearing: f64) -> Status {
         let Some(budget) = self.budget else { return Status::Unchanged };
-        let over = |[_, new]: &[Sample; 2]| ((new.own_ns() + OFFSET_NS) / (budget as f64 + OFFSET_NS)).ln();
-        let estimate = Estimate::trimmed(self.pairs.iter().map(over).collect());
-        if estimate.is_above(0.0, risk) {
+        let against_budget = |event_cost: f64| {
+            let own_ns = |new: Sample| Sample { tracer_ns: new.tracer_ns * event_cost, ..new }.own_ns();
+            let over = |&[_, new]: &[Sample; 2]| {
+                ((own_ns(new) + self.grain_ns) / (budget as f64 + self.grain_ns)).ln()
+            };
+            Estimate::trimmed(self.pairs.iter().map(over).collect())
+        };
+        if against_budget(DEAREST_EVENT).is_above(0.0, risk) {
             Status::OverBudget
-        } else if estimate.is_below(0.0, CLEARING_RISK) {
+        } else if against_budget(0.0).is_below(0.0, clearing) {
             Status::Unchanged
         } else {
             Status::Undecided

@@ -1,6 +1,6 @@
 //! The methods whose times are compared: those that both sides have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::measure::Sample;
 use super::timing::Run;
@@ -30,15 +30,21 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(base: &Profile, new: &Profile, config: &Config) -> Self {
-        let renames = base.summary.renames_to(&new.summary);
-        let [base_names, new_names] = [base, new].map(|side| side.summary.names());
+    /// From pairs of runs. The time of a method that inlining has `moved` is its caller's. So is a standard library's,
+    /// if times come from samples: those see into any library, and it is the caller that has changed.
+    pub fn new(pairs: &[&[Profile; 2]], moved: &BTreeSet<Name>, config: &Config) -> Self {
+        let [base_names, new_names]: [BTreeSet<_>; 2] =
+            [0, 1].map(|side| pairs.iter().flat_map(|pair| pair[side].summary.names()).collect());
+        let renames = Renames::between(&base_names, &new_names);
         let base_names = base_names.iter().map(|name| renames.name(name)).collect();
+        let timed = &pairs[pairs.len() - 1][1].summary;
+        let is_estimated = timed.recorded.is_sampled() || timed.recorded.is_adaptive();
         let (mut names, mut owners) = (Vec::new(), BTreeMap::new());
-        for name in new_names.union(&base_names).filter(|_| new.summary.has_times) {
+        for name in new_names.union(&base_names).filter(|_| timed.has_times) {
+            let is_callers = moved.contains(name) || is_estimated && name.is_standard_library();
             if config.ignores(&Subject::Method(name.clone())) {
                 owners.insert(name.clone(), Owner::Ignored);
-            } else if base_names.contains(name) && new_names.contains(name) {
+            } else if base_names.contains(name) && new_names.contains(name) && !is_callers {
                 owners.insert(name.clone(), Owner::Method(names.len()));
                 names.push(name.clone());
             }
@@ -95,7 +101,9 @@ impl Roster {
     pub fn newcomers(&self, new: &Profile) -> BTreeMap<usize, (Text, u64)> {
         let mut times = BTreeMap::<_, u64>::new();
         for (node, owner) in new.nodes.iter().zip(self.owners_of(new, false)) {
-            if let (Owner::Method(index), false) = owner {
+            if let (Owner::Method(index), false) = owner
+                && !new.methods[node.method as usize].is_standard_library()
+            {
                 let time = times.entry((index, node.method)).or_default();
                 *time = time.saturating_add(node.self_ns);
             }

@@ -7,7 +7,7 @@ use super::*;
 use crate::comparison::Verdict;
 use crate::names::WHOLE_PROGRAM;
 use crate::profile::Node;
-use crate::summary::Summary;
+use crate::summary::{Recorded, Summary};
 
 const MS: f64 = 1e6;
 const EVENT_NS: f64 = 13.0;
@@ -95,7 +95,9 @@ fn trial(seed: u64, sides: [&[Work]; 2], config: &str, rounds: usize) -> Compari
 
 fn trial_on(mut machine: Machine, sides: [&[Work]; 2], config: &str, rounds: usize) -> Comparison {
     let config = Config::parse(config).unwrap();
-    let mut bench = Bench::new(&machine.pair(sides, Machine::trace), &config, EVENT_NS).unwrap();
+    let mut bench =
+        Bench::new(&machine.pair(sides, Machine::trace), Times::Traced { event_cost_ns: EVENT_NS }, &config)
+            .unwrap();
     let plain = |machine: &mut Machine, work: &[Work]| {
         Duration::from_nanos(machine.times(work, 0.0).iter().sum::<f64>() as u64)
     };
@@ -103,7 +105,7 @@ fn trial_on(mut machine: Machine, sides: [&[Work]; 2], config: &str, rounds: usi
         match bench.next_round() {
             Some(Round::Traced) => bench.add_traced(&machine.pair(sides, Machine::trace)).unwrap(),
             Some(Round::Plain) => bench.add_plain(machine.pair(sides, plain)),
-            None => break,
+            _ => break,
         }
     }
     bench.finish()

@@ -7,6 +7,8 @@ use crate::comparison::Status;
 
 /// The chance that anything is called slower that is not, over all measures and all looks.
 const FALSE_ALARM_RISK: f64 = 0.01;
+/// The chance that a time at its threshold is called unchanged: over the planned looks, and again at the last.
+const CLEARING_RISK: f64 = 0.01;
 /// The numbers of pairs at which the data is judged. When the budget ends between two, the last
 /// look takes the later one's place. They are even, so that each order has run equally often.
 const LOOKS: [usize; 15] = [8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024];
@@ -28,6 +30,17 @@ pub struct Run {
     pub duration_ns: f64,
 }
 
+impl Run {
+    /// Keeps the shares of its methods, and makes their sum `ns`.
+    pub fn scale_to(&mut self, ns: f64) {
+        let factor = ns / self.all.ns.max(1.0);
+        for sample in self.methods.iter_mut().chain([&mut self.all]) {
+            (sample.ns, sample.error_ns) = (sample.ns * factor, sample.error_ns * factor);
+        }
+        self.duration_ns = ns;
+    }
+}
+
 /// The judgements of one look at the traced runs.
 pub struct MethodsLook {
     pub all: Judgement,
@@ -46,9 +59,13 @@ pub struct Timing {
     nameless_looks: usize,
 }
 
-fn risk(share: f64) -> Risk {
-    let in_all = FALSE_ALARM_RISK * share;
-    Risk { in_all, each_look: in_all / LOOKS.len() as f64 }
+fn risk(share: f64, is_last: bool) -> Risk {
+    let (in_all, looks) = (FALSE_ALARM_RISK * share, LOOKS.len() as f64);
+    Risk {
+        in_all,
+        each_look: in_all / looks,
+        clearing: if is_last { CLEARING_RISK } else { CLEARING_RISK / looks },
+    }
 }
 
 impl Judgement {
@@ -64,7 +81,7 @@ impl Judgement {
 impl Timing {
     pub fn new(program: Measure, methods: Vec<Measure>, time_floor: f64) -> Self {
         Self {
-            all: Measure::new(program.threshold, None),
+            all: Measure::new(program.threshold, None, program.grain_ns),
             program,
             methods,
             time_floor,
@@ -77,7 +94,7 @@ impl Timing {
 
     pub fn pairs(&self, round: Round) -> usize {
         match round {
-            Round::Traced => self.all.pairs.len(),
+            Round::Traced | Round::Sampled => self.all.pairs.len(),
             Round::Plain => self.program.pairs.len(),
         }
     }
@@ -85,7 +102,7 @@ impl Timing {
     pub fn add_plain(&mut self, times_ns: [f64; 2]) {
         self.program.pairs.push(times_ns.map(|ns| Sample { ns, ..Sample::default() }));
         if LOOKS.contains(&self.pairs(Round::Plain)) {
-            self.look_at_program();
+            self.look_at_program(false);
         }
     }
 
@@ -96,22 +113,22 @@ impl Timing {
         self.all.pairs.push([base.all, new.all]);
         self.durations.extend([base.duration_ns, new.duration_ns]);
         if LOOKS.contains(&self.pairs(Round::Traced)) {
-            self.look_at_methods();
+            self.look_at_methods(false);
         }
     }
 
-    /// Takes the last look, at pairs that none has seen yet, unless the answer is already known.
+    /// Takes the last look, unless the answer is already known.
     pub fn finish(&mut self) {
         let is_due = |round| {
             let pairs = self.pairs(round);
-            pairs >= MIN_PAIRS && !LOOKS.contains(&pairs) && self.is_open(round)
+            pairs >= MIN_PAIRS && self.is_open(round)
         };
         let (program_is_due, methods_are_due) = (is_due(Round::Plain), is_due(Round::Traced));
         if program_is_due {
-            self.look_at_program();
+            self.look_at_program(true);
         }
         if methods_are_due {
-            self.look_at_methods();
+            self.look_at_methods(true);
         }
     }
 
@@ -133,7 +150,7 @@ impl Timing {
     fn is_open(&self, round: Round) -> bool {
         let is_open = match round {
             Round::Plain => self.program_look.is_none_or(|look| look.is_open && !look.fails()),
-            Round::Traced => self
+            Round::Traced | Round::Sampled => self
                 .methods_look
                 .as_ref()
                 .is_none_or(|look| look.all.is_open || look.methods.iter().any(|method| method.is_open)),
@@ -149,12 +166,13 @@ impl Timing {
         worst.is_some_and(|worst| undecided.all(|method| method.growth_ns() <= worst * 1.5))
     }
 
-    fn look_at_program(&mut self) {
-        self.program_look = Some(self.program.judge(risk(TOTAL_SHARE), 0.0, None));
+    fn look_at_program(&mut self, is_last: bool) {
+        self.program_look = Some(self.program.judge(risk(TOTAL_SHARE, is_last), 0.0, None));
     }
 
-    fn look_at_methods(&mut self) {
-        let sizes: Vec<_> = self.methods.iter().map(|method| method.typical_ns() + 1.0).collect();
+    fn look_at_methods(&mut self, is_last: bool) {
+        let sizes: Vec<_> =
+            self.methods.iter().map(|method| method.typical_ns() + method.grain_ns / 1000.0).collect();
         let total: f64 = sizes.iter().sum();
         // Threads that only wait add to the sum of methods, and a slow start to the duration.
         let floor_ns = self.time_floor * total.min(median(self.durations.iter().copied()));
@@ -181,10 +199,10 @@ impl Timing {
             let drift = own_drift.as_deref().or(common_drift.as_deref());
             // Shared by time, so that thousands of trivial methods do not blunt the test of a hot one.
             let share = (1.0 - 2.0 * TOTAL_SHARE) * (sizes[index] / total).max(f64::from(f32::EPSILON));
-            method.judge(risk(share), floor_ns, drift)
+            method.judge(risk(share, is_last), floor_ns, drift)
         };
         let methods: Vec<_> = self.methods.iter().enumerate().map(judge).collect();
-        let all = self.all.judge(risk(TOTAL_SHARE), 0.0, None);
+        let all = self.all.judge(risk(TOTAL_SHARE, is_last), 0.0, None);
         let total_fails = all.fails() || self.program_look.is_some_and(|look| look.fails());
         self.nameless_looks = if total_fails { self.nameless_looks + 1 } else { 0 };
         self.methods_look = Some(MethodsLook { all, methods });

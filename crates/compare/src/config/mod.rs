@@ -10,6 +10,9 @@ use crate::summary::{Subject, Summary};
 
 const COUNT_THRESHOLD: f64 = 0.01;
 const TIME_THRESHOLD: f64 = 0.05;
+const TIME_FLOOR: f64 = 0.002;
+/// Some seconds of samples cannot rule out less.
+const SAMPLED_TIME_FLOOR: f64 = 0.02;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Limits {
@@ -26,9 +29,11 @@ pub struct Config {
     /// Patterns and their own limits; a later one overrides an earlier one.
     methods: Vec<(String, Limits)>,
     /// A method's time may always grow by this fraction of the whole program's.
-    pub(crate) time_floor: f64,
+    time_floor: Option<f64>,
     /// Sizes may always grow by this much, as they do with the length of a path.
     pub(crate) bytes_floor: u64,
+    /// Whether the compiler may have inlined functions, so that a patched program's calls say less.
+    pub may_inline: bool,
 }
 
 impl Default for Config {
@@ -37,7 +42,8 @@ impl Default for Config {
             ignore: Vec::new(),
             program: Limits::default(),
             methods: Vec::new(),
-            time_floor: 0.002,
+            time_floor: None,
+            may_inline: true,
             bytes_floor: 1024,
         }
     }
@@ -75,6 +81,10 @@ impl Config {
         let own = method.and_then(|name| self.limits_of(name).find_map(|limits| limits.thresholds[metric]));
         let default = if metric.is_time() { TIME_THRESHOLD } else { COUNT_THRESHOLD };
         own.or(self.program.thresholds[metric]).unwrap_or(default)
+    }
+
+    pub(crate) fn time_floor(&self, is_sampled: bool) -> f64 {
+        self.time_floor.unwrap_or(if is_sampled { SAMPLED_TIME_FLOOR } else { TIME_FLOOR })
     }
 
     /// The budget of a method, or of the whole program.

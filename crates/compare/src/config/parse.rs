@@ -8,15 +8,16 @@ use crate::Error;
 use crate::metric::Metric;
 
 /// The keys of a `thresholds` or `budgets` table. Those that a method can have come first.
-const MEASURES: [(&str, &[Metric]); 6] = [
+const MEASURES: [(&str, &[Metric]); 7] = [
     ("calls", &[Metric::Calls]),
     ("allocations", &[Metric::Allocations]),
     ("allocated-bytes", &[Metric::AllocatedBytes]),
+    ("live-bytes", &[Metric::LiveBytes]),
     ("time", &[Metric::SelfNs, Metric::TotalNs]),
     ("peak-bytes", &[Metric::PeakBytes]),
     ("exceptions", &[Metric::Exceptions]),
 ];
-const METHOD_MEASURES: usize = 4;
+const METHOD_MEASURES: usize = 5;
 const FLOORS: [&str; 2] = ["time-floor", "bytes-floor"];
 const TOP_KEYS: [&str; 4] = ["ignore", "thresholds", "budgets", "method"];
 
@@ -41,7 +42,7 @@ fn from_table(table: &Table) -> Result<Config, String> {
     let mut config = Config { program: limits(table, None)?, ..Config::default() };
     let thresholds = table.get("thresholds");
     if let Some(value) = thresholds.and_then(|table| table.get("time-floor")) {
-        config.time_floor = percentage(value).map_err(|why| format!("`time-floor`: {why}"))?;
+        config.time_floor = Some(percentage(value).map_err(|why| format!("`time-floor`: {why}"))?);
     }
     if let Some(value) = thresholds.and_then(|table| table.get("bytes-floor")) {
         config.bytes_floor =
@@ -190,7 +191,7 @@ budgets.allocations = 1_000
         assert_eq!(config.budget(None, Metric::TotalNs), Some(1_500_000_000));
         assert_eq!(config.budget(Some(&header), Metric::Allocations), Some(1000));
         assert_eq!(config.budget(Some(&body), Metric::SelfNs), None);
-        assert_eq!((config.time_floor, config.bytes_floor), (0.01, 0));
+        assert_eq!((config.time_floor(true), config.bytes_floor), (0.01, 0));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Judges calls, allocations, the peak and exceptions, and tells causes from their effects.
+//! Judges calls, allocations, live bytes, the peak and exceptions, and tells causes from their effects.
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,7 @@ use crate::summary::{Recorded, Subject};
 
 /// A finding for every count that differs, and for every total.
 pub fn count_findings(rows: &Rows, recorded: &Recorded, config: &Config) -> Vec<Finding> {
-    let metrics = Metric::ALL.into_iter().filter(|&metric| !metric.is_time() && recorded.has(metric));
+    let metrics = Metric::counts().filter(|&metric| recorded.has(metric));
     let mut findings = Vec::new();
     for metric in metrics {
         let judge = Judge { rows, config, metric, is_exact: recorded.is_exact(metric) };

@@ -12,7 +12,7 @@ use crate::summary::Subject;
 /// The methods whose self time moved past its threshold, then their callers, then the program.
 pub fn time_findings(rows: &Rows, config: &Config, is_gated: bool) -> Vec<Finding> {
     let duration = rows.total(Metric::TotalNs);
-    let floor = config.time_floor * duration[0].min(rows.total(Metric::SelfNs)[0]) as f64;
+    let floor = config.time_floor(false) * duration[0].min(rows.total(Metric::SelfNs)[0]) as f64;
     let margin = |method: &Name| {
         let [base, new] = rows.margins_ns(method);
         base.hypot(new)

@@ -101,6 +101,7 @@ fn label(name: &str) -> String {
 fn metric_to_draw(comparison: &Comparison, [base, new]: [&Profile; 2]) -> Metric {
     let is_drawable = |metric: &Metric| match metric {
         Metric::SelfNs => base.summary.has_times && new.summary.has_times,
+        Metric::LiveBytes => base.summary.has_live && new.summary.has_live,
         Metric::Calls | Metric::Allocations | Metric::AllocatedBytes => new.summary.recorded.has(*metric),
         _ => false,
     };

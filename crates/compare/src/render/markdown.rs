@@ -14,6 +14,10 @@ const MAX_NAME_CHARS: usize = 200;
 pub fn write_markdown(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     let (verdict, name, rest) = wording::headline(comparison);
     writeln!(out, "### ringtrace: {verdict}\n\n{}{rest}\n", code(name))?;
+    write_findings(out, comparison)
+}
+
+pub fn write_findings(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     writeln!(out, "| Status | Measure | Base | New | Change | Name |\n|---|---|--:|--:|---|---|")?;
     let (shown, left_out) = wording::shortlist(comparison);
     for finding in shown {
@@ -35,7 +39,7 @@ pub fn write_markdown(out: &mut dyn Write, comparison: &Comparison) -> io::Resul
 }
 
 /// A code span, inside which nothing is markup, a link or a mention.
-fn code(text: &str) -> String {
+pub fn code(text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
@@ -64,7 +68,7 @@ mod tests {
         let name = Subject::Method(Name::new("List`1|``<img>\n# x", ""));
         let finding = Finding::new(&name, Metric::Calls, [100, 105], Status::Regressed);
         let mut out = Vec::new();
-        write_markdown(&mut out, &Comparison::new(vec![finding], Vec::new(), true)).unwrap();
+        write_markdown(&mut out, &Comparison::new(vec![finding], Vec::new(), None)).unwrap();
         let row = r"| **regressed** | calls | 100 | 105 | +5.0% | ``` List`1\|``<img>\n# x ``` |";
         let text = String::from_utf8(out).unwrap();
         assert!(text.lines().any(|line| line == row), "{text}");

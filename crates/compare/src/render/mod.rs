@@ -1,16 +1,20 @@
-//! A comparison as a table, JSON, Markdown or a flame graph.
+//! A comparison as a table, JSON, Markdown, a flame graph or Bencher's JSON.
 
+mod bencher;
 mod flame;
 mod markdown;
+mod suite;
 mod wording;
 
 use std::io::{self, Write};
 
+pub use bencher::write_bencher;
 pub use flame::write_flame_graph;
 pub use markdown::write_markdown;
 use ringtrace_analysis::TextOptions;
 use ringtrace_analysis::text::{Page, Table, safe};
 use serde::Serialize;
+pub use suite::{Outcome, Suite};
 
 use crate::comparison::{Comparison, Finding};
 

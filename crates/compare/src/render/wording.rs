@@ -88,12 +88,7 @@ pub fn headline(comparison: &Comparison) -> (&'static str, &str, String) {
         Verdict::Regressed => about("regressed", Status::fails),
         Verdict::Improved => about("improved", |status| status == Status::Improved),
         Verdict::Unchanged => ("unchanged", "", "nothing that is gated moved past its threshold".into()),
-        Verdict::Inconclusive if comparison.effort.is_some() => (
-            "inconclusive",
-            "",
-            "no regression was shown, and none is ruled out; try a larger --budget".into(),
-        ),
-        Verdict::Inconclusive => ("inconclusive", "", "there is no exact measure to gate on".into()),
+        Verdict::Inconclusive => ("inconclusive", "", comparison.doubt.into()),
     }
 }
 
@@ -101,15 +96,26 @@ pub fn headline(comparison: &Comparison) -> (&'static str, &str, String) {
 pub fn effort(comparison: &Comparison) -> Option<String> {
     let is_ungated_time = |finding: &Finding| finding.metric.is_time() && finding.status == Status::Changed;
     match comparison.effort {
-        Some(effort) => Some(format!(
-            "{} pairs of traced runs, and {} of plain ones for the total time. Self times are {}.",
-            effort.traced_pairs,
-            effort.plain_pairs,
-            match effort.is_adaptive {
-                true => "estimated from samples".into(),
-                false => format!("less {:.0} ns for each event", effort.event_cost_ns),
-            }
-        )),
+        Some(effort) => {
+            let kinds = [
+                (effort.traced_pairs, "traced"),
+                (effort.sampled_pairs, "sampled"),
+                (effort.plain_pairs, "plain"),
+            ];
+            let kinds =
+                kinds.iter().filter(|(pairs, _)| *pairs > 0).map(|(pairs, kind)| format!("{pairs} {kind}"));
+            let times = match effort.sampled_floor {
+                Some(floor) => format!(
+                    " Self times are estimated from samples, and each may grow by {}% of the whole.",
+                    floor * 100.0
+                ),
+                None if effort.event_cost_ns > 0.0 => {
+                    format!(" Self times are shown less {:.0} ns for each event.", effort.event_cost_ns)
+                }
+                None => String::new(),
+            };
+            Some(format!("Pairs of runs: {}.{times}", kinds.collect::<Vec<_>>().join(", ")))
+        }
         None => comparison.findings.iter().any(is_ungated_time).then(|| {
             "Times from one pair of runs are mostly noise; `ringtrace bench` can judge them.".into()
         }),

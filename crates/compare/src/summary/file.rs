@@ -6,12 +6,14 @@ use std::io::{self, Write};
 use ringtrace_trace::options::Options;
 use serde::{Deserialize, Serialize};
 
-use super::{Recorded, Subject, Summary};
+use super::{Failures, Recorded, Subject, Summary};
 use crate::Error;
+use crate::harness::Part;
 use crate::metric::Metric;
 use crate::names::Name;
 
-const VERSION: u64 = 1;
+/// Version 1 has none of the keys that have a default here.
+const VERSION: u64 = 2;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Deserialize)]
@@ -24,6 +26,15 @@ struct File {
     events: String,
     duration_ns: Option<u64>,
     peak_bytes: u64,
+    #[serde(default)]
+    peak_bytes_deviation: f64,
+    #[serde(default)]
+    runs: u32,
+    #[serde(default)]
+    part: Part,
+    #[serde(default)]
+    has_live_bytes: bool,
+    failures: Option<Failures>,
     methods: Vec<Method>,
     sites: Vec<Site>,
     exceptions: Vec<Exception>,
@@ -42,6 +53,8 @@ struct Method {
     name: String,
     image: String,
     calls: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    deviation: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     self_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +72,11 @@ struct Site {
     class: String,
     count: u64,
     bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    live_bytes: u64,
+    /// Of those three.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    deviations: [f64; 3],
     via: Vec<String>,
 }
 
@@ -67,6 +85,14 @@ struct Exception {
     #[serde(rename = "type")]
     class: String,
     count: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    deviation: f64,
+}
+
+const SITE_METRICS: [Metric; 3] = [Metric::Allocations, Metric::AllocatedBytes, Metric::LiveBytes];
+
+fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Summary {
@@ -83,10 +109,10 @@ impl Summary {
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
         let damaged = |error| Error(format!("the summary is damaged: {error}"));
         match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.ringtrace_summary {
-            Some(VERSION) => {}
+            Some(1..=VERSION) => {}
             Some(version) => {
                 return Err(Error(format!(
-                    "the summary has version {version}, and this ringtrace reads version {VERSION}"
+                    "the summary has version {version}, and this ringtrace reads up to version {VERSION}"
                 )));
             }
             None => {
@@ -99,8 +125,13 @@ impl Summary {
         let mut summary = Self {
             recorded: Recorded::new(&Options { has_other_events: true, ..options }),
             has_times: file.duration_ns.is_some(),
-            values: BTreeMap::new(),
+            has_live: file.has_live_bytes,
+            part: file.part,
+            failures: file.failures,
+            repeats: file.runs.saturating_sub(1),
+            ..Self::default()
         };
+        summary.add_deviation(&Subject::Program, Metric::PeakBytes, file.peak_bytes_deviation);
         let duration = file.duration_ns.unwrap_or(0);
         summary.add(Subject::Program, &[(Metric::PeakBytes, file.peak_bytes), (Metric::TotalNs, duration)]);
         for method in file.methods {
@@ -117,7 +148,9 @@ impl Summary {
             if let Some(error_ns) = method.self_error_ns {
                 summary.add(Subject::Error(name.clone()), &[(Metric::SelfNs, error_ns)]);
             }
-            summary.add(Subject::Method(name), &values);
+            let subject = Subject::Method(name);
+            summary.add_deviation(&subject, Metric::Calls, method.deviation);
+            summary.add(subject, &values);
         }
         for function in file.skipped {
             summary.add(Subject::Skipped(Name::new(&function.name, &function.image)), &[]);
@@ -128,10 +161,17 @@ impl Summary {
                 callers: site.via.into_iter().map(Into::into).collect(),
                 class: site.class.into(),
             };
-            summary.add(subject, &[(Metric::Allocations, site.count), (Metric::AllocatedBytes, site.bytes)]);
+            for ((metric, value), deviation) in
+                SITE_METRICS.into_iter().zip([site.count, site.bytes, site.live_bytes]).zip(site.deviations)
+            {
+                summary.add_deviation(&subject, metric, deviation);
+                summary.add(subject.clone(), &[(metric, value)]);
+            }
         }
         for exception in file.exceptions {
-            summary.add(Subject::Exception(exception.class.into()), &[(Metric::Exceptions, exception.count)]);
+            let subject = Subject::Exception(exception.class.into());
+            summary.add_deviation(&subject, Metric::Exceptions, exception.deviation);
+            summary.add(subject, &[(Metric::Exceptions, exception.count)]);
         }
         Ok(summary)
     }
@@ -139,8 +179,25 @@ impl Summary {
     /// Writes it. Without times, two runs of a deterministic program give the same bytes.
     pub fn write(&self, out: &mut dyn Write, with_times: bool) -> io::Result<()> {
         let file = self.to_file(with_times && self.has_times);
-        writeln!(out, "{{\n  \"ringtrace_summary\": {VERSION},")?;
+        writeln!(out, "{{\n  \"ringtrace_summary\": {},", if self.keeps_harness() { 1 } else { VERSION })?;
         writeln!(out, "  \"events\": {},", serde_json::to_string(&file.events)?)?;
+        if let Some(failures) = &self.failures {
+            writeln!(
+                out,
+                "  \"runs\": {},\n  \"part\": {},",
+                self.runs(),
+                serde_json::to_string(&self.part)?
+            )?;
+            writeln!(out, "  \"failures\": {},", serde_json::to_string(failures)?)?;
+            writeln!(out, "  \"has_live_bytes\": {},", self.has_live)?;
+        }
+        if file.peak_bytes_deviation > 0.0 {
+            writeln!(
+                out,
+                "  \"peak_bytes_deviation\": {},",
+                serde_json::to_string(&file.peak_bytes_deviation)?
+            )?;
+        }
         if let Some(duration) = file.duration_ns {
             writeln!(out, "  \"duration_ns\": {duration},")?;
         }
@@ -164,14 +221,21 @@ impl Summary {
         }
         for (subject, values) in &self.values {
             let time = |metric| with_times.then_some(values[metric]);
+            let deviation =
+                |metric| (self.deviation(subject, metric).min(u64::MAX as f64) * 100.0).ceil() / 100.0;
             match subject {
+                // Only samples have seen it.
+                Subject::Method(_)
+                    if !with_times && values[Metric::Calls] == 0 && deviation(Metric::Calls) == 0.0 => {}
                 Subject::Program => {
+                    file.peak_bytes_deviation = deviation(Metric::PeakBytes);
                     (file.peak_bytes, file.duration_ns) = (values[Metric::PeakBytes], time(Metric::TotalNs));
                 }
                 Subject::Method(name) => file.methods.push(Method {
                     name: name.name.to_string(),
                     image: name.image.to_string(),
                     calls: values[Metric::Calls],
+                    deviation: deviation(Metric::Calls),
                     self_ns: time(Metric::SelfNs),
                     total_ns: time(Metric::TotalNs),
                     self_error_ns: (self.values.get(&Subject::Error(name.clone())))
@@ -184,11 +248,16 @@ impl Summary {
                     class: class.to_string(),
                     count: values[Metric::Allocations],
                     bytes: values[Metric::AllocatedBytes],
+                    live_bytes: values[Metric::LiveBytes],
+                    deviations: SITE_METRICS.map(deviation),
                     via: callers.iter().map(ToString::to_string).collect(),
                 }),
                 Subject::Exception(class) => {
-                    file.exceptions
-                        .push(Exception { class: class.to_string(), count: values[Metric::Exceptions] });
+                    file.exceptions.push(Exception {
+                        class: class.to_string(),
+                        count: values[Metric::Exceptions],
+                        deviation: deviation(Metric::Exceptions),
+                    });
                 }
                 Subject::Skipped(name) => {
                     file.skipped.push(Skipped { name: name.name.to_string(), image: name.image.to_string() });
@@ -243,7 +312,7 @@ mod tests {
     #[test]
     fn other_versions_and_damage_are_refused() {
         let refusal = |text: &str| Summary::parse(text.as_bytes()).unwrap_err().to_string();
-        assert!(refusal(&VERSION_1.replace("summary\": 1", "summary\": 2")).contains("version 2"));
+        assert!(refusal(&VERSION_1.replace("summary\": 1", "summary\": 3")).contains("version 3"));
         assert!(refusal("{\"schema\": 1}").contains("not a summary"));
         assert!(refusal(&VERSION_1.replace("  \"sites", "<<<<<<< HEAD\n  \"sites")).contains("line 9"));
         assert!(refusal(&VERSION_1.replace("\"calls\":7,", "")).contains("`calls`"));

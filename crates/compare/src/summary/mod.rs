@@ -1,13 +1,18 @@
 //! What a comparison needs of a trace, keyed by stable names.
 
+mod failures;
 mod file;
+mod runs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringtrace_trace::options::Options;
 
+pub use self::failures::Failures;
+pub use self::runs::Runs;
 use crate::Error;
-use crate::metric::{Metric, Values};
+use crate::harness::Part;
+use crate::metric::{Metric, PerMetric, Values};
 use crate::names::{Name, Text};
 use crate::renames::Renames;
 
@@ -84,8 +89,10 @@ impl Recorded {
     pub fn has(&self, metric: Metric) -> bool {
         match metric {
             Metric::Calls => self.0.calls || self.0.counts,
-            Metric::Allocations | Metric::AllocatedBytes | Metric::PeakBytes => self.0.records_allocations(),
-            Metric::SelfNs => self.0.calls,
+            Metric::Allocations | Metric::AllocatedBytes | Metric::LiveBytes | Metric::PeakBytes => {
+                self.0.records_allocations()
+            }
+            Metric::SelfNs => self.0.calls || self.is_sampled(),
             Metric::Exceptions | Metric::TotalNs => true,
         }
     }
@@ -95,10 +102,21 @@ impl Recorded {
         self.0.adaptive
     }
 
+    /// Whether its times come from samples alone.
+    pub fn is_sampled(&self) -> bool {
+        self.0.sample_hz.is_some() && !self.0.calls
+    }
+
+    pub fn is_patched(&self) -> bool {
+        !self.0.patch.is_empty()
+    }
+
     pub fn is_exact(&self, metric: Metric) -> bool {
         match metric {
             Metric::Calls | Metric::Exceptions => self.has(metric),
-            Metric::Allocations | Metric::AllocatedBytes | Metric::PeakBytes => self.0.alloc,
+            Metric::Allocations | Metric::AllocatedBytes | Metric::LiveBytes | Metric::PeakBytes => {
+                self.0.alloc
+            }
             Metric::SelfNs | Metric::TotalNs => false,
         }
     }
@@ -115,15 +133,67 @@ impl Recorded {
     }
 }
 
-/// The counts of one run, small enough to commit as a baseline.
+/// The counts of one run, or their means over several. It is small enough to commit as a baseline.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub(crate) recorded: Recorded,
+    pub(crate) part: Part,
     pub(crate) has_times: bool,
+    pub(crate) has_live: bool,
+    /// `None` in a baseline of version 1.
+    pub(crate) failures: Option<Failures>,
     pub(crate) values: BTreeMap<Subject, Values>,
+    /// How many runs it is of, beyond one.
+    pub(crate) repeats: u32,
+    /// The standard deviations of the counts that vary between those runs.
+    pub(crate) deviations: BTreeMap<Subject, PerMetric<f64>>,
 }
 
 impl Summary {
+    /// Whether it is a baseline of version 1, which holds a harness's work with the program's.
+    pub fn keeps_harness(&self) -> bool {
+        self.failures.is_none()
+    }
+
+    pub(crate) fn runs(&self) -> u32 {
+        self.repeats.saturating_add(1)
+    }
+
+    pub(crate) fn deviation(&self, subject: &Subject, metric: Metric) -> f64 {
+        self.deviations.get(subject).map_or(0.0, |deviations| deviations[metric])
+    }
+
+    pub(crate) fn add_deviation(&mut self, subject: &Subject, metric: Metric, deviation: f64) {
+        if deviation > 0.0 {
+            self.deviations.entry(subject.clone()).or_default()[metric] += deviation;
+        }
+    }
+
+    /// Itself, under the names of another build.
+    pub(crate) fn renamed(&self, renames: &Renames) -> Self {
+        let mut renamed = Self {
+            values: BTreeMap::new(),
+            deviations: BTreeMap::new(),
+            recorded: self.recorded.clone(),
+            ..*self
+        };
+        for (old, values) in &self.values {
+            let subject = old.renamed(renames);
+            if let Some(deviations) = self.deviations.get(old) {
+                Metric::counts()
+                    .for_each(|metric| renamed.add_deviation(&subject, metric, deviations[metric]));
+            }
+            renamed.values.entry(subject).or_default().add(values);
+        }
+        renamed
+    }
+
+    /// Refuses two that cannot be compared, or be runs of one build.
+    pub(crate) fn check_alike(&self, new: &Self) -> Result<(), Error> {
+        self.recorded.check_same(&new.recorded)?;
+        Failures::check_same([self.failures, new.failures])
+    }
+
     pub(crate) fn add(&mut self, subject: Subject, values: &[(Metric, u64)]) {
         self.values.entry(subject).or_default().add(&Values::of(values));
     }

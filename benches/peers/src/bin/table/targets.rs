@@ -111,7 +111,7 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
         (
             "`mprof-report`'s time, to ours",
             ratio(table.seconds(REPORT, "`mprof-report`"), table.seconds(REPORT, "`ringtrace report`")),
-            AtLeast(1.0),
+            AtLeast(2.5),
         ),
         (
             "compiler: time under stock `aot`, to ours",
