@@ -29,7 +29,7 @@ packages_and_their_lints() {
     step "packages"
     scripts/need.sh mono-devel mono-utils libmono-profiler mono-runtime-boehm g++ clang valgrind \
         libjemalloc2 libmimalloc2.0 lcov libxml2-utils chromium sqlite3 binutils bsdutils gzip \
-        bubblewrap man-db git gdb
+        bubblewrap man-db git gdb nunit-console libnunit-cil-dev pkg-config
     command -v python3 >/dev/null && python3 -c 'import ensurepip' 2>/dev/null || scripts/need.sh python3 python3-venv
     command -v npm >/dev/null || scripts/need.sh nodejs npm
 

@@ -74,16 +74,13 @@ enum Command {
     /// Print the manual page
     #[command(hide = true)]
     Manual,
-    /// Build a Rust package, and record or compare its programs
-    #[command(hide = true, subcommand, bin_name = "cargo ringtrace")]
-    Cargo(cargo::Command),
     /// The helper of `record --pid`
     #[command(hide = true)]
     Visit,
 }
 
-fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Demo(args) => demo::run(args),
         Command::Record(args) => record::run(args),
         Command::Report(args) => report::run(args),
@@ -98,8 +95,15 @@ fn main() -> ExitCode {
         Command::LibDir => library::print_folder(),
         Command::Completions(args) => manual::print_completions(args),
         Command::Manual => manual::print_page(),
-        Command::Cargo(command) => cargo::run(command),
         Command::Visit => record::run_visitor(),
+    }
+}
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1).peekable();
+    let result = match arguments.peek() {
+        Some(first) if first == "cargo" => cargo::run(cargo::Command::parse_from(arguments)),
+        _ => run(Cli::parse().command),
     };
     result.unwrap_or_else(|error| {
         if terminal::is_closed_pipe(&error) {

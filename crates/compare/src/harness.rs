@@ -24,6 +24,8 @@ pub enum Frame {
     Harness,
     /// A function of the harness that calls the code under test, and may have it inlined.
     Gateway,
+    /// One that does the harness's own work from inside a gateway.
+    Aside,
 }
 
 /// Where a stack has come to, from its outermost frame on.
@@ -91,6 +93,7 @@ impl Harness {
             {
                 Some(Frame::Gateway)
             }
+            Self::Benchmarks if starts(&["divan::time::"]) => Some(Frame::Aside),
             Self::Benchmarks if starts(&["criterion::", "divan::"]) => Some(Frame::Harness),
             _ => None,
         }
@@ -106,6 +109,7 @@ impl Harness {
     /// The place after one more frame.
     pub fn step(self, place: Place, frame: Frame) -> Place {
         match (place, frame) {
+            (_, Frame::Aside) => Place::InHarness,
             (Place::UnderTest, _) | (_, Frame::Gateway) => Place::UnderTest,
             (_, Frame::Own) if self == Self::Managed => Place::UnderTest,
             (_, Frame::Harness) => Place::InHarness,

@@ -66,6 +66,8 @@ impl Name {
         IMAGES.contains(&&*self.image)
             || self.image.starts_with("System.")
             || is_standard(path)
+            // Only Rust's own crates can give methods to a primitive type, as in `<u64>::pow`.
+            || name.starts_with('<') && name.split_once(">::").is_some_and(|(own, _)| !own.contains("::") && !own.contains(" as "))
             || name == "_start"
             || name.starts_with("operator new")
             || name.starts_with("(wrapper ")
@@ -162,6 +164,7 @@ mod tests {
             ("<alloc::vec::Vec<T> as app::Fill>::fill", MAIN_IMAGE, true),
             ("void std::vector<int, std::allocator<int> >::grow<int>(int&&)", MAIN_IMAGE, true),
             ("operator new(unsigned long)", MAIN_IMAGE, true),
+            ("<[u8]>::to_vec", MAIN_IMAGE, true),
             ("strdup", "libc.so", true),
             ("string:Concat (string,string)", "mscorlib", true),
             ("<app::Row as core::clone::Clone>::clone", MAIN_IMAGE, false),

@@ -57,9 +57,9 @@ pub struct Args {
 #[group(skip)]
 #[command(mut_args = |arg| if PARTIAL.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
 pub struct TrialArgs {
-    /// Stop a comparison after about this long, decided or not
-    #[arg(long, value_name = "TIME", default_value = "20s", value_parser = parse_duration)]
-    pub budget: Duration,
+    /// Stop a comparison after about this long, decided or not [default: 20s, or up to 2m for slow runs]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub budget: Option<Duration>,
     /// Fail if one run takes longer than this
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     pub timeout: Duration,

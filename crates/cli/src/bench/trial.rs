@@ -19,6 +19,10 @@ const SHORTEST_SAMPLED_NS: u64 = 50_000_000;
 /// Samples do not see waiting, so they time only a program that computes for this share of its run.
 const BUSY_SHARE: f64 = 0.7;
 
+/// Without a budget, it stops after the first time, or goes on until the second to have so many timed pairs.
+const USUAL_BUDGETS: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(120)];
+const PAIRS_FOR_A_VERDICT: usize = 16;
+
 /// What gives the times.
 pub enum Clock<'a> {
     None,
@@ -35,7 +39,7 @@ pub struct Trial<'a> {
     pub runner: &'a Runner,
     pub options: Options,
     pub clock: Clock<'a>,
-    pub budget: Duration,
+    pub budget: Option<Duration>,
 }
 
 /// Whether the options say what to record, so that there is nothing to choose.
@@ -76,7 +80,7 @@ impl Turns {
 impl Trial<'_> {
     /// Gives the comparison, and a pair of runs to draw.
     pub fn run(mut self, config: &Config) -> Result<(Comparison, [Profile; 2])> {
-        let (start, progress) = (Instant::now(), progress_bar(self.budget));
+        let (start, progress) = (Instant::now(), progress_bar(self.budget.unwrap_or(USUAL_BUDGETS[0])));
         if !names_events(&self.options) {
             self.choose_events()?;
         }
@@ -84,18 +88,21 @@ impl Trial<'_> {
         let is_of_iterations = matches!(self.clock, Clock::Harness { .. });
         let samples =
             is_of_iterations || matches!(self.clock, Clock::Runs) && self.options.adaptive && is_busy;
-        let mut sampled_pair =
-            samples.then(|| self.sampled(&mut Turns::default())).transpose()?.map(|(pair, _)| pair);
+        let (mut sampled_pair, first_iterations_ns) =
+            samples.then(|| self.sampled(&mut Turns::default())).transpose()?.unzip();
         let times = match (&self.clock, &sampled_pair) {
             (Clock::None, _) => Times::None,
             (_, Some(warm_up)) => Times::Sampled { warm_up, is_of_iterations },
             (_, None) => Times::Traced { event_cost_ns: event_cost::measure_ns()? },
         };
         let mut bench = Bench::new(&traced_pair, times, config)?;
+        // The traced runs have warmed it up.
+        sampled_pair.iter().try_for_each(|pair| bench.add_sampled(pair, first_iterations_ns.flatten()))?;
         let mut all_turns = <[Turns; 3]>::default();
         while let Some(round) = bench.next_round() {
             let (turns, began) = (&mut all_turns[round as usize], start.elapsed());
-            if !bench.needs_more() && began + turns.last_took > self.budget {
+            let usual = USUAL_BUDGETS[usize::from(bench.timed_pairs() < PAIRS_FOR_A_VERDICT)];
+            if !bench.needs_more() && began + turns.last_took > self.budget.unwrap_or(usual) {
                 break;
             }
             match round {

@@ -78,7 +78,7 @@ impl Harness {
             Self::Criterion => {
                 "--warm-up-time=0.05 --measurement-time=0.2 --sample-size=10 --nresamples=1001 --noplot --discard-baseline"
             }
-            Self::Divan => "--min-time=0.25 --max-time=0.3",
+            Self::Divan => "--min-time=0.25 --sample-count=10",
             Self::Libtest | Self::Own => "",
         };
         ["--bench", "--color=never"].into_iter().chain(more.split_whitespace()).map(String::from).collect()
@@ -138,7 +138,7 @@ mod tests {
             (Harness::Divan, divan, 1250.0),
         ] {
             assert_eq!(harness.read_ns(printed).unwrap(), ns);
-            assert!(harness.read_ns("time: bench: │││ 1 s").is_err());
+            assert!(harness.read_ns("time: bench: │││ 1 x").is_err());
         }
     }
 }

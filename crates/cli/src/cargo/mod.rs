@@ -14,7 +14,9 @@ use self::build::{CargoArgs, own_program};
 use crate::bench::names_events;
 use crate::record::RecordingArgs;
 
-#[derive(clap::Subcommand)]
+/// Build a Rust package, and record its programs or compare them with a git revision.
+#[derive(clap::Parser)]
+#[command(name = "cargo-ringtrace", bin_name = "cargo ringtrace", version)]
 pub enum Command {
     /// Build a binary, an example or a file of tests, and record it
     Record(RecordArgs),

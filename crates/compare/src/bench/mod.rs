@@ -1,4 +1,4 @@
-//! Compares many paired runs of each side. `docs/regressions.md` gives the method.
+//! Compares many paired runs of each side. `docs/verdicts.md` gives the method.
 
 mod estimate;
 mod measure;
@@ -187,6 +187,11 @@ impl<'a> Bench<'a> {
         self.effort.traced_pairs + self.effort.sampled_pairs + self.effort.plain_pairs
     }
 
+    /// How many of those have given the methods' times.
+    pub fn timed_pairs(&self) -> usize {
+        self.timing.pairs(Round::Traced)
+    }
+
     /// Takes the wall times of the base and the new side.
     pub fn add_plain(&mut self, times: [Duration; 2]) {
         self.effort.plain_pairs += 1;
@@ -250,6 +255,7 @@ impl<'a> Bench<'a> {
             finding.status = match finding.status {
                 Status::Regressed | Status::OverBudget => Status::Undecided,
                 Status::Improved => Status::Changed,
+                Status::Unchanged if finding.base != finding.new => Status::Undecided,
                 status => status,
             };
         }

@@ -14,7 +14,13 @@ pub fn count_findings(rows: &Rows, recorded: &Recorded, config: &Config) -> Vec<
     let metrics = Metric::counts().filter(|&metric| recorded.has(metric));
     let mut findings = Vec::new();
     for metric in metrics {
-        let judge = Judge { rows, config, metric, is_exact: recorded.is_exact(metric) };
+        let judge = Judge {
+            rows,
+            config,
+            metric,
+            is_exact: recorded.is_exact(metric),
+            is_patched: recorded.is_patched(),
+        };
         for (subject, pair) in &rows.all {
             let values @ [base, new] = of(pair, metric);
             let is_shown = match subject {
@@ -58,6 +64,7 @@ struct Judge<'a> {
     config: &'a Config,
     metric: Metric,
     is_exact: bool,
+    is_patched: bool,
 }
 
 impl Judge<'_> {
@@ -78,18 +85,19 @@ impl Judge<'_> {
 
     fn status(&self, subject: &Subject, [base, new]: [u64; 2]) -> Status {
         let threshold = self.threshold(subject);
+        // Splitting a function adds calls, and any edit changes which helpers of a standard library are called. So
+        // those fail only if they matter to the total.
+        let is_minor = matches!(subject, Subject::Method(name) if base == 0 || new == 0 || self.is_patched && name.is_standard_library());
         // What merely moved or was renamed leaves the sum that it is part of as it was.
         let [sum_base, sum_new] = match subject {
             Subject::Site { function, .. } => match of(&self.rows.functions[function], self.metric) {
                 [0, _] | [_, 0] => self.rows.total(self.metric),
                 sum => sum,
             },
-            _ if base == 0 || new == 0 => self.rows.total(self.metric),
+            _ if is_minor || base == 0 || new == 0 => self.rows.total(self.metric),
             _ => [base, new],
         };
-        // Splitting a function adds calls too, so a new one fails only if they matter to the total.
-        let is_new_method = matches!(subject, Subject::Method(_)) && (base == 0 || new == 0);
-        let sum_threshold = if is_new_method { threshold } else { 0.0 };
+        let sum_threshold = if is_minor { threshold } else { 0.0 };
         let change = |from, to, sum_from, sum_to| {
             self.is_exact
                 && self.exceeds(from, to, threshold)
@@ -130,7 +138,9 @@ impl Judge<'_> {
         let unexplained = (new - expected) * (new - base).signum();
         // Throwing makes calls as well, so exceptions are an effect only if wholly explained.
         let share = if matches!(subject, Subject::Exception(_)) { 0.1 } else { 0.5 };
-        if unexplained < finding.weight * share {
+        let is_helper =
+            matches!(subject, Subject::Method(name) if self.is_patched && name.is_standard_library());
+        if unexplained < finding.weight * share || is_helper {
             finding.role = Role::Effect;
         } else {
             finding.weight = unexplained;

@@ -144,7 +144,8 @@ pub(crate) fn warnings(base: &Summary, new: &Summary, config: &Config) -> Vec<St
     if recorded.has(Metric::Allocations) && !recorded.is_exact(Metric::Allocations) {
         warnings.push("sampled allocations are estimates, and are not gated; record with --alloc".into());
     }
-    let lacks_symbol = |name: &Name| &*name.name == UNNAMED && !name.is_standard_library();
+    let lacks_symbol =
+        |name: &Name| &*name.name == UNNAMED && !name.is_standard_library() && !name.image.contains("vdso");
     if [base, new].iter().any(|side| side.names().iter().any(lacks_symbol)) {
         warnings.push(format!("code without symbols is compared as one method for each image, `{UNNAMED}`"));
     }

@@ -153,7 +153,7 @@ impl<'a> Maker<'a> {
                     as u64
             };
             let (calls, self_ns) = (changed(method.calls, None, 0), changed(method.self_ns, None, 1));
-            if matches!(frame, Frame::Harness | Frame::Gateway) || calls == 0 && change(None).is_some() {
+            if !matches!(frame, Frame::Own | Frame::Library) || calls == 0 && change(None).is_some() {
                 continue;
             }
             let total_ns = if repeats { 0 } else { method.total_ns };

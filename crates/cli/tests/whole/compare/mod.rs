@@ -1,10 +1,12 @@
-//! `ringtrace diff` and `ringtrace bench`.
+//! `ringtrace diff`, `ringtrace bench` and `cargo ringtrace`.
 
 mod adaptive;
 mod bench;
+mod chance;
 mod languages;
 mod outputs;
 mod refusals;
+mod revisions;
 
 use std::fs;
 

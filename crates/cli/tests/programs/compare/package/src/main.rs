@@ -1,0 +1,3 @@
+fn main() {
+    (0..std::env::args().nth(1).unwrap().parse().unwrap()).for_each(shop::label);
+}
