@@ -2,6 +2,8 @@
 //! than the cost of reading the clock, and never loses data silently.
 //!
 #![doc = include_str!("../docs/rust.md")]
+// What serves `record` and the shared library has no use in a program that records by itself.
+#![cfg_attr(ringtrace_portable, allow(dead_code, unused_imports))]
 
 mod allocator;
 mod arch;
@@ -15,6 +17,7 @@ mod shared;
 mod stand_in;
 mod sync;
 mod sys;
+#[cfg_attr(ringtrace_portable, path = "unwind_portably.rs")]
 mod unwind;
 
 pub use allocator::{AllocationCount, TracingAllocator, assert_allocations, count_allocations};

@@ -4,6 +4,7 @@
 //! The crate itself never imports from here.
 
 /// Recording events from a hook.
+#[cfg(not(ringtrace_portable))]
 pub mod hook {
     pub use crate::current::switches::{alloc_sample, allocations_on, calls_on};
     pub use crate::recorder::{
@@ -14,6 +15,7 @@ pub mod hook {
 }
 
 /// Recording calls from the probes of patched code.
+#[cfg(not(ringtrace_portable))]
 pub mod probe {
     pub use crate::interner::{define_patching, defined_image_at};
     pub use crate::recorder::probes::{Manner, count_interrupting_call, layout, recorder_address};
@@ -23,6 +25,7 @@ pub mod probe {
 }
 
 /// Recording native allocations, and other events with native stacks.
+#[cfg(not(ringtrace_portable))]
 pub mod heap {
     pub use crate::allocator::{
         ByteSampler, add_managed_callers, record_alloc, record_free, record_free_undone, record_resizing,
@@ -32,6 +35,7 @@ pub mod heap {
 }
 
 /// Walking native stacks.
+#[cfg(not(ringtrace_portable))]
 pub mod unwind {
     pub use crate::arch::Registers;
     pub use crate::unwind::{
@@ -41,12 +45,14 @@ pub mod unwind {
 }
 
 /// What a sampler needs beside `emit_sample`.
+#[cfg(not(ringtrace_portable))]
 pub mod sample {
     pub use crate::recorder::{PreparedNote, is_inside_tracer, is_own_thread, name_sampler, wants_samples};
     pub use crate::sys::perf::{Attributes, flag};
 }
 
 /// Giving ids to images, classes and methods.
+#[cfg(not(ringtrace_portable))]
 pub mod define {
     pub use crate::interner::{
         define_class, define_counter, define_image, define_method, find_defined_image, forget_image,
@@ -56,6 +62,7 @@ pub mod define {
 }
 
 /// Starting, steering and ending the recording.
+#[cfg(not(ringtrace_portable))]
 pub mod control {
     pub use crate::session::{
         AfterCommand, Command, add_command, after_fork_in_child, after_fork_in_parent, ambient, around_fork,
@@ -65,6 +72,7 @@ pub mod control {
 }
 
 /// The two sides of `record --pid`.
+#[cfg(not(ringtrace_portable))]
 pub mod attach {
     pub use crate::session::attach::{attach, detach, receive_visits, why_not_attach};
     pub use crate::session::is_attached;
@@ -78,12 +86,14 @@ pub mod attach {
 }
 
 /// Telling `record` of the programs that this one starts.
+#[cfg(not(ringtrace_portable))]
 pub mod launches {
     pub use crate::session::{announce_failed_exec, announce_launch, variable_for_children};
     pub use crate::shared::notice::{Hindrance, Launch};
 }
 
 /// The system, used with care inside a program that is not ours.
+#[cfg(not(ringtrace_portable))]
 pub mod os {
     pub use crate::arch::zeroed_thread_local;
     pub use crate::recorder::{on_large_stack, on_own_stack, with_own_descriptors};
@@ -95,6 +105,7 @@ pub mod os {
 }
 
 /// What `record` needs to drain other processes.
+#[cfg(not(ringtrace_portable))]
 pub mod collect {
     pub use crate::drain::{
         Drain, Drained, Flight, NO_FLIGHT, Part, Setup, Step, Switches, WaitSource, Wishes, unmatched_error,
@@ -117,6 +128,6 @@ pub mod collect {
 pub mod macros {
     pub use crate::rust::Site;
     pub use crate::rust::{CounterSite, FutureValue, Integer, enclosing_function, mark, parent, traced};
-    #[cfg(feature = "off")]
+    #[cfg(ringtrace_off)]
     pub use crate::rust::{NO_COUNTER, NO_SITE};
 }

@@ -71,12 +71,15 @@ ringtrace-symbols.opt-level = "s"
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
+    }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let hooks = PathBuf::from(env::var("DEP_RINGTRACE_HOOKS_SOURCE")?);
     let (library, header) = (out.join("libringtrace.so"), out.join("ringtrace.h"));
     fs::copy(hooks.join("include/ringtrace.h"), &header)?;
     println!("cargo::rerun-if-changed={}", hooks.join("include").display());
-    println!("cargo::rerun-if-changed=build.rs");
 
     // Lints need the program to compile, not to run.
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");

@@ -47,7 +47,7 @@ fn observe(old: *mut u8, size: Option<usize>, request: impl FnOnce() -> *mut u8)
     if let Some(size) = size {
         super::counting::count(size);
     }
-    if !cfg!(feature = "off")
+    if !cfg!(ringtrace_off)
         && let Some(library) = library::heap_hooks()
     {
         return report_to(library, old, size, request);

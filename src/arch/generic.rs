@@ -1,4 +1,4 @@
-//! Any other processor: it has no cycle counter, and its native stacks are empty. `x86_64.rs` says
+//! Any other processor, and the portable back end: no assembly, and so no cycle counter. `x86_64.rs` says
 //! what each item is for.
 
 pub(crate) const COUNTER_SOURCE: Option<&str> = None;
@@ -14,9 +14,15 @@ pub(crate) fn fenced_counter() -> u64 {
     0
 }
 
-/// A walk from an instruction pointer of 0 ends at once.
+pub(crate) fn counter_is_steady() -> bool {
+    false
+}
+
+/// Only a place in the frame is known. A walk by tables ends at once at an instruction pointer of 0.
+#[inline(always)]
 pub(crate) fn ip_sp_bp() -> [usize; 3] {
-    [0; 3]
+    let local = 0u8;
+    [0, std::hint::black_box(&raw const local).addr(), 0]
 }
 
 /// # Safety
@@ -48,6 +54,7 @@ pub(crate) unsafe fn call_on_stack(_top: *mut u8, work: &mut dyn FnMut()) {
 
 /// # Safety
 /// As for that system call.
+#[cfg(not(ringtrace_portable))]
 pub(crate) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
     // SAFETY: the caller's promise.
     unsafe { libc::syscall(number, a, b, c, d) }

@@ -1,15 +1,15 @@
 //! Everything that depends on the processor. Only x86-64 is tuned; `generic` serves the rest.
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(any(ringtrace_portable, not(target_arch = "x86_64")))]
 mod generic;
 mod thread_local;
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(ringtrace_portable)))]
 mod x86_64;
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(any(ringtrace_portable, not(target_arch = "x86_64")))]
 pub(crate) use generic::*;
 pub use thread_local::zeroed_thread_local;
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(ringtrace_portable)))]
 pub(crate) use x86_64::*;
 
 /// The registers that unwinding starts from.

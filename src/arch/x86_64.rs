@@ -1,7 +1,7 @@
 //! x86-64.
 
 use std::arch::asm;
-use std::arch::x86_64::{_mm_lfence, _rdtsc};
+use std::arch::x86_64::{__cpuid, _mm_lfence, _rdtsc};
 
 /// The kernel's name for the cycle counter as a clock source.
 pub(crate) const COUNTER_SOURCE: Option<&str> = Some("tsc");
@@ -25,6 +25,12 @@ pub(crate) fn fenced_counter() -> u64 {
     // SAFETY: SSE2 is part of x86-64.
     unsafe { _mm_lfence() };
     counter()
+}
+
+/// Whether the processor, or the hypervisor for it, says that the counter never changes its rate.
+pub(crate) fn counter_is_steady() -> bool {
+    const POWER_LEAF: u32 = 0x8000_0007;
+    __cpuid(0x8000_0000).eax >= POWER_LEAF && __cpuid(POWER_LEAF).edx & 1 << 8 != 0
 }
 
 #[inline(always)]
@@ -129,7 +135,7 @@ pub(crate) unsafe fn system_call(number: i64, [a, b, c, d]: [usize; 4]) -> i64 {
 }
 
 /// Puts a note of type `$kind` into the file, by which another process can find `$function`, stripped or not.
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 macro_rules! note_of_function {
     ($kind:expr, $function:path) => {
         std::arch::global_asm!(
@@ -151,5 +157,5 @@ macro_rules! note_of_function {
         static KEEPS_THE_NOTE: u8 = 0;
     };
 }
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 pub(crate) use note_of_function;

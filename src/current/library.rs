@@ -39,7 +39,7 @@ pub(crate) struct HiddenFromLibrary(Option<(&'static HeapHooks, bool)>);
 
 impl HiddenFromLibrary {
     pub(crate) fn new() -> Self {
-        let hooks = if cfg!(any(ringtrace_library, feature = "off")) { None } else { heap_hooks() };
+        let hooks = if cfg!(any(ringtrace_library, ringtrace_off)) { None } else { heap_hooks() };
         Self(hooks.map(|hooks| (hooks, (hooks.set_inside)(true))))
     }
 }

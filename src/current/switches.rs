@@ -137,19 +137,19 @@ fn timing_of(switch: u8) -> Timing {
 /// Whether a recording is running, or starts at the first event.
 #[inline(always)]
 pub(crate) fn is_recording() -> bool {
-    !cfg!(feature = "off") && IS_RECORDING.load(Relaxed)
+    !cfg!(ringtrace_off) && IS_RECORDING.load(Relaxed)
 }
 
 /// Whether calls are being recorded.
 #[inline(always)]
 pub fn calls_on() -> bool {
-    !cfg!(feature = "off") && timing() != Timing::Off
+    !cfg!(ringtrace_off) && timing() != Timing::Off
 }
 
 /// Whether allocations are being recorded.
 #[inline(always)]
 pub fn allocations_on() -> bool {
-    !cfg!(feature = "off") && read(&ALLOCATIONS) != 0
+    !cfg!(ringtrace_off) && read(&ALLOCATIONS) != 0
 }
 
 /// The mean number of bytes between recorded allocations; 0 for all.

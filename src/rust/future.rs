@@ -13,7 +13,7 @@ use super::text::ShortText;
 use crate::sys::clock::now_ns;
 
 /// Wraps the body of an `async fn`.
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 #[inline]
 pub fn traced<F: Future, V: ValueSource>(site: &'static Site, value: V, future: F) -> Traced<F, V> {
     let call = Call { site, value, stage: Stage::Unpolled, start_ns: 0, busy_ns: 0, polled: Polled::NONE };
@@ -21,7 +21,7 @@ pub fn traced<F: Future, V: ValueSource>(site: &'static Site, value: V, future: 
 }
 
 /// Leaves the body of an `async fn` as it is.
-#[cfg(feature = "off")]
+#[cfg(ringtrace_off)]
 #[inline(always)]
 pub fn traced<F: Future, V: ValueSource>(_: &'static Site, _: V, future: F) -> F {
     future

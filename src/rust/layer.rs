@@ -143,7 +143,7 @@ impl Visit for Carried {
 // A registry says when a span closes. Under another subscriber the shards could grow for ever.
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
-        if cfg!(feature = "off") {
+        if cfg!(ringtrace_off) {
             return;
         }
         let (site, mut carried) = (site_of(attributes.metadata()), Carried::default());

@@ -68,7 +68,7 @@ macro_rules! counter {
     };
 }
 
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 mod on {
     /// The `&'static Site` of this place, named as given or after the enclosing function.
     #[doc(hidden)]
@@ -107,7 +107,7 @@ mod on {
 }
 
 /// Names are still checked and count as used, but only in constants, which leave nothing behind.
-#[cfg(feature = "off")]
+#[cfg(ringtrace_off)]
 mod off {
     #[doc(hidden)]
     #[macro_export]
@@ -129,11 +129,11 @@ mod off {
 }
 
 /// Stands in for every site.
-#[cfg(feature = "off")]
+#[cfg(ringtrace_off)]
 pub static NO_SITE: Site = Site::new(|| "", "", "", 0);
 
 /// Stands in for every counter.
-#[cfg(feature = "off")]
+#[cfg(ringtrace_off)]
 pub static NO_COUNTER: CounterSite = CounterSite::new("");
 
 /// The path of the function in which the item with the path `inner` is declared.
@@ -172,7 +172,7 @@ impl CounterSite {
     /// Whether counters are being recorded.
     #[inline(always)]
     pub fn is_on() -> bool {
-        !cfg!(feature = "off") && calls_on()
+        !cfg!(ringtrace_off) && calls_on()
     }
 
     /// Records a new value.

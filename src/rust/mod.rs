@@ -1,8 +1,8 @@
 //! The macros and adapters of Rust programs.
 
-#[cfg_attr(feature = "off", allow(dead_code))]
+#[cfg_attr(ringtrace_off, allow(dead_code))]
 mod awaiting;
-#[cfg_attr(feature = "off", allow(dead_code))]
+#[cfg_attr(ringtrace_off, allow(dead_code))]
 mod future;
 #[cfg(feature = "tracing")]
 mod layer;
@@ -16,7 +16,7 @@ pub use future::{FutureValue, traced};
 #[cfg(feature = "tracing")]
 pub use layer::TracingLayer;
 pub use macros::{CounterSite, enclosing_function, mark};
-#[cfg(feature = "off")]
+#[cfg(ringtrace_off)]
 pub use macros::{NO_COUNTER, NO_SITE};
 pub use numbers::Integer;
 pub use parent::{Parent, parent};

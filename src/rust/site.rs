@@ -80,7 +80,7 @@ impl Site {
 
     #[inline(always)]
     fn word(&self) -> u64 {
-        if cfg!(feature = "off") { OFF } else { self.word.get() }
+        if cfg!(ringtrace_off) { OFF } else { self.word.get() }
     }
 
     /// Begins a call.
@@ -151,6 +151,13 @@ impl Site {
         if tag == word::UNTIMED_ENTER && recorder.producer.write(1, |words| put(&words[0], enter)) {
             return Timing::Untimed;
         }
+        let with_time = |words: &[AtomicU64]| {
+            put(&words[0], enter ^ MONOTONIC_ENTER ^ word::TIMED_ENTER);
+            put(&words[1], sys::clock::now_ns());
+        };
+        if tag == MONOTONIC_ENTER && recorder.producer.write(2, with_time) {
+            return Timing::Monotonic;
+        }
         self.enter_slowly(0, true)
     }
 
@@ -193,12 +200,12 @@ impl Site {
     }
 }
 
-/// The kernel keeps 15 bytes of a thread's name; Rust has the rest.
+/// The kernel keeps 15 bytes of a thread's name; Rust has the rest. On other systems the first thread has none but Rust's.
 #[cold]
 fn complete_thread_name(recorder: &Recorder) {
     if let Some(slot) =
-        recorder.slot.get().filter(|_| sys::thread_name().1 == 15 && !recorder.is_exiting.get())
-        && let Some(name) = std::thread::current().name().filter(|name| name.len() > 15)
+        recorder.slot.get().filter(|_| matches!(sys::thread_name().1, 0 | 15) && !recorder.is_exiting.get())
+        && let Some(name) = std::thread::current().name().filter(|name| name.len() > sys::thread_name().1)
     {
         text::store(&slot.name, name.as_bytes());
         session::name_thread(recorder.id(), name);
@@ -291,7 +298,7 @@ impl Span {
     #[doc(hidden)]
     #[inline(always)]
     pub fn is_recorded(&self) -> bool {
-        !cfg!(feature = "off") && self.timing != Timing::Off
+        !cfg!(ringtrace_off) && self.timing != Timing::Off
     }
 
     /// Gives the call a number, such as a request id. No span inside it may be open.
@@ -353,8 +360,9 @@ impl Drop for Span {
 
 #[inline(never)]
 fn leave_otherwise(timing: Timing) {
-    let is_untimed = timing == Timing::Untimed;
-    if !(is_untimed && Recorder::current().producer.write(1, |words| put(&words[0], word::UNTIMED_LEAVE))) {
+    let leave = || if timing == Timing::Untimed { word::UNTIMED_LEAVE } else { sys::clock::now_ns() };
+    let is_one_word = matches!(timing, Timing::Untimed | Timing::Monotonic);
+    if !(is_one_word && Recorder::current().producer.write(1, |words| put(&words[0], leave()))) {
         leave_slowly(timing, Exit::Return);
     }
 }

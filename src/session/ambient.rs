@@ -24,11 +24,11 @@ pub fn set_resolver(make: fn() -> Box<dyn Resolver>) {
     RESOLVER.get_or_init(|| make);
 }
 
-#[cfg(not(feature = "off"))]
+#[cfg(not(any(ringtrace_off, ringtrace_portable)))]
 sys::lifetime::at_load!(at_load);
 
 /// Lets a Rust program under `record` be traced without a `Session`. The shared library arms itself.
-#[cfg_attr(feature = "off", allow(dead_code))]
+#[cfg_attr(ringtrace_off, allow(dead_code))]
 extern "C" fn at_load() {
     if !cfg!(ringtrace_library) && link::is_asked_for() {
         arm();

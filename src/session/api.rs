@@ -8,8 +8,8 @@ use ringtrace_trace::{Ending, Error, ErrorKind, Sink, Summary};
 
 use super::{ambient, control, lifecycle};
 
-/// With the feature `off`, a session does nothing.
-const IS_OFF: bool = cfg!(feature = "off");
+/// With the feature `off`, a session does nothing. Each way into the runtime asks, so that the linker drops all of that.
+const IS_OFF: bool = cfg!(ringtrace_off);
 
 /// A running recording of the whole process. There is one at a time; it can be followed by another.
 ///
@@ -50,11 +50,16 @@ impl Session {
 
     /// Switches the recording of calls on or off. A span that is open is still recorded whole.
     pub fn set_calls(&self, on: bool) {
-        control::set_calls(on);
+        if !IS_OFF {
+            control::set_calls(on);
+        }
     }
 
     /// Switches the recording of allocations on or off.
     pub fn set_allocations(&self, on: bool) {
+        if IS_OFF {
+            return;
+        }
         control::set_allocations(on);
         if on && self.pid.is_some() {
             note_unseen_heap();
@@ -64,13 +69,17 @@ impl Session {
     /// Replaces the filter by a list such as `include=app::*,exclude=*::hash`. An empty one lets
     /// everything through.
     pub fn set_filter(&self, patterns: &str) -> Result<(), Error> {
-        ringtrace_trace::options::Filter::parse(patterns).map(control::set_filter)
+        ringtrace_trace::options::Filter::parse(patterns).map(|filter| {
+            if !IS_OFF {
+                control::set_filter(filter)
+            }
+        })
     }
 
     /// Returns once all that was recorded before the call has reached the file and the sinks.
     /// It is an error if one of them has failed.
     pub fn flush(&self) -> Result<(), Error> {
-        if self.pid == Some(std::process::id()) { control::checked_flush() } else { Ok(()) }
+        if !IS_OFF && self.pid == Some(std::process::id()) { control::checked_flush() } else { Ok(()) }
     }
 
     /// Writes what the flight recorder holds to `path`, as an ordinary trace. Other threads go on.
@@ -87,8 +96,9 @@ impl Session {
     }
 
     fn stop(&mut self) -> Result<Summary, Error> {
-        let is_ours = self.pid.take() == Some(std::process::id());
-        is_ours.then(|| lifecycle::stop(Ending::Finished)).flatten().unwrap_or(Ok(Summary::default()))
+        let is_ours = !IS_OFF && self.pid.take() == Some(std::process::id());
+        let stopped = if !IS_OFF && is_ours { lifecycle::stop(Ending::Finished) } else { None };
+        stopped.unwrap_or(Ok(Summary::default()))
     }
 }
 
@@ -151,8 +161,21 @@ impl SessionBuilder {
     pub fn start(self) -> Result<Session, Error> {
         let options = self.options?;
         options.check()?;
+        if cfg!(all(ringtrace_unsupported, not(feature = "off"))) {
+            return Err(Error::state("ringtrace records only on 64-bit Linux, macOS and Windows"));
+        }
         if IS_OFF {
             return Ok(Session { pid: None });
+        }
+        let needs_linux = [
+            ("waits", options.waits),
+            ("port", options.port.is_some()),
+            ("snapshot-signal", options.snapshot_signal.is_some()),
+            ("sample", options.sample_hz.is_some()),
+            ("patch", !options.patch.is_empty()),
+        ];
+        if let Some((name, _)) = needs_linux.iter().find(|(_, is_set)| *is_set && cfg!(ringtrace_portable)) {
+            return Err(Error::option(format!("option `{name}` needs Linux")));
         }
         let mono_only = [("heapshot", options.heapshot.is_some()), ("args", !options.args.is_empty())];
         let needs_library = [("sample", options.sample_hz.is_some())];

@@ -27,7 +27,7 @@ pub fn receive_visits(host: Host) {
     HOST.get_or_init(|| host);
 }
 
-#[cfg(all(target_arch = "x86_64", not(feature = "off")))]
+#[cfg(all(target_arch = "x86_64", not(ringtrace_off), not(ringtrace_portable)))]
 crate::arch::note_of_function!(
     if cfg!(ringtrace_library) {
         crate::shared::visit::NOTE_OF_LIBRARY
@@ -39,7 +39,7 @@ crate::arch::note_of_function!(
 
 /// # Safety
 /// The visit's text and places are as it says, and nothing else uses them.
-#[cfg_attr(not(all(target_arch = "x86_64", not(feature = "off"))), allow(dead_code))]
+#[cfg_attr(not(all(target_arch = "x86_64", not(ringtrace_off), not(ringtrace_portable))), allow(dead_code))]
 unsafe extern "C" fn on_visit(visit: &mut Visit) {
     let Some(errand) = Errand::from_number(visit.errand).filter(|_| visit.version == Visit::CURRENT) else {
         return;

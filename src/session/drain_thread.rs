@@ -65,6 +65,8 @@ impl DrainThread {
     ) -> Result<Self, Error> {
         let ((sinks, handle), (sender, ending)) = (FanOut::new(sinks, true), mpsc::channel());
         let (pid, filter) = (Pid::Same(std::process::id()), options.filter.clone());
+        #[cfg(ringtrace_portable)]
+        RESOLVER.get_or_init(|| || Box::new(sys::images::OwnNames));
         let resolver = RESOLVER.get().map(|make| make());
         let mut drain = Drain::new(
             Setup { arena, options, resolver, pid, with_files: with_own_descriptors },

@@ -4,7 +4,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::arch::{COUNTER_SOURCE, counter, fenced_counter};
+pub use super::time::now_ns;
+#[cfg(not(ringtrace_portable))]
+pub use super::time::thread_time_ns;
+pub(crate) use super::time::unix_ns;
+use crate::arch::{COUNTER_SOURCE, counter, counter_is_steady, fenced_counter};
 
 /// Set once, before any event is switched on; the switch orders it.
 static USES_COUNTER: AtomicBool = AtomicBool::new(false);
@@ -13,36 +17,12 @@ static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 const MAX_TICKS: u64 = 1 << 61;
 const CALIBRATION: Duration = Duration::from_millis(2);
 
-fn read(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place for the result.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-/// The monotonic clock, which is the clock of every trace.
-pub fn now_ns() -> u64 {
-    read(libc::CLOCK_MONOTONIC)
-}
-
-/// The processor time of this thread. Unlike the other clocks, it takes a system call.
-pub fn thread_time_ns() -> u64 {
-    read(libc::CLOCK_THREAD_CPUTIME_ID)
-}
-
-pub(crate) fn unix_ns() -> u64 {
-    read(libc::CLOCK_REALTIME)
-}
-
 /// Picks the clock, once, and says whether it is the cycle counter.
 pub fn choose() -> bool {
     static CHOICE: OnceLock<bool> = OnceLock::new();
     *CHOICE.get_or_init(|| {
-        // The kernel keeps the counter as its own source only while all cores agree on it.
-        let source =
-            std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
         let trusted = std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
-            && source.is_ok_and(|source| Some(source.trim_end()) == COUNTER_SOURCE)
+            && COUNTER_SOURCE.is_some_and(is_sound)
             && counter() < MAX_TICKS;
         if trusted {
             first_anchor();
@@ -50,6 +30,16 @@ pub fn choose() -> bool {
         USES_COUNTER.store(trusted, Ordering::Relaxed);
         trusted
     })
+}
+
+/// The kernel offers the counter as a clock source only while all cores agree on it. A virtual machine may prefer
+/// the hypervisor's clock, which follows changes of rate. Then the processor must promise that there are none.
+fn is_sound(counter: &str) -> bool {
+    let is_among = |file| {
+        let sources = std::fs::read_to_string(format!("/sys/devices/system/clocksource/clocksource0/{file}"));
+        sources.is_ok_and(|sources| sources.split_whitespace().any(|source| source == counter))
+    };
+    is_among("current_clocksource") || is_among("available_clocksource") && counter_is_steady()
 }
 
 /// Whether glibc says that the process has never had a second thread. It tells from 2.32 on.

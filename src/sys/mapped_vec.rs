@@ -4,8 +4,7 @@ use std::mem::offset_of;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 
-use super::memory::map;
-use super::thread::KeepErrno;
+use super::{KeepErrno, map, unmap};
 
 /// A vector that never calls `malloc`. All zeros is an empty one. It has no destructor, so that it
 /// can live in thread-local storage: call [`free`](Self::free).
@@ -75,7 +74,7 @@ impl<T: Copy> MappedVec<T> {
     pub fn free(&mut self) {
         if self.capacity != 0 {
             // SAFETY: this is the mapping that `grow` made, and `&mut self` excludes every borrow.
-            unsafe { libc::munmap(self.items.cast(), self.capacity * size_of::<T>()) };
+            unsafe { unmap(self.items.cast(), self.capacity * size_of::<T>()) };
         }
         *self = Self::new();
     }

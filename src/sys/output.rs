@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::file::warn;
+use super::warn;
 
 /// Where a trace goes unless `output` says otherwise.
 pub const DEFAULT_OUTPUT: &str = "trace.rtrace";
@@ -24,9 +24,10 @@ pub fn try_claim(path: &Path) -> io::Result<Option<File>> {
     if is_special(path) {
         return File::options().write(true).open(path).map(Some);
     }
-    let file = File::options().read(true).append(true).create(true).open(path)?;
+    // Windows would not let a file be emptied that is open only for appending, nor be read while it is locked.
+    let file = File::options().read(true).write(true).append(cfg!(unix)).create(true).open(path)?;
     // A file system without locks gets no protection, rather than no output.
-    let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    let is_taken = cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     Ok((!is_taken).then_some(file))
 }
 

@@ -1,17 +1,24 @@
 //! The `ringtrace` program: arguments, launching and rendering.
 
 mod aot;
+#[cfg(target_os = "linux")]
 mod bench;
+#[cfg(target_os = "linux")]
 mod cargo;
+#[cfg(target_os = "linux")]
 mod collector;
 mod ctl;
 mod demo;
 mod diff;
 mod export;
 mod input;
+#[cfg(target_os = "linux")]
 mod library;
+#[cfg(not(target_os = "linux"))]
+mod linux_only;
 mod manual;
 mod output;
+#[cfg(target_os = "linux")]
 mod record;
 mod replay;
 mod report;
@@ -22,6 +29,9 @@ mod view;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+#[cfg(not(target_os = "linux"))]
+use self::linux_only::{bench, cargo, library, record};
 
 /// The status for bad usage or unreadable input.
 const BAD_INPUT: u8 = 2;

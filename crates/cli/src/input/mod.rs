@@ -5,6 +5,7 @@ mod growing;
 mod screen;
 mod selectors;
 mod source;
+mod symbols;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ pub use self::growing::{Growing, is_being_written};
 pub use self::screen::{terminal_width, wants_color};
 pub use self::selectors::Selectors;
 use self::source::{Progress, Source};
+pub use self::symbols::Symbolizer;
 use crate::{BAD_INPUT, terminal};
 
 /// A damaged file can have a problem for every chunk.

@@ -11,9 +11,19 @@ pub fn wants_color() -> bool {
 }
 
 /// The columns of standard output, if it is a terminal that knows them.
+#[cfg(unix)]
 pub fn terminal_width() -> Option<usize> {
     let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: this request writes one `winsize`, and nothing else.
     let status = unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &raw mut size) };
     (status == 0 && size.ws_col > 0).then_some(size.ws_col.into())
+}
+
+#[cfg(not(unix))]
+pub fn terminal_width() -> Option<usize> {
+    io::stdout()
+        .is_terminal()
+        .then(ratatui::crossterm::terminal::size)?
+        .ok()
+        .map(|(columns, _)| columns.into())
 }

@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use ringtrace_analysis::Selection;
 use ringtrace_mono_formats::{aot, mlpd};
-use ringtrace_symbols::Symbolizer;
 use ringtrace_trace::{Catalog, Reader, Sink};
+
+use crate::input::Symbolizer;
 
 /// Enough to tell the formats apart.
 const MAGIC_BYTES: u64 = 16;
@@ -84,7 +85,7 @@ impl Source {
             let mut reader = Reader::new(stream)
                 .looking_ahead()
                 .ordering_only_calls()
-                .resolver(Box::new(Symbolizer::new()));
+                .resolver(Box::new(Symbolizer::default()));
             if let Some((from, to)) = selection.needed_time() {
                 reader = reader.skip_outside(from, to);
             }

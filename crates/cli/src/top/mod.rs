@@ -5,6 +5,8 @@
 
 mod draw;
 mod feed;
+#[cfg(target_os = "linux")]
+mod recorder;
 mod tables;
 mod view;
 
@@ -16,8 +18,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 
-use self::feed::{Feed, Recorder};
+use self::feed::Feed;
 use self::view::View;
+#[cfg(target_os = "linux")]
 use crate::record::RecordingArgs;
 
 /// How long a key, or a new table, may wait.
@@ -34,11 +37,13 @@ Keys: up and down select, Tab goes to the next table, Enter opens callers, s sor
 / filters, p pauses, q quits.")]
 pub struct Args {
     /// A trace, which may still be growing
-    #[arg(value_name = "FILE", required_unless_present = "pid", conflicts_with_all = ["pid", "RecordingArgs"])]
+    #[arg(value_name = "FILE", required_unless_present = "pid", conflicts_with = "pid")]
+    #[cfg_attr(target_os = "linux", arg(conflicts_with = "RecordingArgs"))]
     file: Option<PathBuf>,
     /// Attach to a running process as `record --pid` does, and keep no trace
     #[arg(long)]
     pid: Option<u32>,
+    #[cfg(target_os = "linux")]
     #[command(flatten)]
     recording: RecordingArgs,
 }
@@ -48,23 +53,32 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         io::stdout().is_terminal(),
         "`top` needs a terminal; `ringtrace report` prints the same figures for a pipe"
     );
-    let (recorder, mut feed) = match (args.pid, &args.file) {
-        (Some(pid), _) => Recorder::start(pid, &args.recording.to_options()?)
-            .map(|(recorder, feed)| (Some(recorder), feed))?,
-        (None, file) => (None, Feed::of_file(file.as_deref().context("no trace was given")?)?),
-    };
-    // Before the screen is taken over, so that a refusal is printed like any other error.
-    let shown = feed.first().and_then(|first| {
-        let shown = ratatui::try_init()
-            .map_err(Into::into)
-            .and_then(|mut terminal| show(&mut terminal, &mut feed, View::new(first)));
-        ratatui::restore();
-        shown
-    });
-    match recorder.map(Recorder::stop).transpose()?.flatten() {
-        Some(failure) => Ok(failure),
-        None => shown.map(|()| ExitCode::SUCCESS),
+    match (args.pid, &args.file) {
+        #[cfg(not(target_os = "linux"))]
+        (Some(_), _) => return crate::linux_only::refuse(),
+        #[cfg(target_os = "linux")]
+        (Some(pid), _) => {
+            let (recorder, mut feed) = recorder::Recorder::start(pid, &args.recording.to_options()?)?;
+            let shown = take_over_screen(&mut feed);
+            if let Some(failure) = recorder.stop()? {
+                return Ok(failure);
+            }
+            shown?;
+        }
+        (None, file) => {
+            take_over_screen(&mut Feed::of_file(file.as_deref().context("no trace was given")?)?)?
+        }
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn take_over_screen(feed: &mut Feed) -> anyhow::Result<()> {
+    // First, so that a refusal is printed like any other error.
+    let view = View::new(feed.first()?);
+    let shown =
+        ratatui::try_init().map_err(Into::into).and_then(|mut terminal| show(&mut terminal, feed, view));
+    ratatui::restore();
+    shown
 }
 
 fn show(terminal: &mut ratatui::DefaultTerminal, feed: &mut Feed, mut view: View) -> anyhow::Result<()> {

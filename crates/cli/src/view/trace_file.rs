@@ -2,18 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use ringtrace_mono_formats::mlpd;
-use ringtrace_symbols::Symbolizer;
 use ringtrace_trace::{Image, MethodKind, Reader, Resolver, Symbol, TraceWriter};
 use serde::{Deserialize, Serialize};
 
 use crate::input;
+use crate::input::Symbolizer;
 
 /// The start of a trace has its process id and the time of day.
 const START_BYTES: u64 = 4096;
@@ -78,7 +77,11 @@ pub struct Cursor<'a> {
 
 impl Read for Cursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(self.file, buffer, self.position);
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(self.file, buffer, self.position);
+        count.inspect(|&count| self.position += count as u64)
     }
 }
 

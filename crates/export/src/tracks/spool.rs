@@ -1,8 +1,7 @@
 //! Sorts interleaved streams of bytes apart, in a temporary file.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use crate::BUFFER_BYTES;
 use ringtrace_trace::slot;
@@ -42,10 +41,14 @@ impl Spool {
         let mut bytes = Vec::new();
         while let Some(offset) = next {
             let mut header = [[0; 8]; 2];
-            self.file.read_exact_at(header.as_flattened_mut(), offset).map_err(explain)?;
+            at(&self.file, offset)
+                .and_then(|mut file| file.read_exact(header.as_flattened_mut()))
+                .map_err(explain)?;
             let [length, following] = header.map(u64::from_le_bytes);
             bytes.resize(length as usize, 0);
-            self.file.read_exact_at(&mut bytes, offset + HEADER_BYTES as u64).map_err(explain)?;
+            at(&self.file, offset + HEADER_BYTES as u64)
+                .and_then(|mut file| file.read_exact(&mut bytes))
+                .map_err(explain)?;
             out.write_all(&bytes)?;
             next = (following != 0).then_some(following);
         }
@@ -59,12 +62,12 @@ impl Spool {
         }
         let offset = self.length;
         self.piece[..8].copy_from_slice(&length.to_le_bytes());
-        self.file.write_all_at(&self.piece, offset)?;
+        at(&self.file, offset)?.write_all(&self.piece)?;
         self.length += self.piece.len() as u64;
         self.piece.truncate(HEADER_BYTES);
         match slot(&mut self.streams, self.current) {
             Some((_, last)) => {
-                self.file.write_all_at(&offset.to_le_bytes(), std::mem::replace(last, offset) + 8)
+                at(&self.file, std::mem::replace(last, offset) + 8)?.write_all(&offset.to_le_bytes())
             }
             none => {
                 *none = Some((offset, offset));
@@ -72,6 +75,10 @@ impl Spool {
             }
         }
     }
+}
+
+fn at(mut file: &File, offset: u64) -> io::Result<&File> {
+    file.seek(SeekFrom::Start(offset)).map(|_| file)
 }
 
 fn explain(cause: io::Error) -> io::Error {

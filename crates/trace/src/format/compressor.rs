@@ -6,6 +6,7 @@
 use std::ffi::c_int;
 use std::ptr::NonNull;
 
+pub(super) use zstd_safe::DCtx;
 use zstd_safe::zstd_sys::{self, ZSTD_CCtx, ZSTD_ResetDirective, ZSTD_cParameter};
 
 const LEVEL: c_int = ZSTD_cParameter::ZSTD_c_compressionLevel as c_int;

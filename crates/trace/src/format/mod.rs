@@ -1,6 +1,7 @@
 //! The `.rtrace` format, which `docs/format.md` specifies.
 
 mod chunks;
+#[cfg_attr(target_family = "wasm", path = "no_compressor.rs")]
 mod compressor;
 mod events;
 mod excerpt;

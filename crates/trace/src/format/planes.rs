@@ -3,9 +3,7 @@
 
 use std::cell::RefCell;
 
-use zstd_safe::DCtx;
-
-use super::compressor::{self, Compressor};
+use super::compressor::{self, Compressor, DCtx};
 use super::limits;
 use crate::model::wire::{put_sized, put_varint, take_sized, take_varint};
 

@@ -228,7 +228,6 @@ wire_structs! {
     }
 }
 
-#[cfg(unix)]
 impl Image {
     /// Sets its file, whatever bytes name that.
     #[doc(hidden)]
@@ -241,11 +240,13 @@ impl Image {
     /// The name to open its file by.
     #[doc(hidden)]
     pub fn file(&self) -> std::path::PathBuf {
-        use std::os::unix::ffi::OsStringExt;
-        match self.odd_path.as_slice() {
-            [] => self.path.clone().into(),
-            bytes => std::ffi::OsString::from_vec(bytes.iter().map(|&byte| byte as u8).collect()).into(),
+        #[cfg(unix)]
+        if !self.odd_path.is_empty() {
+            use std::os::unix::ffi::OsStringExt;
+            return std::ffi::OsString::from_vec(self.odd_path.iter().map(|&byte| byte as u8).collect())
+                .into();
         }
+        self.path.clone().into()
     }
 }
 

@@ -3,27 +3,11 @@
 use std::io;
 
 use super::perf::{Attributes, Buffer, Events, USUAL_BYTES, flag};
+pub(crate) use crate::sys::waits::{Switch, Turn};
 
 const RECORD_SWITCH: u32 = 14;
 const IS_OUT: u64 = 1 << (32 + 13);
 const IS_PREEMPTED: u64 = 1 << (32 + 14);
-
-/// What happened to a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Turn {
-    Runs,
-    Blocks,
-    IsPreempted,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Switch {
-    /// On the monotonic clock.
-    pub(crate) time_ns: u64,
-    pub(crate) pid: u32,
-    pub(crate) thread: u32,
-    pub(crate) turn: Turn,
-}
 
 fn attributes(flags: u64) -> Attributes {
     const THREAD_AND_TIME: u64 = 2 | 4;

@@ -1,7 +1,5 @@
 //! Memory straight from the kernel, which is safe to ask for inside `malloc` or a signal handler.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use super::thread::KeepErrno;
@@ -15,10 +13,17 @@ pub(super) fn checked(base: *mut libc::c_void) -> io::Result<*mut u8> {
     if base == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(base.cast()) }
 }
 
-pub(super) fn map(size: usize) -> io::Result<*mut u8> {
+pub(crate) fn map(size: usize) -> io::Result<*mut u8> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: a new anonymous mapping disturbs nothing.
     checked(unsafe { libc::mmap(ptr::null_mut(), size, READ_WRITE, flags, -1, 0) })
+}
+
+/// # Safety
+/// The range is one that was mapped, and nothing refers into it.
+pub(crate) unsafe fn unmap(base: *mut u8, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(base.cast(), size) };
 }
 
 /// Whether the word at `address` can be read now. The kernel copies a signal mask in before it looks at
@@ -34,8 +39,8 @@ pub(crate) fn is_readable(address: usize) -> bool {
 /// A range of address space, which is unmapped when this is dropped.
 #[derive(Debug)]
 pub(crate) struct Mapping {
-    pub(super) base: *mut u8,
-    pub(super) len: usize,
+    pub(in crate::sys) base: *mut u8,
+    pub(in crate::sys) len: usize,
 }
 
 // SAFETY: it is an address range that belongs to no thread.
@@ -86,35 +91,17 @@ impl Mapping {
         std::mem::forget(self);
         Ok(())
     }
-
-    /// The mapping as one word: its address, plus the logarithm of its length, which is a power of two.
-    pub(crate) fn into_word(self) -> usize {
-        debug_assert!(self.len.is_power_of_two());
-        let this = std::mem::ManuallyDrop::new(self);
-        this.base.expose_provenance() | this.len.ilog2() as usize
-    }
-
-    /// # Safety
-    /// The word is from [`into_word`](Self::into_word), and is not used again.
-    pub(crate) unsafe fn from_word(word: usize) -> Self {
-        let bytes = bytes_of_word(word);
-        Self { base: bytes.cast(), len: bytes.len() }
-    }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: every view of the mapping borrows from its owner. This detaches a segment too.
-        unsafe { libc::munmap(self.base.cast(), self.len) };
+        unsafe { unmap(self.base, self.len) };
     }
 }
 
 /// Mapped memory, before it is given a type.
 pub(crate) type Bytes = *mut [u8];
-
-fn bytes_of_word(word: usize) -> Bytes {
-    ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(word & !63), 1 << (word & 63))
-}
 
 /// Frees the pages of `bytes`, which read as zeros afterwards.
 ///
@@ -124,54 +111,4 @@ pub(crate) unsafe fn discard(bytes: Bytes, is_shared: bool) -> bool {
     let advice = if is_shared { libc::MADV_REMOVE } else { libc::MADV_DONTNEED };
     // SAFETY: the caller's promise.
     unsafe { libc::madvise(bytes.cast(), bytes.len(), advice) == 0 }
-}
-
-/// A place for a mapping that is made at first use, by any thread or signal handler. All zeros is an
-/// empty one. The word's release pairs with each acquire of it. The kernel has made the address valid for
-/// every thread anyway, but ThreadSanitizer takes mapping for a write.
-#[derive(Debug, Default)]
-#[repr(transparent)]
-pub(crate) struct MappingCell(AtomicUsize);
-
-impl MappingCell {
-    pub(crate) const fn new() -> Self {
-        Self(AtomicUsize::new(0))
-    }
-
-    pub(crate) fn get(&self) -> Option<Bytes> {
-        Some(self.0.load(Acquire)).filter(|&word| word != 0).map(bytes_of_word)
-    }
-
-    /// If two threads both map, the mapping of one is undone.
-    pub(crate) fn get_or_map(&self, map: impl FnOnce() -> io::Result<Mapping>) -> io::Result<Bytes> {
-        if let Some(bytes) = self.get() {
-            return Ok(bytes);
-        }
-        let new = map()?.into_word();
-        let kept = self.0.compare_exchange(0, new, Release, Acquire).err().inspect(|_| {
-            // SAFETY: the word was not stored.
-            drop(unsafe { Mapping::from_word(new) });
-        });
-        Ok(bytes_of_word(kept.unwrap_or(new)))
-    }
-}
-
-impl MappingCell {
-    /// Empties the cell.
-    ///
-    /// # Safety
-    /// No view of the mapping is in use.
-    pub(crate) unsafe fn take(&self) -> Option<Mapping> {
-        // SAFETY: the cell had the only copy of the word.
-        Some(self.0.swap(0, Acquire))
-            .filter(|&word| word != 0)
-            .map(|word| unsafe { Mapping::from_word(word) })
-    }
-}
-
-impl Drop for MappingCell {
-    fn drop(&mut self) {
-        // SAFETY: every view borrows from the cell's owner.
-        drop(unsafe { self.take() });
-    }
 }

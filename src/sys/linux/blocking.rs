@@ -2,8 +2,7 @@
 
 use ringtrace_trace::WaitKind;
 
-/// The name of a wait on a futex.
-pub const FUTEX: &str = "futex";
+pub use crate::sys::waits::{BlockingCall, FUTEX};
 
 /// What a wait on a futex that holds `value` is taken for, until its stack says more. The mutexes of
 /// glibc and Rust hold 2 while they have waiters.
@@ -37,16 +36,6 @@ const OLDER: Table = system_calls! {
 };
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER: Table = &[];
-
-/// A system call that blocks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct BlockingCall {
-    /// What its waits count as.
-    pub kind: WaitKind,
-    pub(crate) name: &'static str,
-    /// The address of the futex, or 0.
-    pub(crate) object: u64,
-}
 
 impl BlockingCall {
     /// `None` for one that is not known to block.

@@ -70,7 +70,7 @@ pub(crate) fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_ch
 }
 
 /// Has the loader call a function before `main`, or as the library that holds it is loaded.
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 macro_rules! at_load {
     ($function:path) => {
         #[used]
@@ -78,5 +78,5 @@ macro_rules! at_load {
         static AT_LOAD: extern "C" fn() = $function;
     };
 }
-#[cfg(not(feature = "off"))]
+#[cfg(not(ringtrace_off))]
 pub(crate) use at_load;

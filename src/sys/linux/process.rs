@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ringtrace_trace::Process;
 
-use super::clock;
+use crate::sys::time;
 
 /// The most of a command line that is kept, in bytes.
 const MAX_COMMAND: usize = 16 << 10;
@@ -88,7 +88,7 @@ pub(crate) fn describe(is_fork: bool) -> Process {
             (std::process::id(), parent_pid(), facts.host.clone());
         process.command = is_fork.then(|| facts.title()).flatten().unwrap_or_else(|| facts.command.clone());
         process.run_id = run_id();
-        (process.start_ns, process.start_unix_ns) = (clock::now_ns(), clock::unix_ns());
+        (process.start_ns, process.start_unix_ns) = (time::now_ns(), time::unix_ns());
     })
 }
 

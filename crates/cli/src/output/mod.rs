@@ -1,20 +1,21 @@
 //! A file that a reading command writes. One that is there already changes only once the new one is
 //! whole, so a failure, such as a full disk, loses nothing.
 
-use std::ffi::CString;
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+#[cfg(target_os = "linux")]
+mod unnamed;
+
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, IsTerminal, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use same_file::Handle;
 use tempfile::TempPath;
 
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
 /// For a new file, before the umask.
+#[cfg(unix)]
 const USUAL_MODE: u32 = 0o666;
 
 pub struct Output {
@@ -28,6 +29,7 @@ enum Placement {
     /// A pipe, a device, or a descriptor that the shell opened.
     InPlace,
     /// A file without a name, of which even a kill leaves nothing.
+    #[cfg(target_os = "linux")]
     Unnamed { target: PathBuf },
     /// For file systems that have no such files.
     Named { temporary: TempPath, target: PathBuf },
@@ -40,17 +42,15 @@ impl Output {
     pub fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<Self> {
         let is_stdout = path == Path::new("-");
         let name = if is_stdout { "standard output".into() } else { path.display().to_string() };
-        let existing = if is_stdout { metadata_of(io::stdout()) } else { fs::metadata(path).ok() };
-        if existing.as_ref().is_some_and(|output| inputs.iter().any(|input| is_same_file(input, output))) {
+        if regular_file(path, Handle::stdout).is_some_and(|it| {
+            inputs.iter().any(|input| regular_file(input, Handle::stdin).as_ref() == Some(&it))
+        }) {
             bail!("{name} is the trace that is being read; choose another output");
         }
         let opened = if is_stdout {
-            io::stdout()
-                .as_fd()
-                .try_clone_to_owned()
-                .map(|descriptor| (descriptor.into(), Placement::InPlace))
+            Handle::stdout().and_then(|out| out.as_file().try_clone()).map(|file| (file, Placement::InPlace))
         } else {
-            open(path, existing)
+            open(path, fs::metadata(path).ok())
         };
         let (file, placement) = opened.with_context(|| format!("cannot write {name}"))?;
         Ok(Self { file, name, placement })
@@ -89,9 +89,11 @@ fn place(file: &File, placement: Placement) -> io::Result<()> {
         Placement::InPlace => return Ok(()),
         Placement::Elsewhere { target } => return copy_over(file, &target),
         Placement::Named { temporary, target } => (temporary, target),
-        Placement::Unnamed { target } => {
-            (temporary_files().make_in(folder_of(&target), |name| link(file, name))?.into_temp_path(), target)
-        }
+        #[cfg(target_os = "linux")]
+        Placement::Unnamed { target } => (
+            temporary_files().make_in(folder_of(&target), |name| unnamed::link(file, name))?.into_temp_path(),
+            target,
+        ),
     };
     // Some file systems report a full disk only now.
     file.sync_data()?;
@@ -124,13 +126,10 @@ fn copy_over(mut new: &File, target: &Path) -> io::Result<()> {
     old.sync_data()
 }
 
-fn metadata_of(stream: impl AsFd) -> Option<Metadata> {
-    File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()
-}
-
-fn is_same_file(input: &Path, output: &Metadata) -> bool {
-    let input = if input == Path::new("-") { metadata_of(io::stdin()) } else { fs::metadata(input).ok() };
-    output.is_file() && input.is_some_and(|input| (input.dev(), input.ino()) == (output.dev(), output.ino()))
+/// What tells a file from others. `-` stands for the `standard` stream. A pipe is not opened, since that could wait.
+fn regular_file(path: &Path, standard: fn() -> io::Result<Handle>) -> Option<Handle> {
+    let handle = if path == "-" { standard() } else { path.is_file().then(|| Handle::from_path(path))? };
+    handle.ok().filter(|it| it.as_file().metadata().is_ok_and(|about| about.is_file()))
 }
 
 fn open(path: &Path, existing: Option<Metadata>) -> io::Result<(File, Placement)> {
@@ -142,35 +141,38 @@ fn open(path: &Path, existing: Option<Metadata>) -> io::Result<(File, Placement)
     if existing.is_some() {
         // A rename would pass over a file that its owner made read-only.
         OpenOptions::new().write(true).open(&target)?;
-    } else if target.as_os_str().as_bytes().ends_with(b"/") {
+    } else if target.as_os_str().as_encoded_bytes().ends_with(b"/") {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    let folder = folder_of(&target);
-    let mut options = OpenOptions::new();
-    options.read(true).write(true).mode(USUAL_MODE).custom_flags(libc::O_TMPFILE);
-    let (file, placement) = match options.open(folder) {
-        Ok(file) if descriptor_path(&file).exists() => (file, Placement::Unnamed { target }),
-        _ => {
-            // The next error would name the temporary file, which means nothing to the user.
-            fs::metadata(folder)?;
-            match temporary_files().permissions(Permissions::from_mode(USUAL_MODE)).tempfile_in(folder) {
-                Err(error) if existing.is_some() && is_fixed_in_place(&error) => {
-                    return Ok((tempfile::tempfile()?, Placement::Elsewhere { target }));
-                }
-                named => {
-                    let (file, temporary) = named?.into_parts();
-                    (file, Placement::Named { temporary, target })
-                }
-            }
-        }
-    };
-    if let Some(existing) = existing {
+    let (file, placement) = create_beside(target, existing.is_some())?;
+    #[cfg(unix)]
+    if let Some(existing) = existing.filter(|_| !matches!(placement, Placement::Elsewhere { .. })) {
+        use std::os::unix::fs::{MetadataExt, fchown};
         // Only root may give a file away, and some file systems have no owners or permissions to keep.
         let _ = fchown(&file, None, Some(existing.gid()));
         let _ = file.set_permissions(existing.permissions());
         let _ = fchown(&file, Some(existing.uid()), None);
     }
     Ok((file, placement))
+}
+
+fn create_beside(target: PathBuf, exists: bool) -> io::Result<(File, Placement)> {
+    let folder = folder_of(&target);
+    #[cfg(target_os = "linux")]
+    if let Some(file) = unnamed::create(folder, USUAL_MODE) {
+        return Ok((file, Placement::Unnamed { target }));
+    }
+    // The next error would name the temporary file, which means nothing to the user.
+    fs::metadata(folder)?;
+    match temporary_files().tempfile_in(folder) {
+        Err(error) if exists && is_fixed_in_place(&error) => {
+            Ok((tempfile::tempfile()?, Placement::Elsewhere { target }))
+        }
+        named => {
+            let (file, temporary) = named?.into_parts();
+            Ok((file, Placement::Named { temporary, target }))
+        }
+    }
 }
 
 /// Where a path leads, whether or not a file is there yet. `None` for an open descriptor, such as
@@ -180,12 +182,12 @@ fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
     for _ in 0..MAX_LINKS {
         let Ok(next) = fs::read_link(&path) else { return Ok(Some(path)) };
         let folder = folder_of(&path).canonicalize()?;
-        if folder.starts_with("/proc") {
+        if folder.starts_with("/proc") || next.starts_with("fd") && folder == Path::new("/dev") {
             return Ok(None);
         }
         path = folder.join(next);
     }
-    Err(io::Error::from_raw_os_error(libc::ELOOP))
+    Err(io::Error::other("Too many levels of symbolic links"))
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -195,27 +197,15 @@ fn folder_of(path: &Path) -> &Path {
 fn temporary_files() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".ringtrace-");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(USUAL_MODE));
     builder
 }
 
-fn descriptor_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-/// Gives an unnamed file a name.
-fn link(file: &File, name: &Path) -> io::Result<()> {
-    let from = CString::new(descriptor_path(file).as_os_str().as_bytes())?;
-    let to = CString::new(name.as_os_str().as_bytes())?;
-    let here = libc::AT_FDCWD;
-    // SAFETY: both paths are NUL-terminated strings that outlive the call.
-    match unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
+    use std::os::unix::fs::MetadataExt;
+
     use super::*;
 
     #[test]
