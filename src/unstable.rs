@@ -95,7 +95,7 @@ pub mod launches {
 /// The system, used with care inside a program that is not ours.
 #[cfg(not(ringtrace_portable))]
 pub mod os {
-    pub use crate::arch::zeroed_thread_local;
+    pub use crate::arch::{call_on_stack, zeroed_thread_local};
     pub use crate::recorder::{on_large_stack, on_own_stack, with_own_descriptors};
     pub use crate::sys::blocking::{FUTEX, kind_of_futex};
     pub use crate::sys::clock::{now_ns, thread_time_ns};

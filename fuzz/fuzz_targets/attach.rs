@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         image.names(&memory, "malloc");
         let mut tables = image.tables(&memory);
         for ip in (START as usize..).step_by(40).take(200) {
-            let frame = Registers { ip, sp: START as usize, bp: ip & !7 };
+            let frame = Registers::new(ip, START as usize, ip & !7);
             let (caller, is_signal) =
                 tables.step(frame, |at| memory.array(at as u64).map(usize::from_ne_bytes));
             assert!(

@@ -28,7 +28,7 @@ pub(crate) struct SampledBlocks<const BUCKETS: usize, B> {
 impl<const BUCKETS: usize, B: Buckets> SampledBlocks<BUCKETS, B> {
     #[inline(always)]
     fn index(address: usize) -> usize {
-        (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % BUCKETS
+        ((address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % BUCKETS
     }
 
     fn replace(&self, index: usize, old: usize, new: usize) -> bool {

@@ -1,10 +1,16 @@
-//! Any other processor, and the portable back end: no assembly, and so no cycle counter. `x86_64.rs` says
-//! what each item is for.
+//! Any other processor, and the portable back end: no assembly, and so no cycle counter.
 
 pub(crate) const COUNTER_SOURCE: Option<&str> = None;
+pub(crate) const CODE_ALIGNMENT: usize = 1;
 pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [0, 1, 2];
-pub(crate) const PERF_BP_SP_IP: [u32; 3] = [29, 31, 32];
+pub(crate) const PERF_REGISTERS: &[u32] = &[];
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [0; 3];
+pub(crate) const SIGNAL_LINK: Option<usize> = None;
+pub(crate) const SIGNAL_RETURN: Option<[u32; 2]> = None;
+
+pub(crate) fn unsigned(address: usize) -> usize {
+    address
+}
 
 pub(crate) fn counter() -> u64 {
     0
@@ -48,7 +54,7 @@ pub(crate) fn annotate_benign_race() -> usize {
 ///
 /// # Safety
 /// As on x86-64.
-pub(crate) unsafe fn call_on_stack(_top: *mut u8, work: &mut dyn FnMut()) {
+pub unsafe fn call_on_stack(_top: *mut u8, work: &mut dyn FnMut()) {
     work();
 }
 

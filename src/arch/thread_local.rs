@@ -8,7 +8,7 @@
 ///
 /// `zeroed_thread_local!(unsafe Type, "symbol")` promises that zeros are a valid `Type` and that it is
 /// not `Sync`, which keeps the reference on its thread.
-#[cfg(all(ringtrace_library, target_arch = "x86_64"))]
+#[cfg(all(ringtrace_library, any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __zeroed_thread_local {
@@ -33,6 +33,17 @@ macro_rules! __zeroed_thread_local {
                 // SAFETY: this is the ELF sequence for the address of an initial-exec variable. The
                 // storage starts as zeros, and lasts as long as the thread.
                 unsafe {
+                    #[cfg(target_arch = "aarch64")]
+                    ::std::arch::asm!(
+                        concat!("adrp {0}, :gottprel:", $symbol),
+                        concat!("ldr {0}, [{0}, :gottprel_lo12:", $symbol, "]"),
+                        "mrs {1}, tpidr_el0",
+                        "add {0}, {0}, {1}",
+                        out(reg) value,
+                        out(reg) _,
+                        options(pure, nomem, nostack),
+                    );
+                    #[cfg(target_arch = "x86_64")]
                     ::std::arch::asm!(
                         "mov {0}, qword ptr fs:[0]",
                         concat!("add {0}, qword ptr [rip + ", $symbol, "@GOTTPOFF]"),
@@ -47,7 +58,7 @@ macro_rules! __zeroed_thread_local {
 }
 
 /// The same for an executable, where Rust's own storage is as quick, and for other processors.
-#[cfg(not(all(ringtrace_library, target_arch = "x86_64")))]
+#[cfg(not(all(ringtrace_library, any(target_arch = "x86_64", target_arch = "aarch64"))))]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __zeroed_thread_local {

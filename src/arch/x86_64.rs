@@ -3,14 +3,26 @@
 use std::arch::asm;
 use std::arch::x86_64::{__cpuid, _mm_lfence, _rdtsc};
 
-/// The kernel's name for the cycle counter as a clock source.
+/// The kernel's name for the cycle counter as a clock source, if it takes the kernel to say that the counter is sound.
 pub(crate) const COUNTER_SOURCE: Option<&str> = Some("tsc");
+/// What the address of every instruction is a multiple of.
+pub(crate) const CODE_ALIGNMENT: usize = 1;
 /// The numbers that unwind tables have for the return address, stack pointer and frame pointer.
 pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [16, 7, 6];
-/// The numbers that perf events have for the frame pointer, stack pointer and next instruction.
-pub(crate) const PERF_BP_SP_IP: [u32; 3] = [6, 7, 8];
+/// The numbers that perf events have for the frame pointer, any link register, the stack pointer and the next instruction.
+pub(crate) const PERF_REGISTERS: &[u32] = &[6, 7, 8];
 /// Where the kernel saves the next instruction, stack pointer and frame pointer in a signal frame, from the handler's stack pointer.
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [168, 160, 120];
+/// The same for the link register.
+pub(crate) const SIGNAL_LINK: Option<usize> = None;
+/// The code that a signal handler returns to, if that has no unwind tables.
+pub(crate) const SIGNAL_RETURN: Option<[u32; 2]> = None;
+
+/// A return address without the signature that the processor may have put into it.
+#[inline(always)]
+pub(crate) fn unsigned(address: usize) -> usize {
+    address
+}
 
 /// The cycle counter. It is not ordered with the loads before it.
 #[inline(always)]
@@ -89,7 +101,7 @@ weak_symbols! {
 ///
 /// # Safety
 /// Below `top`, which is aligned to 16 bytes, there is a stack that nothing else uses. `work` does not unwind.
-pub(crate) unsafe fn call_on_stack(top: *mut u8, mut work: &mut dyn FnMut()) {
+pub unsafe fn call_on_stack(top: *mut u8, mut work: &mut dyn FnMut()) {
     extern "C" fn call(work: &mut &mut dyn FnMut()) {
         work();
     }

@@ -13,6 +13,7 @@ pub use managed::{
     define_class, define_counter, define_image, define_method, forget_image, forget_method, intern_class,
     intern_image, intern_instance, intern_method, interned_image,
 };
+pub(crate) use native::defined_range_of;
 pub(crate) use native::{define_images, inherit_images};
 pub use native::{
     defined_image_at, find_defined_image, is_in_defined_image, sync_changed_images, sync_images,

@@ -84,3 +84,8 @@ pub(crate) fn define_images((generation, loaded): (u64, Vec<Loaded>)) {
         SYNCED.store(generation, Ordering::Release);
     });
 }
+
+/// The addresses of the defined image that holds `address`. Safe in a signal handler.
+pub(crate) fn defined_range_of(address: usize) -> Option<std::ops::Range<usize>> {
+    RANGES.find(address as u64).map(|range| range.start as usize..range.end as usize)
+}

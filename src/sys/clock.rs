@@ -22,7 +22,7 @@ pub fn choose() -> bool {
     static CHOICE: OnceLock<bool> = OnceLock::new();
     *CHOICE.get_or_init(|| {
         let trusted = std::env::var_os("RINGTRACE_CLOCK").is_none_or(|clock| clock != "monotonic")
-            && COUNTER_SOURCE.is_some_and(is_sound)
+            && COUNTER_SOURCE.map_or_else(counter_is_steady, is_sound)
             && counter() < MAX_TICKS;
         if trusted {
             first_anchor();

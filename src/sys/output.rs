@@ -25,7 +25,8 @@ pub fn try_claim(path: &Path) -> io::Result<Option<File>> {
         return File::options().write(true).open(path).map(Some);
     }
     // Windows would not let a file be emptied that is open only for appending, nor be read while it is locked.
-    let file = File::options().read(true).write(true).append(cfg!(unix)).create(true).open(path)?;
+    let file =
+        File::options().read(true).write(true).append(cfg!(unix)).create(true).truncate(false).open(path)?;
     // A file system without locks gets no protection, rather than no output.
     let is_taken = cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     Ok((!is_taken).then_some(file))

@@ -26,20 +26,25 @@ impl<const CAPACITY: usize> Ranges<CAPACITY> {
         };
         let mut count = 0;
         for (entry, packed) in self.entries.iter().zip(ranges.filter_map(pack)) {
-            // Pairs with `contains`: the range that was here has been moved down.
+            // Pairs with `find`: the range that was here has been moved down.
             entry.store(packed, Ordering::Release);
             count += 1;
         }
-        // Pairs with `contains`: so have those past the new end.
+        // Pairs with `find`: so have those past the new end.
         self.count.store(count, Ordering::Release);
     }
 
-    /// Whether a range touches the page of `address`.
-    pub(crate) fn contains(&self, address: u64) -> bool {
+    /// The pages of the range that touches the page of `address`.
+    pub(crate) fn find(&self, address: u64) -> Option<Range<u64>> {
         // Both loads pair with `replace`.
-        self.entries[..self.count.load(Ordering::Acquire)].iter().rev().any(|entry| {
+        self.entries[..self.count.load(Ordering::Acquire)].iter().rev().find_map(|entry| {
             let packed = entry.load(Ordering::Acquire);
-            (address / PAGE).wrapping_sub(packed >> LENGTH_BITS) < packed % (1 << LENGTH_BITS)
+            let (first, length) = (packed >> LENGTH_BITS, packed % (1 << LENGTH_BITS));
+            ((address / PAGE).wrapping_sub(first) < length).then(|| first * PAGE..(first + length) * PAGE)
         })
+    }
+
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        self.find(address).is_some()
     }
 }

@@ -9,7 +9,7 @@ const SETS_IN_GROUP: usize = 8;
 /// The place of a group for which some thread is finding room.
 const CLAIMED: u32 = u32::MAX;
 
-/// With 2^15 sets and a 32-bit tag, it covers the 47 bits of a user address.
+/// With 2^15 sets and a 32-bit tag, it covers the 47 bits that tell one instruction from another.
 ///
 /// Sets are stored in groups, in the order of their first use. A short program thus touches a few
 /// pages, and not one for each rule.

@@ -2,7 +2,7 @@
 //!
 //! A row of `.eh_frame` is boiled down to one word (`rule`, `tables`) and kept (`known`, `cache`), so a step
 //! is a lookup and two loads. [`Unwinder`] avoids most steps too, by reusing the previous stack.
-//! Only x86-64 is understood; elsewhere stacks are empty.
+//! Only x86-64 and Arm are understood; elsewhere stacks are empty.
 
 mod cache;
 mod foreign;
@@ -13,7 +13,7 @@ mod reuse;
 mod rule;
 mod stubs;
 mod tables;
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests;
 mod walk;
 

@@ -81,7 +81,7 @@ mod tests {
         let only = |letter: u8| letter.into()..usize::from(letter) + 1;
         let known = Owners { library: only(b'o'), c_library: only(b'c') };
         let frame = |letter: u8| StackFrame {
-            registers: Registers { ip: letter.into(), sp: 0, bp: 0 },
+            registers: Registers::new(letter.into(), 0, 0),
             is_probe: letter == b'*',
             is_signal: letter == b'!',
         };

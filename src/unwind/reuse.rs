@@ -111,6 +111,7 @@ impl Unwinder {
             }
             if let Some(frame) = self.frames[..candidates].last()
                 && (frame.registers.sp, frame.registers.ip) == (registers.sp, registers.ip)
+                && frame.registers.link() == registers.link()
                 && (!frame.needs_bp || frame.registers.bp == registers.bp)
             {
                 let Some(changed) = self.innermost_change(frame.words, frame.has_foreign_words) else {
@@ -171,7 +172,7 @@ impl Unwinder {
         let mut outer = self.frames.last().copied().unwrap_or_default();
         self.words.truncate(outer.words as usize);
         if self.frames.try_reserve(self.fresh.len()).is_err()
-            || self.words.try_reserve(3 * self.fresh.len()).is_err()
+            || self.words.try_reserve(4 * self.fresh.len()).is_err()
         {
             self.is_cut = true;
             return;
@@ -189,6 +190,9 @@ impl Unwinder {
             }
             depend_on(step.ip_slot, step.saved_ip);
             depend_on(step.sp_slot, step.saved_sp);
+            if let Some(link) = arch::SIGNAL_LINK.filter(|_| rule.is_signal() && step.ip_slot != 0) {
+                depend_on(registers.sp + link, step.caller.link());
+            }
             outer = Frame {
                 registers,
                 words: self.words.len() as u32,

@@ -5,11 +5,11 @@ use std::ops::Range;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Reader,
     Register, RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection,
-    UnwindTableRow, constants,
+    UnwindTableRow, Vendor, constants,
 };
 
 use super::rule::{Kind, RED_ZONE, Rule};
-use crate::arch::DWARF_IP_SP_BP;
+use crate::arch::{DWARF_IP_SP_BP, HAS_LINK};
 use crate::sys::loader::{self, Context, LoadedImage};
 
 type Bytes = EndianSlice<'static, NativeEndian>;
@@ -18,7 +18,7 @@ type Bytes = EndianSlice<'static, NativeEndian>;
 struct OnStack;
 
 impl UnwindContextStorage<usize> for OnStack {
-    type Rules = [(Register, RegisterRule<usize>); 20];
+    type Rules = [(Register, RegisterRule<usize>); if HAS_LINK { 24 } else { 20 }];
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
@@ -56,7 +56,8 @@ fn find_entry(
     let found = header.table()?.lookup(address as u64, &bases).ok()?.direct().ok()? as usize;
     // An entry starts with its length, and refers only to entries before it.
     let offset = found.checked_sub(start)?;
-    let section = EhFrame::new(tables(start, offset.checked_add(4 + number_at(found)?)?)?, NativeEndian);
+    let mut section = EhFrame::new(tables(start, offset.checked_add(4 + number_at(found)?)?)?, NativeEndian);
+    section.set_vendor(if cfg!(target_arch = "aarch64") { Vendor::AArch64 } else { Vendor::Default });
     let bases = bases.set_eh_frame(start as u64);
     let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
     entry.contains(address as u64).then_some((section, bases, entry))
@@ -66,26 +67,31 @@ fn find_entry(
 pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
     let (section, bases, entry) = find_entry(image, address)?;
     if entry.is_signal_trampoline() {
-        return Rule::new(Kind::Signal, 0, 0);
+        return Some(Rule::SIGNAL);
     }
     let mut context = UnwindContext::<usize, OnStack>::new_in();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address as u64).ok()?;
-    if row.register(IP) != RegisterRule::Offset(-8) {
-        return None;
-    }
-    let bp_depth = match row.register(BP) {
-        RegisterRule::Offset(offset) => offset.checked_neg()?,
-        _ => 0,
+    let depth_of = |register| match row.register(register) {
+        RegisterRule::Offset(offset) => offset.checked_neg(),
+        _ => Some(0),
     };
+    let (ip_depth, bp_depth) = (depth_of(IP)?, depth_of(BP)?);
     match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: SP, offset } => Rule::new(Kind::FromSp, offset, bp_depth),
-        CfaRule::RegisterAndOffset { register: BP, offset } => Rule::new(Kind::FromBp, offset, bp_depth),
-        CfaRule::RegisterAndOffset { .. } => None,
-        CfaRule::Expression(expression) => expression_rule(&section, expression, address, bp_depth),
+        CfaRule::RegisterAndOffset { register: SP, offset } => {
+            Rule::new(if ip_depth == 0 { Kind::Leaf } else { Kind::FromSp }, offset, ip_depth, bp_depth)
+        }
+        _ if ip_depth == 0 => None,
+        CfaRule::RegisterAndOffset { register: BP, offset } => {
+            Rule::new(Kind::FromBp, offset, ip_depth, bp_depth)
+        }
+        CfaRule::Expression(expression) if cfg!(target_arch = "x86_64") && ip_depth == 8 => {
+            expression_rule(&section, expression, address, bp_depth)
+        }
+        _ => None,
     }
 }
 
-/// Knows the expressions that toolchains and OpenSSL emit.
+/// Knows the expressions that toolchains and OpenSSL emit for x86-64.
 fn expression_rule(
     section: &EhFrame<Bytes>,
     expression: UnwindExpression<usize>,
@@ -99,13 +105,13 @@ fn expression_rule(
     let (base, offset) = (bytes.read_u8().ok()?, bytes.read_sleb128().ok()?);
     match *bytes.slice() {
         [last] if base == DW_OP_breg6.0 && last == DW_OP_deref.0 => {
-            Rule::new(Kind::Realigned, offset.checked_neg()?, 0)
+            Rule::new(Kind::Realigned, offset.checked_neg()?, 8, 0)
         }
         [deref, plus, 8] if [deref, plus] == [DW_OP_deref.0, DW_OP_plus_uconst.0] => match base {
             _ if base == DW_OP_breg7.0 => {
-                Rule::new(Kind::SavedNearSp, offset.checked_add(RED_ZONE as i64)?, bp_depth)
+                Rule::new(Kind::SavedNearSp, offset.checked_add(RED_ZONE as i64)?, 8, bp_depth)
             }
-            _ if base == DW_OP_breg6.0 => Rule::new(Kind::SavedBelowBp, offset.checked_neg()?, bp_depth),
+            _ if base == DW_OP_breg6.0 => Rule::new(Kind::SavedBelowBp, offset.checked_neg()?, 8, bp_depth),
             _ => None,
         },
         // A 16-byte stub of the procedure linkage table, which pushes one word part of the way in.
@@ -113,7 +119,7 @@ fn expression_rule(
             if [base, ip, mask] == [DW_OP_breg7.0, DW_OP_breg16.0, DW_OP_lit15.0] =>
         {
             let has_pushed = address % 16 >= usize::from(pushed_at.wrapping_sub(DW_OP_lit0.0));
-            Rule::new(Kind::FromSp, offset.checked_add(8 * i64::from(has_pushed))?, 0)
+            Rule::new(Kind::FromSp, offset.checked_add(8 * i64::from(has_pushed))?, 8, 0)
         }
         _ => None,
     }

@@ -128,13 +128,13 @@ fn wild_registers_end_the_walk_and_keep_errno() {
             0,
         )
     };
-    let ip = Registers::here().ip;
+    let here @ Registers { ip, .. } = Registers::here();
     for wild in [0, 8, 4099, forbidden.addr() + 4096, 1 << 60, usize::MAX - 7] {
         // SAFETY: it is this thread's `errno`.
         unsafe { *libc::__errno_location() = libc::EDOM };
-        assert_eq!(walk(Registers { ip, sp: wild, bp: wild }).count(), 1);
+        assert_eq!(walk(Registers::new(ip, wild, wild)).count(), 1);
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::EDOM));
-        assert!(walk(Registers { ip: wild, ..Registers::here() }).count() <= 1);
+        assert!(walk(Registers::new(wild, here.sp, here.bp)).count() <= 1);
     }
 }
 
@@ -143,7 +143,7 @@ fn a_stub_is_unwound_as_the_place_that_it_stands_for() {
     const FAR_AWAY: usize = 1 << 56;
     map_stubs(|address| (address >> 56 == 1).then(|| (address - FAR_AWAY, true)));
     let here = Registers::here();
-    let (mut expected, in_stub) = (system_callers(), Registers { ip: here.ip + FAR_AWAY, ..here });
+    let (mut expected, in_stub) = (system_callers(), Registers::new(here.ip + FAR_AWAY, here.sp, here.bp));
     expected.push(here.ip);
     assert!(walk(in_stub).map(|frame| frame.registers.ip).eq(expected.iter().rev().copied()));
     assert!(walk(in_stub).enumerate().all(|(index, frame)| frame.is_probe == (index == 0)));
@@ -153,11 +153,14 @@ fn a_stub_is_unwound_as_the_place_that_it_stands_for() {
 }
 
 #[test]
-fn both_ways_of_asking_the_loader_find_the_same_tables() {
+fn every_way_of_finding_an_image_gives_the_same_tables() {
     for address in [Registers::here().ip, (libc::qsort as *const ()).addr()] {
         let found = loader::find_image(address, loader::Context::Ordinary).unwrap();
         let searched = loader::search_images(address).unwrap();
         assert_eq!(found.eh_frame_hdr, searched.eh_frame_hdr);
+        // SAFETY: neither image is ever unloaded.
+        let read = unsafe { loader::LoadedImage::read(searched.range.clone()) }.unwrap();
+        assert_eq!(read.eh_frame_hdr, searched.eh_frame_hdr);
         assert!(found.is_permanent() && searched.is_permanent());
         assert!(tables::find_rule(&searched, address).is_some());
     }

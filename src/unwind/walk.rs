@@ -20,8 +20,7 @@ pub struct StackFrame {
 
 /// This thread's frames from `start` outwards. The walk ends at code without unwind tables.
 ///
-/// It is async-signal-safe, and takes a few KiB of stack. Before glibc 2.35 the loader cannot be
-/// asked in a signal handler, so there it ends at the first frame whose rule is not yet known.
+/// It is async-signal-safe, and takes a few KiB of stack.
 pub fn walk(start: Registers) -> impl Iterator<Item = StackFrame> {
     Walk { next: Some(start).filter(|start| start.ip != 0), memory: Memory::recall() }
 }

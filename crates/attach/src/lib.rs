@@ -8,6 +8,8 @@
 //! | Go in, and come out | `visitor` |
 //!
 //! A part of the `ringtrace` program, with no stable interface of its own.
+// Some of it serves only what x86-64 alone can do.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 mod image;
 mod message;

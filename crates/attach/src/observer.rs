@@ -94,7 +94,7 @@ impl Observer {
         let waits = switches.map_or(WaitSource::None, |switches| {
             let feed = switches.feed(pid).with_stacks(Box::new(move |[sp, ip]| {
                 // The frame pointer is not known until some frame has saved it.
-                let walk = lock(&walker).walk_in_place(Registers { ip: ip as usize, sp: sp as usize, bp: 0 });
+                let walk = lock(&walker).walk_in_place(Registers::new(ip as usize, sp as usize, 0));
                 keys(walk, &Owners::default())
             }));
             switches.start(pid);

@@ -4,6 +4,8 @@
 
 // In a unit test nothing replaces the C library's functions or runs at load, so much is never called.
 #![cfg_attr(test, allow(dead_code, non_snake_case))]
+// Some of it serves only what x86-64 alone can do.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 mod capi;
 #[cfg(target_arch = "x86_64")]

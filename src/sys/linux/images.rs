@@ -60,11 +60,12 @@ impl Loaded {
     }
 }
 
-/// The file of the program, which is loaded at `start`. The thread asks for itself, since the first one may have ended.
+/// The file of the program, which is loaded at `start`.
 fn program_file(start: u64) -> Option<PathBuf> {
     // SAFETY: it only reads the auxiliary vector.
     if unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
-        return fs::read_link("/proc/thread-self/exe").or_else(|_| std::env::current_exe()).ok();
+        // The first is the one that emulators put right, and fails once the first thread has ended.
+        return std::env::current_exe().or_else(|_| fs::read_link("/proc/thread-self/exe")).ok();
     }
     // The kernel has loaded no loader, so what it has started may be the loader itself.
     let (maps, address) = (fs::read("/proc/thread-self/maps").ok()?, format!("{:08x}-", start & !0xfff));

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::memory::is_readable;
 use super::thread::KeepErrno;
 use crate::arch;
 
@@ -22,6 +23,27 @@ pub(crate) struct LoadedImage {
 }
 
 impl LoadedImage {
+    /// Finds the tables from the image's own headers, which takes no lock.
+    ///
+    /// # Safety
+    /// What is mapped at the start of `range` stays so meanwhile.
+    pub(crate) unsafe fn read(range: Range<usize>) -> Option<Self> {
+        const LEAST_PAGE: usize = 4096;
+        (range.start.is_multiple_of(LEAST_PAGE) && is_readable(range.start)).then_some(())?;
+        // SAFETY: the page is readable, and any bytes are a header.
+        let file = unsafe { &*(range.start as *const libc::Elf64_Ehdr) };
+        let (first, count) = (file.e_phoff as usize, usize::from(file.e_phnum));
+        let fits = first.is_multiple_of(8)
+            && first.saturating_add(count * size_of::<libc::Elf64_Phdr>()) <= LEAST_PAGE;
+        (fits && file.e_ident.starts_with(b"\x7fELF")).then_some(())?;
+        // SAFETY: they lie in the same page.
+        let headers =
+            unsafe { std::slice::from_raw_parts((range.start + first) as *const libc::Elf64_Phdr, count) };
+        let address_of = |kind| headers.iter().find(|it| it.p_type == kind).map(|it| it.p_vaddr as usize);
+        let distance = address_of(libc::PT_GNU_EH_FRAME)?.checked_sub(address_of(libc::PT_LOAD)?)?;
+        Some(Self { eh_frame_hdr: range.start.checked_add(distance)?, range })
+    }
+
     /// Whether it is the program, the loader, the C library or ringtrace, which are never unloaded.
     pub(crate) fn is_permanent(&self) -> bool {
         // SAFETY: it only reads the auxiliary vector, in which both entries always are.
@@ -38,7 +60,7 @@ pub fn image_range(address: usize) -> Option<Range<usize>> {
     find_image(address, Context::Ordinary).map(|image| image.range)
 }
 
-/// glibc's `struct dl_find_object` on x86-64.
+/// glibc's `struct dl_find_object` on x86-64 and Arm.
 #[repr(C)]
 #[derive(Default)]
 struct FoundObject {
@@ -56,6 +78,11 @@ type FindObject = unsafe extern "C" fn(usize, *mut FoundObject) -> c_int;
 fn find_object() -> Option<FindObject> {
     // SAFETY: it is the function's address, or null.
     unsafe { std::mem::transmute::<usize, Option<FindObject>>(arch::dl_find_object()) }
+}
+
+/// Whether [`find_image`] works in a signal handler.
+pub(crate) fn answers_handlers() -> bool {
+    find_object().is_some()
 }
 
 /// Takes a file, a line, a range of memory and a description.

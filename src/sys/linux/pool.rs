@@ -25,6 +25,8 @@ pub(crate) struct Pool {
     anchor: Mapping,
     /// Relaxed: it changes only while nothing is mapped through the pool.
     size: AtomicU64,
+    /// The segment to attach anew for each part, under an emulator that cannot duplicate a mapping.
+    segment: Option<i32>,
 }
 
 /// What keeps the pool in being, in `record`.
@@ -32,7 +34,7 @@ pub(crate) struct Pool {
 pub enum Backing {
     /// A file in memory, with no name.
     File(File),
-    /// The id of a System V segment, for when a limit on the size of files forbids such a file.
+    /// The id of a System V segment, for when a limit on the size of files, or an emulator, rules out such a file.
     Segment(i32),
 }
 
@@ -54,9 +56,12 @@ impl Pool {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is a valid place for the result.
         status(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
-        if limit.rlim_cur < LEAST_BYTES {
+        let in_segment = || {
             let (mapping, id) = create_segment()?;
-            return Ok((Self::from_mapping(mapping, LEAST_BYTES)?.kept_from_forks(), Backing::Segment(id)));
+            Ok((Self::from_segment(mapping, id)?.kept_from_forks(), Backing::Segment(id)))
+        };
+        if limit.rlim_cur < LEAST_BYTES {
+            return in_segment();
         }
         let (size, flags) = (FILE_BYTES.min(limit.rlim_cur), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
         // SAFETY: the name is terminated, and the new descriptor has no other owner.
@@ -64,7 +69,12 @@ impl Pool {
         file.set_len(size)?;
         // SAFETY: the descriptor is open. A file that shrank would make its users fault.
         status(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) })?;
-        Ok((Self::map_file(&file)?.kept_from_forks(), Backing::File(file)))
+        let pool = Self::map_file(&file)?;
+        if pool.can_duplicate() { Ok((pool.kept_from_forks(), Backing::File(file))) } else { in_segment() }
+    }
+
+    fn can_duplicate(&self) -> bool {
+        self.anchor.duplicate(ANY_PAGE).is_ok()
     }
 
     /// A fork of `record` itself must not pass for a process of the tree.
@@ -94,7 +104,12 @@ impl Pool {
         if segment_status(id)?.shm_segsz as u64 != LEAST_BYTES {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Self::from_mapping(attach_segment(id)?, LEAST_BYTES)
+        Self::from_segment(attach_segment(id)?, id)
+    }
+
+    fn from_segment(mapping: Mapping, id: i32) -> io::Result<Self> {
+        let pool = Self::from_mapping(mapping, LEAST_BYTES)?;
+        Ok(Self { segment: (!pool.can_duplicate()).then_some(id), ..pool })
     }
 
     fn from_mapping(mapping: Mapping, size: u64) -> io::Result<Self> {
@@ -102,7 +117,7 @@ impl Pool {
         // SAFETY: nothing refers into the mapping.
         status(unsafe { libc::mprotect(anchor.base.cast(), anchor.len, libc::PROT_NONE) })?;
         anchor.advise(libc::MADV_DONTDUMP);
-        Ok(Self { anchor, size: size.into() })
+        Ok(Self { anchor, size: size.into(), segment: None })
     }
 
     /// A pool that leads nowhere.
@@ -125,6 +140,17 @@ impl Pool {
     pub(crate) fn map(&self, place: u64, len: usize) -> io::Result<Mapping> {
         if !place.is_multiple_of(ANY_PAGE as u64) || place.saturating_add(len as u64) > self.size() {
             return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+        }
+        if let Some(id) = self.segment {
+            let whole = Some(attach_segment(id)?).filter(|whole| whole.len as u64 == LEAST_BYTES);
+            return Ok(whole
+                .ok_or(io::ErrorKind::InvalidData)?
+                .split_at(place as usize)
+                .1
+                .split_at(len.next_multiple_of(ANY_PAGE))
+                .0
+                .split_at(len)
+                .0);
         }
         let (mut distance, mut step, mut cursor) = (place as usize, MAX_STEP, None::<Mapping>);
         loop {
@@ -159,6 +185,7 @@ impl Mapping {
         Ok(Self { base, len })
     }
 
+    /// A part that does not start a page cannot be unmapped, and goes with the one before it.
     fn split_at(self, at: usize) -> (Self, Self) {
         let this = std::mem::ManuallyDrop::new(self);
         (Self { base: this.base, len: at }, Self { base: this.base.wrapping_add(at), len: this.len - at })
@@ -195,9 +222,9 @@ fn create_segment() -> io::Result<(Mapping, i32)> {
 /// The segment `id`, if the process `creator` made it and marked it for removal, as the first release's
 /// runtime does. An id from another IPC namespace names some other program's segment here, or none.
 pub(crate) fn attach_segment_of(creator: u32, id: i32) -> io::Result<Mapping> {
-    const MARKED_FOR_REMOVAL: u32 = 0o1000;
+    const MARKED_FOR_REMOVAL: u64 = 0o1000;
     let segment = segment_status(id)?;
-    if segment.shm_cpid as u32 != creator || u32::from(segment.shm_perm.mode) & MARKED_FOR_REMOVAL == 0 {
+    if segment.shm_cpid as u32 != creator || u64::from(segment.shm_perm.mode) & MARKED_FOR_REMOVAL == 0 {
         return Err(io::Error::other("it is in another IPC namespace"));
     }
     attach_segment(id).inspect(|mapping| mapping.advise(libc::MADV_DONTDUMP))

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 
 use super::perf::{Attributes, Buffer, Events, flag};
-use crate::arch::{PERF_BP_SP_IP, Registers};
+use crate::arch::{PERF_REGISTERS, Registers};
 
 const BUFFER_BYTES: usize = 4 << 20;
 /// The most of a stack that is copied, and the most that is copied in a second of one thread's time.
@@ -61,7 +61,7 @@ impl Sampler {
             let mut attributes =
                 Attributes::new(period_ns, flag::MAPPINGS | flag::THREADS | flag::CHOSEN_CLOCK | flags);
             (attributes.sample_type, attributes.stack_bytes) = (THREAD_TIME_ID_REGISTERS_STACK, stack_bytes);
-            attributes.registers = PERF_BP_SP_IP.iter().map(|register| 1 << register).sum();
+            attributes.registers = PERF_REGISTERS.iter().map(|register| 1 << register).sum();
             let (events, buffers) =
                 Events::of_process(pid, attributes, if rate.is_some() { BUFFER_BYTES } else { 64 << 10 })?;
             let (record_bytes, sources) = (stack_bytes as usize + 128, HashMap::new());
@@ -90,11 +90,13 @@ impl Sampler {
                     RECORD_SAMPLE if record.word(4) == ABI_64 => {
                         let source = *self.sources.entry((thread, index)).or_insert(record.word(3));
                         (source == record.word(3)).then(|| {
-                            let [bp, sp, ip] = [5, 6, 7].map(|index| record.word(index) as usize);
+                            let copy = 5 + PERF_REGISTERS.len();
+                            let [bp, link, sp, ip] =
+                                [5, 6, copy - 2, copy - 1].map(|index| record.word(index) as usize);
                             // The room for the copy, the copy, and how much of it is filled.
-                            let filled = record.word(8).min(record.word(record.words() - 1)) as usize / 8;
-                            let stack = (0..filled).map(|index| record.word(9 + index)).collect();
-                            let registers = Registers { ip, sp, bp };
+                            let filled = record.word(copy).min(record.word(record.words() - 1)) as usize / 8;
+                            let stack = (0..filled).map(|index| record.word(copy + 1 + index)).collect();
+                            let registers = Registers::new(ip, sp, bp).with_link(link);
                             Sighting::Sample { time_ns: record.word(2), thread, registers, stack }
                         })
                     }

@@ -41,8 +41,8 @@ mod system {
     }
 
     pub(crate) fn is_current_thread<T>(thread: &JoinHandle<T>) -> bool {
-        // SAFETY: it has no preconditions.
-        thread.as_pthread_t() as usize == unsafe { libc::pthread_self() } as usize
+        // SAFETY: neither has preconditions.
+        unsafe { libc::pthread_equal(thread.as_pthread_t() as _, libc::pthread_self()) != 0 }
     }
 
     pub(crate) fn set_last_error(error: i32) {

@@ -204,7 +204,7 @@ impl Thread {
 
     pub(super) fn frame(&self) -> Registers {
         let user_regs_struct { rip, rsp, rbp, .. } = self.registers;
-        Registers { ip: rip as usize, sp: rsp as usize, bp: rbp as usize }
+        Registers::new(rip as usize, rsp as usize, rbp as usize)
     }
 
     pub(super) fn read_registers(&self) -> io::Result<user_regs_struct> {

@@ -98,7 +98,7 @@ pub(crate) fn hidden_functions() -> impl Iterator<Item = (&'static std::ffi::CSt
 }
 
 /// For a `longjmp`, which may be leaving the next allocator from a signal handler.
-#[cfg(target_arch = "x86_64")]
+#[cfg(has_assembly)]
 pub(crate) fn abandon_request() {
     Thread::current().set_inside(false);
 }

@@ -4,24 +4,18 @@ use ringtrace::unstable::hook::{Key, hook_enter, hook_leave};
 use ringtrace_trace::Exit;
 
 use super::libraries;
+#[cfg(has_assembly)]
+use super::low_level::processor;
 
 /// Adds the caller's stack pointer, by which frames that are jumped over are told from live ones.
-#[cfg(target_arch = "x86_64")]
+#[cfg(has_assembly)]
 #[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_enter(function: usize, call_site: usize) {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "lea rsi, [rsp + 8]",
-        if_relocated!(),
-        "jne {}",
-        "ret",
-        ".cfi_endproc",
-        sym enter,
-    )
+    processor::with_stack_pointer_if_relocated!(enter)
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(has_assembly))]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_enter(function: usize, _call_site: usize) {
     enter(function, 0);
@@ -46,10 +40,7 @@ extern "C" fn enter_new_code(function: usize, stack_pointer: usize) {
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __cyg_profile_func_exit(function: usize, _call_site: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it only reads a word of the library's own.
-    unsafe {
-        std::arch::asm!(if_relocated!(), "je {}", label { return }, options(nostack, readonly));
-    }
+    #[cfg(has_assembly)]
+    processor::return_unless_relocated!();
     hook_leave(Key::address(function), Exit::Return);
 }

@@ -242,44 +242,22 @@ interpose! {
     }
 }
 
-/// `execl` and its kin take their list as further arguments, which Rust cannot define. So the five that come
-/// in registers are pushed below those on the stack, where they make one list.
-#[cfg(target_arch = "x86_64")]
+/// `execl` and its kin take their list as further arguments, which Rust cannot define.
+#[cfg(has_assembly)]
 macro_rules! with_list {
-    ($($name:ident calls $function:path;)*) => {$(
+    ($($name:ident)*) => {$(
         #[cfg_attr(not(test), unsafe(no_mangle))]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            std::arch::naked_asm!(
-                ".cfi_startproc",
-                "pop rax",
-                "push r9", "push r8", "push rcx", "push rdx", "push rsi",
-                "mov rsi, rsp",
-                "push rax",
-                ".cfi_def_cfa_offset 48",
-                ".cfi_offset rip, -48",
-                "call {}",
-                "pop rcx",
-                "mov [rsp + 32], rcx",
-                "add rsp, 32",
-                ".cfi_def_cfa_offset 8",
-                ".cfi_offset rip, -8",
-                "ret",
-                ".cfi_endproc",
-                sym $function,
-            )
+            super::low_level::processor::with_list!(listed::$name)
         }
     )*};
 }
 
-#[cfg(target_arch = "x86_64")]
-with_list! {
-    execl calls listed::execl;
-    execlp calls listed::execlp;
-    execle calls listed::execle;
-}
+#[cfg(has_assembly)]
+with_list!(execl execlp execle);
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(has_assembly)]
 mod listed {
     use super::{Text, Texts, c_int, execv, execve, execvp};
 

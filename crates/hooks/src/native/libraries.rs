@@ -84,21 +84,21 @@ fn notice_changes() {
 
 /// The start-up code of every object calls this, if anyone defines it, before the object's
 /// constructors. A program built with `-pg` has its own, which wins.
-#[cfg(target_arch = "x86_64")]
+#[cfg(has_assembly)]
 #[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __gmon_start__() {
-    std::arch::naked_asm!(".cfi_startproc", "mov rdi, [rsp]", "jmp {}", ".cfi_endproc", sym before_constructors)
+    super::low_level::processor::with_return_address!(before_constructors)
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(has_assembly))]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 extern "C" fn __gmon_start__() {
     before_constructors(0);
 }
 
 /// `caller` is an address in the object.
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+#[cfg_attr(not(has_assembly), allow(unused_variables))]
 extern "C" fn before_constructors(caller: usize) {
     // Those of the program's own libraries run before ours, and may allocate.
     shielded(crate::malloc::start);
@@ -106,8 +106,8 @@ extern "C" fn before_constructors(caller: usize) {
         // The object may lie where one was unloaded unseen, as glibc's own modules are.
         notice_changes();
     }
-    #[cfg(target_arch = "x86_64")]
-    shielded(|| super::x86_64::before_constructors(caller));
+    #[cfg(has_assembly)]
+    shielded(|| super::low_level::before_constructors(caller));
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]

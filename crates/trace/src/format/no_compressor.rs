@@ -2,10 +2,14 @@
 
 use std::marker::PhantomData;
 
-pub(super) const FULL: () = ();
-pub(super) const LONG_REPEATS: () = ();
+pub(super) struct Settings;
 
-pub(super) fn entropy_coding() {}
+pub(super) const FULL: Settings = Settings;
+pub(super) const LONG_REPEATS: Settings = Settings;
+
+pub(super) fn entropy_coding() -> Settings {
+    Settings
+}
 
 pub(super) enum Compressor {}
 
@@ -14,7 +18,12 @@ impl Compressor {
         None
     }
 
-    pub(super) fn compress(&mut self, _bytes: &[u8], _settings: (), _packed: &mut Vec<u8>) -> Option<()> {
+    pub(super) fn compress(
+        &mut self,
+        _bytes: &[u8],
+        _settings: Settings,
+        _packed: &mut Vec<u8>,
+    ) -> Option<()> {
         None
     }
 }

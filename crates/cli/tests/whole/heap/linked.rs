@@ -83,6 +83,7 @@ fn a_patched_new_can_throw_through_the_programs_own_unwinder() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn wide_registers_survive_a_patched_allocator() {
     let scratch = Scratch::new();
     let flags: &[&str] = if is_x86_feature_detected!("avx2") { &["-mavx2"] } else { &[] };

@@ -92,7 +92,6 @@ fn a_method_is_compiled_once_in_each_domain() {
 
 /// `__tls_get_addr` may call `malloc`, which the signal may have interrupted.
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn the_sampling_handler_does_not_ask_the_loader_for_its_state() {
     let scratch = Scratch::new();
     let watcher = scratch.native("cc", "mono/tls_watch.c", &["-shared", "-fPIC"]);

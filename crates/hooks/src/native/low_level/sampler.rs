@@ -3,7 +3,6 @@
 //! The clocks send the signal that glibc reserves for `setuid`. A program cannot block it, catch it
 //! or wait for it, so threads that block every signal are sampled too, and `SIGPROF` stays free.
 
-use std::arch::asm;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
@@ -14,7 +13,7 @@ use std::{io, ptr};
 use libc::{siginfo_t, ucontext_t};
 use ringtrace::unstable::control::{ambient, note};
 use ringtrace::unstable::hook::{Key, Unseen, emit_sample, prepare_sampling, untraced};
-use ringtrace::unstable::os::warn;
+use ringtrace::unstable::os::{call_on_stack, warn};
 use ringtrace::unstable::sample::is_inside_tracer;
 use ringtrace::unstable::unwind::Registers;
 use ringtrace_trace::MethodId;
@@ -185,21 +184,11 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
         // SAFETY: the kernel passes both.
         return unsafe { take_without_stack(&*info, &*context.cast()) };
     };
-    // SAFETY: the stack is ours and aligned, and the call preserves `r12`.
+    // SAFETY: the stack is ours and aligned, the kernel passes both pointers, and `take_sample` does not unwind.
     unsafe {
-        asm!(
-            "mov r12, rsp",
-            "mov rsp, {top}",
-            "call {take}",
-            "mov rsp, r12",
-            top = in(reg) stack + STACK_BYTES,
-            take = sym take_sample,
-            in("rdi") info,
-            in("rsi") context,
-            in("rdx") usize::from(was_in_tracer),
-            out("r12") _,
-            clobber_abi("C"),
-        );
+        call_on_stack((stack + STACK_BYTES) as _, &mut || {
+            take_sample(&*info, &*context.cast(), was_in_tracer)
+        });
     }
     // Pairs with the swap above.
     slot.store(stack, Release);
@@ -214,7 +203,8 @@ fn take_without_stack(signal: &siginfo_t, context: &ucontext_t) {
     shielded(|| sampling::on_signal(signal, |weight| emit_sample(&frames, ip as u64, weight)));
 }
 
-extern "C" fn take_sample(signal: &siginfo_t, context: &ucontext_t, was_in_tracer: bool) {
+#[inline(never)]
+fn take_sample(signal: &siginfo_t, context: &ucontext_t, was_in_tracer: bool) {
     let take = |weight| {
         let start = registers_of(context);
         // Clearing them would take longer than most walks.

@@ -79,8 +79,9 @@ fn replacement(&Wrapped { name, real, wrapper }: &Wrapped) -> Option<Replacement
     });
     (first != 0 && first == next).then(|| {
         real.store(next, Relaxed);
-        let has_old_version =
-            name.to_bytes().starts_with(b"pthread_cond_") && name != c"pthread_cond_clockwait";
+        let has_old_version = cfg!(target_arch = "x86_64")
+            && name.to_bytes().starts_with(b"pthread_cond_")
+            && name != c"pthread_cond_clockwait";
         let unbound = if has_old_version { Unbound::OfCurrentVersion } else { Unbound::OfGlibc };
         Replacement { name, real: next, wrapper: wrapper as usize, unbound }
     })

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use ringtrace_trace::options::Options;
 
-use super::imports::{self, Replacement, Unbound};
 use crate::host::{first_definition, image_of, is_mono};
 use crate::malloc;
+use crate::native::low_level::imports::{self, Replacement, Unbound};
 
 /// What keeps the process safe: forks that skip the handlers, sandboxes, and addresses that go away.
 const GUARDS: [&CStr; 5] = [c"_Fork", c"clone", c"syscall", c"prctl", c"dlclose"];

@@ -1,4 +1,4 @@
-//! Memory for stubs, and the right to write to code.
+//! Memory for stubs, and writing to code.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -6,13 +6,14 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+use crate::native::low_level::pages::READ_WRITE;
+
 pub(super) const PAGE: usize = 4096;
 /// How far a jump of 32 bits reaches, with a little to spare.
 const REACH: usize = (1 << 31) - (1 << 20);
 /// Below it, a mapping would let a program's use of a null pointer go unnoticed.
 const LOWEST: usize = 1 << 30;
 const SEARCH_STEP: usize = 4 << 20;
-const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
 /// Addresses that are unmapped when this is dropped.
 pub(super) struct Mapped(Range<usize>);
@@ -68,38 +69,6 @@ impl Drop for Mapped {
             // SAFETY: the addresses are this value's, and nothing refers to them any more.
             unsafe { libc::munmap(self.0.start as _, self.0.len()) };
         }
-    }
-}
-
-/// Sets the access to the pages that `addresses` touch.
-///
-/// # Safety
-/// Nothing needs a right to them that `access` lacks.
-pub(super) unsafe fn protect(addresses: &Range<usize>, access: c_int) -> io::Result<()> {
-    let start = addresses.start / PAGE * PAGE;
-    // SAFETY: the caller's promise.
-    match unsafe { libc::mprotect(start as _, addresses.end - start, access) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-/// Pages that can be written to until this is dropped. Code among them can still run.
-pub(super) struct Writable(Range<usize>, c_int);
-
-impl Writable {
-    /// # Safety
-    /// `access` is what the pages have now.
-    pub(super) unsafe fn new(addresses: Range<usize>, access: c_int) -> io::Result<Self> {
-        // SAFETY: it only adds rights.
-        unsafe { protect(&addresses, access | READ_WRITE) }.map(|()| Self(addresses, access))
-    }
-}
-
-impl Drop for Writable {
-    fn drop(&mut self) {
-        // SAFETY: the pages get back the rights that they had.
-        _ = unsafe { protect(&self.0, self.1) };
     }
 }
 

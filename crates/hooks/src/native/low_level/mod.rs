@@ -1,24 +1,31 @@
-//! The parts that know the registers of x86-64 and how glibc saves them.
+//! The parts that need assembly, or know how glibc saves registers. What differs between processors is in `x86_64` and
+//! `aarch64`.
 
+#[cfg(target_arch = "aarch64")]
+pub(super) mod aarch64;
 mod coroutines;
 mod exceptions;
-pub(crate) mod guest;
 mod imports;
 mod jumps;
 mod mappings;
-mod memory;
-mod patch;
+mod pages;
 mod pins;
 mod sampler;
 mod signal_stacks;
-mod stand_ins;
 mod system_calls;
 mod throws;
 mod timers;
 mod waits;
+#[cfg(target_arch = "x86_64")]
+pub(super) mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+pub(super) use aarch64 as processor;
+use processor::patch;
 use ringtrace::unstable::hook::{Frame, Guard};
 use ringtrace_trace::Exit;
+#[cfg(target_arch = "x86_64")]
+pub(super) use x86_64 as processor;
 
 pub(super) use sampler::update as update_sampling;
 pub(super) use waits::introduce_thread;

@@ -5,7 +5,7 @@ use std::fs::File;
 use ringtrace::unstable::probe::ask_for_plan;
 use ringtrace_patch::Plan;
 
-use crate::native::x86_64::memory::Mapped;
+use crate::native::low_level::x86_64::memory::Mapped;
 
 /// The error is a phrase that says why the image cannot be patched.
 pub(super) fn plan_for(file: &File) -> Result<Plan, String> {

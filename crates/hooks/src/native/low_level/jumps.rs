@@ -1,33 +1,18 @@
 //! `longjmp` and the `ucontext` functions.
 
-use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use libc::{REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_RSP, ucontext_t};
+use libc::ucontext_t;
 use ringtrace::unstable::hook::{abandon_hook, guard};
 use ringtrace_trace::Exit;
 
+use super::processor::{self, Call, JUMP_ROTATION, JUMP_STACK_POINTER};
 use super::{coroutines, depth_without_inlined, unwind};
 use crate::native::next::Next;
 use crate::native::shielded;
 
-/// The registers of an intercepted call, as they lie on the stack.
-#[repr(C)]
-struct Call {
-    arguments: [usize; 6],
-    vector_count: usize,
-    return_address: usize,
-}
-
-impl Call {
-    fn stack_pointer(&self) -> usize {
-        std::ptr::from_ref(self).addr() + size_of::<Self>()
-    }
-}
-
-/// Defines functions that show their arguments to an observer and then jump to the real ones. They
-/// leave no frame behind, which a saved context would refer to after it was gone.
+/// Defines functions that show their arguments to an observer and then jump to the real ones.
 macro_rules! intercept {
     ($($name:ident $symbol:literal => $observer:ident,)*) => {
         $(mod $name {
@@ -44,23 +29,7 @@ macro_rules! intercept {
             #[unsafe(naked)]
             #[cfg_attr(not(test), unsafe(no_mangle))]
             unsafe extern "C" fn $name() {
-                naked_asm!(
-                    ".cfi_startproc",
-                    ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
-                    "push \\register",
-                    ".cfi_adjust_cfa_offset 8",
-                    ".endr",
-                    "mov rdi, rsp",
-                    "call {}",
-                    "mov r11, rax",
-                    ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
-                    "pop \\register",
-                    ".cfi_adjust_cfa_offset -8",
-                    ".endr",
-                    "jmp r11",
-                    ".cfi_endproc",
-                    sym observe,
-                )
+                processor::observed!(observe)
             }
         })*
 
@@ -80,32 +49,25 @@ intercept! {
     swapcontext c"swapcontext" => before_swapcontext,
 }
 
-/// Where a `jmp_buf` has the stack pointer. glibc scrambles it: it XORs it with a secret of the
-/// process, and rotates the result left.
-const STACK_POINTER_OFFSET: usize = 48;
-const ROTATION: u32 = 17;
+/// The stack pointer in a `jmp_buf`, XORed with the secret.
+///
+/// # Safety
+/// `buffer` is a `jmp_buf`.
+unsafe fn scrambled_target(buffer: usize) -> usize {
+    // SAFETY: the word lies among its saved registers.
+    unsafe { ((buffer + JUMP_STACK_POINTER) as *const usize).read() }.rotate_right(JUMP_ROTATION)
+}
 
 /// The secret has no fixed place, so it is worked out from a `jmp_buf` whose stack pointer is known.
-#[unsafe(naked)]
-extern "C" fn find_secret() -> usize {
-    naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, {room}",
-        ".cfi_adjust_cfa_offset {room}",
-        "mov rdi, rsp",
-        "call [rip + _setjmp@GOTPCREL]",
-        "mov rax, [rsp + {offset}]",
-        "ror rax, {rotation}",
-        "xor rax, rsp",
-        "add rsp, {room}",
-        ".cfi_adjust_cfa_offset -{room}",
-        "ret",
-        ".cfi_endproc",
-        // This is the size of a `jmp_buf`, and it also aligns the stack for the call.
-        room = const 200,
-        offset = const STACK_POINTER_OFFSET,
-        rotation = const ROTATION,
-    )
+#[cold]
+fn find_secret() -> usize {
+    #[unsafe(naked)]
+    extern "C" fn save(buffer: &mut [usize; 40]) -> usize {
+        processor::stack_pointer_of_setjmp!()
+    }
+    let mut buffer = [0; _];
+    // SAFETY: it is large enough for a `jmp_buf`, and `save` has made it one.
+    save(&mut buffer) ^ unsafe { scrambled_target(buffer.as_ptr() as usize) }
 }
 
 /// The stack pointer that a jump to `buffer` restores.
@@ -118,16 +80,15 @@ unsafe fn target_of(buffer: usize) -> usize {
     if SECRET.load(Relaxed) == 0 {
         SECRET.store(find_secret(), Relaxed);
     }
-    // SAFETY: a `jmp_buf` starts with eight saved registers.
-    let scrambled = unsafe { ((buffer + STACK_POINTER_OFFSET) as *const usize).read() };
-    scrambled.rotate_right(ROTATION) ^ SECRET.load(Relaxed)
+    // SAFETY: the caller's promise.
+    SECRET.load(Relaxed) ^ unsafe { scrambled_target(buffer) }
 }
 
 unsafe fn before_longjmp(call: &mut Call) {
     // SAFETY: the first argument is a `jmp_buf`.
     let to = unsafe { target_of(call.arguments[0]) };
     // A signal handler that interrupted a hook may be jumping out of it for good.
-    if guard().is_none() && signal_frame().is_some_and(|frame| !(call.stack_pointer()..frame).contains(&to)) {
+    if guard().is_none() && signal_frame().is_some_and(|frame| !(call.caller().sp..frame).contains(&to)) {
         // SAFETY: the jump leaves the handler, and with it the hook under it.
         unsafe {
             super::patch::abandon_slow_path();
@@ -136,7 +97,7 @@ unsafe fn before_longjmp(call: &mut Call) {
     }
     let Some(mut guard) = guard() else { return };
     crate::malloc::abandon_request();
-    let from = coroutines::switch(&mut guard, call.stack_pointer(), to);
+    let from = coroutines::switch(&mut guard, call.caller().sp, to);
     unwind(&mut guard, from, to, Exit::Unseen);
     // A function that calls `setjmp` is never inlined, so whatever was inlined into it is over too.
     let depth = depth_without_inlined(guard.frames(), to);
@@ -189,13 +150,15 @@ unsafe fn before_swapcontext(call: &mut Call) {
 }
 
 fn switch_context(call: &Call, target: &ucontext_t) {
-    let register = |name: c_int| target.uc_mcontext.gregs[name as usize] as usize;
-    if register(REG_RIP) == coroutine_entry as *const () as usize {
-        coroutines::add(register(REG_R14)..register(REG_R15));
+    if let Some([_, _, start, end]) =
+        processor::spare_registers_at(target, coroutine_entry as *const () as usize)
+    {
+        coroutines::add(start..end);
     }
     if let Some(mut guard) = guard() {
-        let from = coroutines::switch(&mut guard, call.stack_pointer(), register(REG_RSP));
-        unwind(&mut guard, from, register(REG_RSP), Exit::Unseen);
+        let to = processor::stack_pointer_of(target);
+        let from = coroutines::switch(&mut guard, call.caller().sp, to);
+        unwind(&mut guard, from, to, Exit::Unseen);
     }
 }
 
@@ -204,32 +167,14 @@ unsafe fn before_makecontext(call: &mut Call) {
     // SAFETY: the argument is a context, which `makecontext` is about to write to.
     let context = unsafe { &mut *(call.arguments[0] as *mut ucontext_t) };
     let stack = context.uc_stack.ss_sp as usize;
-    // `makecontext` leaves these registers alone, and a new function expects nothing of them.
-    for (register, value) in [
-        (REG_R12, std::mem::replace(&mut call.arguments[1], coroutine_entry as *const () as usize)),
-        (REG_R13, context.uc_link as usize),
-        (REG_R14, stack),
-        (REG_R15, stack.wrapping_add(context.uc_stack.ss_size)),
-    ] {
-        context.uc_mcontext.gregs[register as usize] = value as i64;
-    }
+    let function = std::mem::replace(&mut call.arguments[1], coroutine_entry as *const () as usize);
+    let values = [function, context.uc_link as usize, stack, stack.wrapping_add(context.uc_stack.ss_size)];
+    processor::set_spare_registers(context, values);
 }
 
 #[unsafe(naked)]
 unsafe extern "C" fn coroutine_entry() {
-    naked_asm!(
-        ".cfi_startproc",
-        ".cfi_undefined rip",
-        // Replacing the return address keeps the arguments on the stack where they belong.
-        "add rsp, 8",
-        "call r12",
-        "mov rdi, r13",
-        "mov rsi, r14",
-        "call {}",
-        "ud2",
-        ".cfi_endproc",
-        sym coroutine_exit,
-    )
+    processor::run_coroutine!(coroutine_exit)
 }
 
 /// Does what glibc does when a context's function returns.

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ringtrace::unstable::os::find_map_images;
 
-use crate::native::x86_64::memory::{PAGE, Writable};
+use crate::native::low_level::pages::Writable;
+use crate::native::low_level::x86_64::memory::PAGE;
 
 /// Replaces each address in the table for which `past_probe` has another.
 pub(super) fn redirect(past_probe: impl Fn(usize) -> Option<usize>) -> io::Result<()> {

@@ -18,7 +18,8 @@ use super::selection::Selection;
 use super::stubs::{self, Stubs};
 use super::target::Target;
 use super::{own_calls, plans, slow, unwinding};
-use crate::native::x86_64::memory::{self, Mapped, PAGE, Writable};
+use crate::native::low_level::pages::{Writable, protect};
+use crate::native::low_level::x86_64::memory::{self, Mapped, PAGE};
 
 /// The most memory that the stubs of a process take, with those of images that have been unloaded.
 const MAX_STUB_BYTES: usize = 1 << 30;
@@ -242,7 +243,7 @@ impl Job<'_> {
         let assembly = self.assemble(start, &mut unsafe { &mut *mapped.bytes() }[data_bytes..])?;
         let code = start + data_bytes..start + data_bytes + assembly.code_bytes();
         // SAFETY: nothing more is written there.
-        unsafe { memory::protect(&code, libc::PROT_READ | libc::PROT_EXEC) }?;
+        unsafe { protect(&code, libc::PROT_READ | libc::PROT_EXEC) }?;
         mapped.keep_until(code.end);
 
         let first_meter = self.probes(start).meters as *mut Meter;

@@ -1,9 +1,10 @@
 //! `syscall` and `prctl`, by which sandboxes such as bubblewrap fork and add seccomp filters, and some locks block.
 
-use std::arch::naked_asm;
 use std::ffi::{c_int, c_long};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::processor::{self, Call};
+use super::waits;
 use crate::native::forks::{is_fork, with_handlers};
 use crate::native::next::Next;
 use crate::sampling::sandbox;
@@ -37,79 +38,24 @@ unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize
 #[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn syscall() {
-    naked_asm!(
-        ".cfi_startproc",
-        "cmp edi, {futex}",
-        "jne 3f",
-        "cmp byte ptr [rip + {watches_waits}], 0",
-        "jne {watched_futex}",
-        "3:",
-        ".irp number, {fork}, {clone}, {clone3}, {prctl}, {seccomp}",
-        "cmp edi, \\number",
-        "je 2f",
-        ".endr",
-        "jmp {pass_on}",
-        // A child with a stack of its own could not return through a frame of ours, so the choice
-        // is made first, and then no frame is left.
-        "2:",
-        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
-        "push \\register",
-        ".cfi_adjust_cfa_offset 8",
-        ".endr",
-        "call {examine}",
-        "test al, al",
-        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
-        "pop \\register",
-        ".cfi_adjust_cfa_offset -8",
-        ".endr",
-        "jnz {fork_with_handlers}",
-        "jmp {pass_on}",
-        ".cfi_endproc",
-        futex = const libc::SYS_futex,
-        watches_waits = sym super::waits::IS_ON,
-        watched_futex = sym super::waits::futex,
-        fork = const libc::SYS_fork,
-        clone = const libc::SYS_clone,
-        clone3 = const libc::SYS_clone3,
-        prctl = const libc::SYS_prctl,
-        seccomp = const libc::SYS_seccomp,
-        pass_on = sym pass_on,
-        examine = sym examine,
-        fork_with_handlers = sym fork_with_handlers,
-    )
+    // A child with a stack of its own could not return through a frame of ours, so the choice is made first.
+    extern "C" fn choose(call: &Call) -> usize {
+        let [number, first, second, third, ..] = call.arguments;
+        let is_fork = examine(number as i32, first, second, third);
+        (if is_fork { fork_with_handlers as *const () } else { pass_on as *const () }) as usize
+    }
+    #[unsafe(naked)]
+    unsafe extern "C" fn examined() {
+        processor::observed!(choose)
+    }
+    processor::sort_system_call!(waits::IS_ON, waits::futex, examined, pass_on)
 }
 
 /// Calls the hidden `syscall`. Until that is known it makes the system call itself, since the
 /// library's own locks come here too, and since it may not even be relocated.
 #[unsafe(naked)]
 unsafe extern "C" fn pass_on(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long {
-    naked_asm!(
-        ".cfi_startproc",
-        "mov r11, [rip + {next}]",
-        "test r11, r11",
-        "jz 2f",
-        "jmp r11",
-        "2:",
-        "mov rax, rdi",
-        "mov rdi, rsi",
-        "mov rsi, rdx",
-        "mov rdx, rcx",
-        "mov r10, r8",
-        "mov r8, r9",
-        "mov r9, [rsp + 8]",
-        "syscall",
-        "cmp rax, -4095",
-        "jb 3f",
-        "mov rdi, rax",
-        "mov rax, -1",
-        if_relocated!(),
-        "jne {fail}",
-        "3:",
-        "ret",
-        ".cfi_endproc",
-        next = sym NEXT,
-        fail = sym fail,
-    )
+    processor::next_or_system_call!(NEXT, fail)
 }
 
 extern "C" fn fail(result: c_long) -> c_long {
@@ -119,7 +65,7 @@ extern "C" fn fail(result: c_long) -> c_long {
 }
 
 /// Sees the call before it is made, and gives whether it is a fork.
-extern "C" fn examine(number: i32, first: usize, second: usize, third: usize) -> bool {
+fn examine(number: i32, first: usize, second: usize, third: usize) -> bool {
     let adds_filter = match c_long::from(number) {
         libc::SYS_prctl => first as c_int == libc::PR_SET_SECCOMP,
         // Without a filter, the call only asks what the kernel can do.
@@ -144,7 +90,9 @@ fn makes_a_fork(number: i32, first: usize, second: usize) -> bool {
             [Some(flags), Some(0)] => is_fork(flags),
             _ => false,
         },
-        number => number == libc::SYS_fork,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_fork => true,
+        _ => false,
     }
 }
 
@@ -180,7 +128,9 @@ mod tests {
     fn only_a_copy_of_the_process_on_the_same_stack_is_a_fork() {
         let is = |number: c_long, first, second| makes_a_fork(number as i32, first, second);
         let (namespace, shared) = (libc::CLONE_NEWNS as usize | 17, libc::CLONE_VM as usize | 17);
-        assert!(is(libc::SYS_fork, shared, 1) && is(libc::SYS_clone, namespace, 0));
+        #[cfg(target_arch = "x86_64")]
+        assert!(is(libc::SYS_fork, shared, 1));
+        assert!(is(libc::SYS_clone, namespace, 0));
         assert!(!is(libc::SYS_clone, shared, 0) && !is(libc::SYS_clone, namespace, 0x1000));
         for (flags, stack, size, expected) in
             [(namespace, 0, 64, true), (shared, 0, 64, false), (0, 0x1000, 88, false), (0, 0, 8, false)]

@@ -1,6 +1,5 @@
 //! The clocks of each thread.
 
-use std::arch::naked_asm;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,6 +11,7 @@ use libc::pid_t;
 use ringtrace::unstable::control::note;
 use ringtrace::unstable::hook::{guard, untraced};
 
+use super::processor::{Call, observed};
 use super::sampler::SIGNAL;
 use super::signal_stacks;
 use crate::native::next::Next;
@@ -127,8 +127,7 @@ pub(super) fn look_up() {
     THRD_CREATE.address();
 }
 
-/// What a new thread is to run. Returned in `rax` and `rdx`.
-#[repr(C)]
+/// What a new thread is to run.
 struct Routine {
     function: usize,
     argument: usize,
@@ -175,24 +174,20 @@ unsafe extern "C" fn thrd_create(thread: usize, function: usize, argument: usize
 /// Jumps to the routine, so that no frame of ours is in the thread's stacks or in `pthread_exit`'s way.
 #[unsafe(naked)]
 unsafe extern "C" fn thread_entry() {
-    naked_asm!(
-        ".cfi_startproc",
-        "push rax",
-        ".cfi_adjust_cfa_offset 8",
-        "call {}",
-        "pop rdi",
-        ".cfi_adjust_cfa_offset -8",
-        "mov rdi, rdx",
-        "jmp rax",
-        ".cfi_endproc",
-        sym begin_thread,
-    )
+    unsafe extern "C" fn observe(call: &mut Call) -> usize {
+        // SAFETY: the argument is the box that `create_thread` has given up.
+        let Routine { function, argument } = *unsafe { Box::from_raw(call.arguments[0] as *mut Routine) };
+        begin_thread();
+        call.arguments[0] = argument;
+        function
+    }
+    observed!(observe)
 }
 
-extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
+fn begin_thread() {
     super::waits::introduce_thread();
     if !are_in_use() {
-        return *routine;
+        return;
     }
     shielded(|| {
         untraced(|| {
@@ -205,7 +200,6 @@ extern "C" fn begin_thread(routine: Box<Routine>) -> Routine {
             }
         })
     });
-    *routine
 }
 
 fn call_at_thread_exit() -> io::Result<()> {

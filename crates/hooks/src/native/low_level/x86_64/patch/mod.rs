@@ -34,7 +34,7 @@ use ringtrace_trace::ImageId;
 use ringtrace_trace::options::Options;
 
 use self::install::Witness;
-pub(super) use self::slow::abandon_slow_path;
+pub(in crate::native) use self::slow::abandon_slow_path;
 use self::target::Target;
 use crate::native::shielded;
 
@@ -49,7 +49,7 @@ static HANDLED: Mutex<Vec<Handled>> = Mutex::new(Vec::new());
 /// Whether any image has stubs. Relaxed: the loader's lock, or having one thread, orders its uses.
 static HAS_STUBS: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn start() {
+pub(in crate::native) fn start() {
     unwinding::start();
     ambient::before_start(|options| _ = shielded(|| patch_images(options, is_alone().unwrap_or(false), 0)));
     ambient::on_start(|| _ = shielded(switch_on));

@@ -1,6 +1,5 @@
 //! Records each C++ throw and Rust panic, with its type and its stack.
 
-use std::arch::naked_asm;
 use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 
@@ -12,6 +11,7 @@ use ringtrace_symbols::demangle_type;
 use ringtrace_trace::{Class, ClassId, Event, ManagedEvent, StackId};
 use rustc_hash::FxBuildHasher;
 
+use super::processor::{Call, observed};
 use crate::native::next::Next;
 use crate::native::shielded;
 
@@ -32,25 +32,12 @@ pub(super) fn start() {
 #[unsafe(naked)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
 unsafe extern "C" fn _Unwind_RaiseException() {
-    unsafe extern "C" fn observe(exception: usize, return_address: usize, sp: usize, bp: usize) -> usize {
+    unsafe extern "C" fn observe(call: &Call) -> usize {
         // SAFETY: this is what the unwinder is about to be given.
-        unsafe { note_throw(exception, Registers { ip: return_address - 1, sp, bp }) };
+        unsafe { note_throw(call.arguments[0], call.caller()) };
         RAISE.address()
     }
-    naked_asm!(
-        ".cfi_startproc",
-        "mov rsi, [rsp]",
-        "lea rdx, [rsp + 8]",
-        "mov rcx, rbp",
-        "push rdi",
-        ".cfi_adjust_cfa_offset 8",
-        "call {}",
-        "pop rdi",
-        ".cfi_adjust_cfa_offset -8",
-        "jmp rax",
-        ".cfi_endproc",
-        sym observe,
-    )
+    observed!(observe)
 }
 
 /// Records a throw if calls are being recorded, and the thread is not inside the tracer. `caller` has the

@@ -15,9 +15,10 @@ use ringtrace_trace::options::Options;
 
 use super::target::{Segment, Target};
 use super::{install, stubs};
+use crate::native::low_level::pages::Writable;
+use crate::native::low_level::pins::Pins;
+use crate::native::low_level::x86_64::memory::write_code;
 use crate::native::shielded;
-use crate::native::x86_64::memory::{Writable, write_code};
-use crate::native::x86_64::pins::Pins;
 
 /// The doors of one image.
 struct Doors {

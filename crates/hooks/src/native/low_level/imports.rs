@@ -11,8 +11,9 @@ use ringtrace::unstable::attach::is_guest;
 use ringtrace::unstable::hook::untraced;
 use ringtrace::unstable::os::{LoaderEntry, find_map_images};
 
-use super::memory::{PAGE, Writable};
+use super::pages::{Writable, page_bytes};
 use super::pins::Pins;
+use super::processor::ADDRESS_RELOCATIONS;
 
 /// Tags of the dynamic section.
 const PLT_BYTES: usize = 2;
@@ -26,9 +27,9 @@ const NEEDED_VERSIONS: usize = 0x6fff_fffe;
 
 /// Types of relocation that fill a slot with a function's address. Pointers in data change too, so that they
 /// still compare equal to those that code takes.
-const POINTER: usize = 1;
-const GLOB_DAT: usize = 6;
-const JUMP_SLOT: usize = 7;
+const POINTER: usize = ADDRESS_RELOCATIONS[0];
+const GLOB_DAT: usize = ADDRESS_RELOCATIONS[1];
+const JUMP_SLOT: usize = ADDRESS_RELOCATIONS[2];
 
 /// A function to stand in for.
 #[derive(Clone, Copy)]
@@ -178,7 +179,10 @@ fn redirect_image(image: &LoaderEntry<'_>, replacements: &[Replacement]) -> Opti
         relocations.filter_map(|&relocation| tables.change(relocation, replacements)).collect();
 
     // The loader made these pages read-only, which leaves out a last one that is only partly in.
-    let sealed = image.segments(libc::PT_GNU_RELRO).next().map(|(it, _)| it.start..it.end / PAGE * PAGE);
+    let sealed = image
+        .segments(libc::PT_GNU_RELRO)
+        .next()
+        .map(|(it, _)| it.start..it.end / page_bytes() * page_bytes());
     let is_in = |range: &Range<usize>, slot: &AtomicUsize| range.contains(&slot.as_ptr().addr());
     let sealed = sealed.filter(|sealed| changes.iter().any(|(slot, _)| is_in(sealed, slot)));
     // SAFETY: that is the access that the loader left them with.

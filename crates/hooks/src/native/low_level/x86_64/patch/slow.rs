@@ -14,8 +14,8 @@ use ringtrace::unstable::probe::{
 use ringtrace::unstable::unwind::Registers;
 use ringtrace_trace::Exit;
 
+use crate::native::low_level::{coroutines, signal_stacks, throws};
 use crate::native::shielded;
-use crate::native::x86_64::{coroutines, signal_stacks, throws};
 
 // The bits of a meter's tag.
 /// Its exits are not patched.
@@ -229,7 +229,7 @@ extern "C" fn enter(meter: &'static Meter, saved: &Saved, is_interrupting: bool)
             Thread::current().has_thrown.set(true);
             // SAFETY: at an entry, the stack pointer points at the return address.
             let ip = unsafe { (stack_pointer as *const usize).read() } - 1;
-            let caller = Registers { ip, sp: stack_pointer + 8, bp: saved.frame_pointer };
+            let caller = Registers::new(ip, stack_pointer + 8, saved.frame_pointer);
             // SAFETY: the tag says that the function is `_Unwind_RaiseException`.
             guard.set_aside(|| unsafe { throws::note_throw(saved.first_argument, caller) });
         }

@@ -4,8 +4,9 @@ use ringtrace::unstable::attach::{Answer, Place};
 use ringtrace_trace::options::Options;
 
 use super::patch::late;
-use super::{mappings, stand_ins, waits};
+use super::stand_ins;
 use crate::host::is_mono;
+use crate::native::low_level::{mappings, waits};
 
 /// Why the options cannot be served, as a phrase.
 pub(crate) fn check(options: &Options) -> Result<(), String> {

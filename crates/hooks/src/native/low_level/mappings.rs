@@ -12,7 +12,8 @@ use ringtrace::unstable::unwind::Registers;
 use ringtrace_trace::{Event, StackId};
 
 use super::imports::{self, Replacement, Unbound};
-use super::memory::PAGE;
+use super::pages::page_bytes;
+use super::processor::ADDRESS_BITS;
 use crate::host::first_definition;
 use crate::malloc::is_inside_allocator;
 use crate::native::next::Next;
@@ -91,7 +92,7 @@ fn note_unmapped(address: usize, size: usize) {
 }
 
 fn in_pages(size: usize) -> usize {
-    size.checked_next_multiple_of(PAGE).unwrap_or(0)
+    size.checked_next_multiple_of(page_bytes()).unwrap_or(0)
 }
 
 /// Calls the function that a `Next` stands for.
@@ -123,7 +124,7 @@ unsafe extern "C" fn mmap(
 
 unsafe extern "C" fn munmap(start: usize, size: usize) -> c_int {
     // Otherwise it fails.
-    if start.is_multiple_of(PAGE) && start.saturating_add(size) <= 1 << 47 {
+    if start.is_multiple_of(page_bytes()) && start.saturating_add(size) <= 1 << ADDRESS_BITS {
         note_unmapped(start, in_pages(size));
     }
     real!(MUNMAP(start => usize, size => usize) -> c_int)
