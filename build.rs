@@ -9,12 +9,13 @@ fn main() {
     println!("cargo::rerun-if-changed={source}/build.rs");
 
     let target = |name| env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
+    let has_feature = |name| env::var_os(format!("CARGO_FEATURE_{name}")).is_some();
     let is_supported =
         target("POINTER_WIDTH") == "64" && ["linux", "macos", "windows"].contains(&&*target("OS"));
     let settings = [
-        ("ringtrace_portable", !is_supported || target("OS") != "linux"),
+        ("ringtrace_portable", !is_supported || target("OS") != "linux" || has_feature("UNSTABLE_PORTABLE")),
         ("ringtrace_unsupported", !is_supported),
-        ("ringtrace_off", !is_supported || env::var_os("CARGO_FEATURE_OFF").is_some()),
+        ("ringtrace_off", !is_supported || has_feature("OFF")),
     ];
     for (name, is_set) in settings {
         println!("cargo::rustc-check-cfg=cfg({name})");

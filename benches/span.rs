@@ -1,4 +1,4 @@
-//! A span against the clock floor, two reads of the cycle counter. Every figure includes the drain and
+//! A span against the clock floor, two reads of its clock. Every figure includes the drain and
 //! the last write to disk.
 
 use std::hint::black_box;
@@ -16,10 +16,10 @@ fn span() {
 
 #[inline(always)]
 fn floor() {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(all(target_arch = "x86_64", not(ringtrace_portable)))]
     // SAFETY: every x86-64 processor has the instruction.
     let read = || unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(any(not(target_arch = "x86_64"), ringtrace_portable))]
     let read = Instant::now;
     black_box((read(), read()));
 }

@@ -1,5 +1,6 @@
 //! A panic of the drain itself, outside any sink. The resolver that causes it stays for good, so this
 //! test has a process to itself.
+#![cfg(not(ringtrace_portable))]
 
 mod support;
 

@@ -8,12 +8,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ringtrace::unstable;
-use ringtrace::unstable::hook::{Extras, Key, StackSource};
-use ringtrace::{
-    Batch, Catalog, Class, ClassId, Ending, ErrorKind, Event, Exit, Image, Method, OnFull, Session, Sink,
-    StackId,
-};
+use ringtrace::{Batch, Catalog, Ending, ErrorKind, Event, OnFull, Session, Sink};
 use support::{Keep, Trace, one_at_a_time, read_file};
 
 /// Three calls, and so six events.
@@ -141,7 +136,7 @@ fn mistakes_are_errors_that_name_the_cause() {
     );
     assert!(
         refusal(Session::builder().output("/no/such/folder/a.rtrace"))
-            .starts_with("cannot write /no/such/folder/a.rtrace: No such")
+            .starts_with("cannot write /no/such/folder/a.rtrace: ")
     );
     assert!(refusal(Session::builder().options("heapshot")).contains("is for Mono"));
     let session =
@@ -235,6 +230,7 @@ fn a_stalled_sink_holds_the_program_up_and_loses_nothing() {
 }
 
 #[test]
+#[cfg(not(ringtrace_portable))]
 fn a_stopped_world_spills_instead_of_waiting_for_a_stuck_drain() {
     let (_turn, keep, (open_gate, gate)) = (one_at_a_time(), Keep::default(), mpsc::channel());
     let session = Session::builder()
@@ -243,9 +239,9 @@ fn a_stopped_world_spills_instead_of_waiting_for_a_stuck_drain() {
         .sink(keep.clone())
         .start()
         .unwrap();
-    unstable::hook::set_world_stopped(true);
+    ringtrace::unstable::hook::set_world_stopped(true);
     (0..700).for_each(|_| work());
-    unstable::hook::set_world_stopped(false);
+    ringtrace::unstable::hook::set_world_stopped(false);
     drop(open_gate);
     assert_eq!(session.finish().unwrap().dropped_events(), 0);
     assert_eq!(keep.trace().stacks(), counts([("outer", 700), ("outer;inner", 1400)]));
@@ -276,6 +272,7 @@ fn a_sink_that_fails_or_panics_stops_neither_the_program_nor_other_sinks() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_is_an_error_and_the_program_goes_on() {
     let _turn = one_at_a_time();
     let session = Session::builder().output("/dev/full").options("ring-size=16K").start().unwrap();
@@ -284,6 +281,7 @@ fn a_full_disk_is_an_error_and_the_program_goes_on() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn rings_are_recycled_and_take_events_from_the_last_destructors() {
     extern "C" fn late(_: *mut libc::c_void) {
         let _span = call!("late");
@@ -436,52 +434,77 @@ fn a_backlog_does_not_push_the_slow_call_out_of_its_snapshot() {
 }
 
 #[test]
-fn hooks_pair_leaves_and_a_reused_key_keeps_both_meanings() {
-    let named = |name: &str, image| Method::with(|method| (method.name, method.image) = (name.into(), image));
-    let (a, b) = (Key::address(0x1000), Key::address(0x2000));
-    let trace = record("calls", |_| {
-        for (first, second) in [("a", "b"), ("c", "d")] {
-            let image = unstable::define::intern_image(1, Image::default);
-            assert_eq!(
-                unstable::define::intern_method(0x1000, || named(first, image)),
-                unstable::define::intern_method(0x1000, || unreachable!())
-            );
-            unstable::define::intern_method(0x2000, || named(second, image));
-            unstable::hook::hook_leave(b, Exit::Exception);
-            unstable::hook::hook_enter(a, 0);
-            unstable::hook::hook_enter(b, 0);
-            unstable::hook::hook_leave(a, Exit::Return);
-            unstable::define::forget_image(image);
-        }
-    });
-    assert_eq!(trace.outline(), "a( b( ?) ) c( d( ?) )");
+#[cfg(ringtrace_portable)]
+fn what_needs_linux_is_refused() {
+    for option in ["waits", "port=1", "sample", "flight=1M,snapshot-signal=USR1"] {
+        let refusal = Session::builder().options(option).start().unwrap_err().to_string();
+        assert!(refusal.ends_with("needs Linux"), "{refusal}");
+    }
 }
 
-#[test]
-fn stacks_of_any_depth_go_through_a_small_ring_and_are_stored_once() {
-    let trace = record("alloc,ring-size=16K", |_| {
-        let define = |depth: u32| {
-            Key::method(unstable::define::define_method(Method::with(|method| method.line = depth)))
-        };
-        let frames: Vec<Key> = (0..5000).map(define).collect();
-        unstable::define::intern_class(77, || Class::with(|class| class.name = "Item".into()));
-        for (depth, unchanged) in [(5000, 0), (3, 3), (5000, 3), (5000, 5000)] {
-            let event =
-                Event::Alloc { address: 8, size: depth as u64, class: ClassId::NONE, stack: StackId::NONE };
-            let stack = StackSource::Frames { frames: &frames[..depth], unchanged };
-            unstable::hook::guard().unwrap().emit_with(&event, Extras { stack, class_key: 77, fenced: true });
+/// What the shared library uses.
+#[cfg(not(ringtrace_portable))]
+mod hooks {
+    use ringtrace::unstable::hook::{Extras, Key, StackSource};
+    use ringtrace::{Class, ClassId, Event, Exit, Image, Method, StackId, unstable};
+
+    use super::record;
+
+    #[test]
+    fn hooks_pair_leaves_and_a_reused_key_keeps_both_meanings() {
+        let named =
+            |name: &str, image| Method::with(|method| (method.name, method.image) = (name.into(), image));
+        let (a, b) = (Key::address(0x1000), Key::address(0x2000));
+        let trace = record("calls", |_| {
+            for (first, second) in [("a", "b"), ("c", "d")] {
+                let image = unstable::define::intern_image(1, Image::default);
+                assert_eq!(
+                    unstable::define::intern_method(0x1000, || named(first, image)),
+                    unstable::define::intern_method(0x1000, || unreachable!())
+                );
+                unstable::define::intern_method(0x2000, || named(second, image));
+                unstable::hook::hook_leave(b, Exit::Exception);
+                unstable::hook::hook_enter(a, 0);
+                unstable::hook::hook_enter(b, 0);
+                unstable::hook::hook_leave(a, Exit::Return);
+                unstable::define::forget_image(image);
+            }
+        });
+        assert_eq!(trace.outline(), "a( b( ?) ) c( d( ?) )");
+    }
+
+    #[test]
+    fn stacks_of_any_depth_go_through_a_small_ring_and_are_stored_once() {
+        let trace = record("alloc,ring-size=16K", |_| {
+            let define = |depth: u32| {
+                Key::method(unstable::define::define_method(Method::with(|method| method.line = depth)))
+            };
+            let frames: Vec<Key> = (0..5000).map(define).collect();
+            unstable::define::intern_class(77, || Class::with(|class| class.name = "Item".into()));
+            for (depth, unchanged) in [(5000, 0), (3, 3), (5000, 3), (5000, 5000)] {
+                let event = Event::Alloc {
+                    address: 8,
+                    size: depth as u64,
+                    class: ClassId::NONE,
+                    stack: StackId::NONE,
+                };
+                let stack = StackSource::Frames { frames: &frames[..depth], unchanged };
+                unstable::hook::guard()
+                    .unwrap()
+                    .emit_with(&event, Extras { stack, class_key: 77, fenced: true });
+            }
+        });
+        assert_eq!((trace.summary.events(), trace.catalog.stacks().len()), (4, 5000));
+        for (_, _, event) in trace.events() {
+            let Event::Alloc { size, class, stack, .. } = event else { panic!("{event:?}") };
+            assert_eq!(trace.catalog.class(class).name, "Item");
+            assert!(
+                trace
+                    .catalog
+                    .frames(stack)
+                    .map(|method| trace.catalog.method(method).line)
+                    .eq((0..size as u32).rev())
+            );
         }
-    });
-    assert_eq!((trace.summary.events(), trace.catalog.stacks().len()), (4, 5000));
-    for (_, _, event) in trace.events() {
-        let Event::Alloc { size, class, stack, .. } = event else { panic!("{event:?}") };
-        assert_eq!(trace.catalog.class(class).name, "Item");
-        assert!(
-            trace
-                .catalog
-                .frames(stack)
-                .map(|method| trace.catalog.method(method).line)
-                .eq((0..size as u32).rev())
-        );
     }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread::{Builder, JoinHandle};
+use std::time::{Duration, Instant};
 
 use super::thread::Recorder;
 use super::unseen::{Unseen, untraced};
@@ -58,7 +59,16 @@ pub fn spawn_untraced<T: Send + 'static>(
         become_own_thread(starting);
         work()
     };
-    untraced(|| signals::with_signals_blocked(|| Builder::new().name(name.into()).spawn(run)))
+    // On Windows a thread allocates as it takes its name, before it knows that it is ours.
+    let builder = || if cfg!(windows) { Builder::new() } else { Builder::new().name(name.into()) };
+    let thread = untraced(|| signals::with_signals_blocked(|| builder().spawn(run)));
+    // Rust frees a block as a thread starts, which a session is about to record. The wait has a limit, since this thread may
+    // hold a lock of the loader's.
+    let deadline = Instant::now() + Duration::from_millis(100);
+    while !cfg!(ringtrace_library) && STARTING.load(Relaxed) != 0 && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_micros(20));
+    }
+    thread
 }
 
 /// Runs `work`, which opens files, on a short-lived thread that has a table of descriptors to itself. Call
@@ -67,6 +77,9 @@ pub fn spawn_untraced<T: Send + 'static>(
 /// The program cannot know when a drain opens a file. One that counts on getting the lowest free number
 /// would get another, and a daemon that closes all its descriptors would take ours away.
 pub fn with_own_descriptors(work: &mut (dyn FnMut() + Send)) {
+    if cfg!(ringtrace_portable) {
+        return work();
+    }
     let starting = Starting::new();
     let run = || {
         become_own_thread(starting);

@@ -93,7 +93,7 @@ pub(crate) struct Recorder {
     /// The kernel's id for the thread, as of its first slot. A `vfork` child may be the one to claim the next.
     pub(super) os_id: Cell<u32>,
     /// The kernel's name for the thread, as of its first ring. A forked child need not ask again.
-    pub(super) name: Cell<[u8; 16]>,
+    pub(super) name: Cell<[u8; crate::sys::NAME_BYTES]>,
     /// Used only while the activity is not `Program`, as is `gap`.
     pub(super) frames: UnsafeCell<MappedVec<Frame>>,
     /// See [`probes`](super::probes).

@@ -1,7 +1,7 @@
 //! Taking a file to write, without harming another process that was given the same name.
 
-use std::fs::{File, TryLockError};
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use super::warn;
@@ -24,17 +24,35 @@ pub fn try_claim(path: &Path) -> io::Result<Option<File>> {
     if is_special(path) {
         return File::options().write(true).open(path).map(Some);
     }
-    // Windows would not let a file be emptied that is open only for appending, nor be read while it is locked.
-    let file =
-        File::options().read(true).write(true).append(cfg!(unix)).create(true).truncate(false).open(path)?;
+    open_locked(path)
+}
+
+#[cfg(not(windows))]
+fn open_locked(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().read(true).append(true).create(true).open(path)?;
     // A file system without locks gets no protection, rather than no output.
-    let is_taken = cfg!(unix) && matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    let is_taken = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
     Ok((!is_taken).then_some(file))
 }
 
+/// A lock would keep readers out too, and a file that is open for appending could not be emptied.
+#[cfg(windows)]
+fn open_locked(path: &Path) -> io::Result<Option<File>> {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const SHARE_READ_AND_DELETE: u32 = 1 | 4;
+    const SHARING_VIOLATION: i32 = 32;
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false).share_mode(SHARE_READ_AND_DELETE);
+    match options.open(path) {
+        Err(error) if error.raw_os_error() == Some(SHARING_VIOLATION) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 /// Empties a file, unless it is a pipe or a device.
-pub fn empty(file: &File) -> io::Result<()> {
-    if file.metadata()?.is_file() { file.set_len(0) } else { Ok(()) }
+pub fn empty(mut file: &File) -> io::Result<()> {
+    if file.metadata()?.is_file() { file.set_len(0).and_then(|()| file.rewind()) } else { Ok(()) }
 }
 
 /// Claims and empties `path`. If another process has it, this one gets a name of its own, and says so.

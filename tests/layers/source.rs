@@ -129,7 +129,7 @@ impl<'ast> Visit<'ast> for Reader<'_> {
             attribute
                 .meta
                 .require_list()
-                .is_ok_and(|list| list.path.is_ident("cfg") && list.tokens.to_string() == "test")
+                .is_ok_and(|list| list.path.is_ident("cfg") && is_for_tests(&list.tokens.to_string()))
         };
         if item.attrs.iter().any(is_for_tests) {
             return;
@@ -211,4 +211,8 @@ fn defined_name(item: &Item) -> Option<&syn::Ident> {
         Item::Union(item) => Some(&item.ident),
         _ => None,
     }
+}
+
+fn is_for_tests(condition: &str) -> bool {
+    condition == "test" || condition.starts_with("all (test ,")
 }

@@ -56,7 +56,11 @@ pub(crate) struct Imports(HashMap<u64, Box<[u8]>>);
 impl Imports {
     pub(crate) fn read(elf: &Elf) -> Option<Self> {
         let (file, endian) = (elf.parsed(), elf.parsed().endian());
-        (file.architecture() == Architecture::X86_64).then_some(())?;
+        let slots = match file.architecture() {
+            Architecture::X86_64 => x86_slots,
+            Architecture::Aarch64 => arm_slots,
+            _ => return None,
+        };
         let (relocations, table) =
             (elf.read(&file.section_by_name(".rela.plt")?)?, file.elf_dynamic_symbol_table());
         let names = elf.read(&file.section_by_index(table.string_section()).ok()?)?;
@@ -68,7 +72,7 @@ impl Imports {
         for section in [".plt", ".plt.sec"].into_iter().filter_map(|name| file.section_by_name(name)) {
             for (index, code) in elf.read(&section)?.chunks(ENTRY_BYTES).enumerate() {
                 let entry = section.address().wrapping_add((index * ENTRY_BYTES) as u64);
-                if let Some(symbol) = slots(entry, code).find_map(|slot| by_slot.get(&slot)) {
+                if let Some(symbol) = slots(entry, code).into_iter().find_map(|slot| by_slot.get(&slot)) {
                     let name = name_at(&names, symbol.st_name(endian));
                     room = room.checked_sub(name.len())?;
                     imports.insert(entry, name.into());
@@ -90,9 +94,24 @@ impl Imports {
 }
 
 /// The slots that an entry may jump through. Linkers put different instructions before the jump.
-fn slots(entry: u64, code: &[u8]) -> impl Iterator<Item = u64> {
-    code.windows(6).zip(6..).filter_map(move |(bytes, end)| {
+fn x86_slots(entry: u64, code: &[u8]) -> Vec<u64> {
+    let slot = |(bytes, end): (&[u8], u64)| {
         let distance = i32::from_le_bytes(bytes.strip_prefix(&JUMP)?.try_into().ok()?);
         Some(entry.wrapping_add(end).wrapping_add_signed(distance.into()))
-    })
+    };
+    code.windows(6).zip(6..).filter_map(slot).collect()
+}
+
+/// The same for `adrp x16, page` and `ldr x17, [x16, offset]`. The longer entries that check their target are not named.
+fn arm_slots(entry: u64, code: &[u8]) -> Vec<u64> {
+    const BR_X17: u32 = 0xd61f_0220;
+    let words: Vec<u32> = code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    match words[..] {
+        [page, load, _, BR_X17] if page & 0x9f00_001f == 0x9000_0010 && load & 0xffc0_03ff == 0xf940_0211 => {
+            let pages = ((page << 8).cast_signed() >> 13 << 2) | (page >> 29 & 3).cast_signed();
+            let offset = u64::from(load >> 10 & 0xfff) * 8;
+            vec![(entry & !0xfff).wrapping_add_signed(i64::from(pages) << 12).wrapping_add(offset)]
+        }
+        _ => Vec::new(),
+    }
 }

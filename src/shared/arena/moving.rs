@@ -77,7 +77,7 @@ fn overlay(old: &MappingCell, new: &MappingCell) -> io::Result<()> {
     unsafe { old.get().zip(new.take()).map_or(Ok(()), |(old, new)| new.replace(old)) }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(ringtrace_portable)))]
 mod tests {
     use super::*;
     use crate::shared::ring::{Producer, get, put};

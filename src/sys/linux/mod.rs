@@ -20,6 +20,6 @@ pub(crate) use file::{ChildCopy, leave_the_programs_descriptors, write_error};
 pub use file::{GuardedFile, warn};
 pub(crate) use memory::{ANY_PAGE, Bytes, Mapping, discard, is_readable, map, unmap};
 pub(crate) use thread::{
-    KeepErrno, Uncancellable, futex_wait, futex_wake, has_owner_died, is_current_thread, own_until_death,
-    thread_id, thread_name, top_of_stack,
+    KeepErrno, NAME_BYTES, Uncancellable, futex_wait, futex_wake, has_owner_died, is_current_thread,
+    own_until_death, thread_id, thread_name, top_of_stack,
 };

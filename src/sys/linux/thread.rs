@@ -78,9 +78,11 @@ pub(crate) fn thread_id() -> u32 {
     unsafe { system_call(libc::SYS_gettid, [0; 4]) as u32 }
 }
 
+pub(crate) const NAME_BYTES: usize = 16;
+
 /// This thread's name as the kernel has it, and its length.
-pub(crate) fn thread_name() -> ([u8; 16], usize) {
-    let mut name = [0; 16];
+pub(crate) fn thread_name() -> ([u8; NAME_BYTES], usize) {
+    let mut name = [0; _];
     // SAFETY: the kernel writes at most 16 bytes.
     unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
     (name, name.iter().position(|&byte| byte == 0).unwrap_or(name.len()))

@@ -108,8 +108,10 @@ mod system {
         unsafe {
             if GetThreadDescription(GetCurrentThread(), &mut wide) >= 0 {
                 let units = (0..).map(|index| wide.add(index).read()).take_while(|&unit| unit != 0);
-                let letters = char::decode_utf16(units).flatten().take(name.len() / 4);
-                letters.fold(0, |length, letter| length + letter.encode_utf8(&mut name[length..]).len());
+                char::decode_utf16(units).flatten().try_fold(0, |length, letter| {
+                    let room = name.get_mut(length..length + letter.len_utf8())?;
+                    Some(length + letter.encode_utf8(room).len())
+                });
                 LocalFree(wide.cast());
             }
         }

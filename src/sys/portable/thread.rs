@@ -49,12 +49,12 @@ pub(crate) fn futex_wake(_word: &AtomicU32) {
     WAITERS.1.notify_all();
 }
 
-/// As much of this thread's name as Linux would keep, and its length.
-pub(crate) fn thread_name() -> ([u8; 16], usize) {
-    let (mut name, whole) = ([0; 16], super::os::thread_name());
-    let length = whole.iter().take(15).take_while(|&&byte| byte != 0).count();
-    name[..length].copy_from_slice(&whole[..length]);
-    (name, length)
+pub(crate) const NAME_BYTES: usize = 64;
+
+/// This thread's name, and its length.
+pub(crate) fn thread_name() -> ([u8; NAME_BYTES], usize) {
+    let name = super::os::thread_name();
+    (name, name.iter().take_while(|&&byte| byte != 0).count())
 }
 
 pub(crate) fn is_current_thread<T>(thread: &JoinHandle<T>) -> bool {

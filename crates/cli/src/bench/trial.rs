@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ringtrace_analysis::Report;
 use ringtrace_compare::{Bench, Comparison, Config, Profile, Round, Times};
-use ringtrace_trace::options::Options;
+use ringtrace_trace::options::{CAN_PATCH, Options};
 
 use super::event_cost;
 use super::runner::{Failure, Runner};
@@ -138,7 +138,7 @@ impl Trial<'_> {
             recorded => recorded.and_then(|_| self.runner.read(0))?.1,
         };
         if report.calls() == 0 {
-            self.options.set("patch", None)?;
+            CAN_PATCH.then(|| self.options.set("patch", None)).transpose()?;
         } else if report.calls().saturating_mul(10 * CALL_NS) < report.duration_ns
             || !is_worth_sampling(&report)
         {

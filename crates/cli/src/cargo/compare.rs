@@ -57,7 +57,7 @@ pub fn run(args: &Args, is_of_benchmarks: bool) -> Result<ExitCode> {
     if !names_events(&options) {
         options.apply("counts,alloc")?;
     }
-    if options.records_calls() && options.patch.is_empty() {
+    if options.records_calls() && options.patch.is_empty() && ringtrace_trace::options::CAN_PATCH {
         options.set("patch", None)?;
     }
     let folder = args.cargo.folder(false)?;

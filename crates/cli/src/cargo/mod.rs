@@ -64,7 +64,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
 fn record(RecordArgs { output, recording, cargo, arguments }: RecordArgs) -> Result<ExitCode> {
     let mut options = recording.to_options()?;
     options.adaptive |= !names_events(&options);
-    if options.records_calls() && options.patch.is_empty() {
+    if options.records_calls() && options.patch.is_empty() && ringtrace_trace::options::CAN_PATCH {
         options.set("patch", None)?;
     }
     // A test runs in its package's folder.

@@ -97,6 +97,7 @@ impl Args {
     }
 
     /// The same for a suite. The flame graph is of the case that is `drawn`.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn conclude_suite(
         &self,
         suite: &Suite,

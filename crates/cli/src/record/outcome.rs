@@ -83,10 +83,12 @@ fn why_empty(options: &Options, command: &[OsString], collected: &Collected) -> 
     } else if !options.patch.is_empty() {
         "no patched function ran".into()
     } else if options.records_calls() {
-        "no instrumented function ran. Add --patch to trace the program as it is. Or build C and C++ with \
-         -finstrument-functions, or mark Rust functions with #[ringtrace::trace]. A script must pass its \
-         environment on"
-            .into()
+        let option = if ringtrace_trace::options::CAN_PATCH { "--patch" } else { "--sample" };
+        format!(
+            "no instrumented function ran. Add {option} to trace the program as it is. Or build C and C++ with \
+             -finstrument-functions, or mark Rust functions with #[ringtrace::trace]. A script must pass its \
+             environment on"
+        )
     } else if options.sample_hz.is_some() {
         "the program used too little processor time for a sample; raise the rate with --sample=HZ".into()
     } else if options.heapshot.is_some() {

@@ -17,6 +17,9 @@ pub use vocabulary::{Given, Setter, Vocabulary, nearest, unknown_option};
 use crate::Error;
 use filter::push_new;
 
+/// Whether programs can be patched on this platform.
+pub const CAN_PATCH: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
 const DEFAULT_RING_SIZE: u64 = 8 << 20;
 const RING_SIZES: std::ops::RangeInclusive<u64> = 4 << 10..=1 << 30;
 /// The rate of a bare `sample`.
@@ -151,6 +154,11 @@ impl Options {
     pub fn check(&self) -> Result<(), Error> {
         let needs_times = self.min_duration.is_some() || self.snapshot_over.is_some();
         let refusals = [
+            (
+                !self.patch.is_empty() && !CAN_PATCH,
+                "option `patch` needs Linux on x86-64. Here, take samples, or mark the functions: with \
+                 #[ringtrace::trace] in Rust, and -finstrument-functions in C",
+            ),
             (
                 self.calls && self.counts,
                 "options `calls` and `counts` exclude each other: `calls` counts too",

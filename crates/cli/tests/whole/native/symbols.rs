@@ -96,7 +96,12 @@ fn samples_in_a_stripped_function_are_counted_together_until_a_debug_file_names_
 
 #[test]
 fn entries_of_the_linkage_table_are_named_as_objdump_names_them() {
-    for flags in [&[][..], &["-no-pie"], &["-fcf-protection", "-Wl,-z,ibtplt"]] {
+    let guarded: &[&str] = if cfg!(target_arch = "x86_64") {
+        &["-fcf-protection", "-Wl,-z,ibtplt"]
+    } else {
+        &["-mbranch-protection=standard"]
+    };
+    for flags in [&[][..], &["-no-pie"], guarded] {
         let scratch = Scratch::new();
         let file = scratch.native("gcc", "sampling/owners.c", flags);
         let code = tool(&scratch, &["objdump", "-d", &file]);
@@ -190,7 +195,12 @@ fn obstacles_are_named() {
     let file = build(&scratch, "gcc", &[]);
     let path = Path::new(&file);
     assert_eq!(obstacle(path), None);
-    assert_eq!(obstacle(Path::new("/lib64/ld-linux-x86-64.so.2")), None);
+    let loader = if cfg!(target_arch = "x86_64") {
+        "/lib64/ld-linux-x86-64.so.2"
+    } else {
+        "/lib/ld-linux-aarch64.so.1"
+    };
+    assert_eq!(obstacle(Path::new(loader)), None);
 
     // Only root can give a file away, and for anyone else `su` belongs to another user.
     let setuid = if std::os::unix::fs::chown(path, Some(65_534), None).is_ok() {

@@ -94,9 +94,10 @@ pub(super) fn remove(stack: usize) {
 /// How many stacks in one coroutine's local arrays are searched past to find that coroutine.
 const MAX_NESTED_STACKS: usize = 64;
 
+/// On Arm, a new coroutine's stack pointer is at the very end.
 fn stack_of(coroutines: &Coroutines, stack_pointer: usize) -> usize {
     let mut below = coroutines.range(..stack_pointer).rev().take(MAX_NESTED_STACKS);
-    below.find(|(_, it)| stack_pointer < it.stack_end).map_or(0, |(&start, _)| start)
+    below.find(|(_, it)| stack_pointer <= it.stack_end).map_or(0, |(&start, _)| start)
 }
 
 /// Whether the thread's own calls lie in `stack`: its coroutine was abandoned, and the memory reused.
@@ -149,7 +150,7 @@ mod tests {
         let stacks = [(1000, 2000), (1200, 1400), (3000, 4000)];
         let coroutines =
             stacks.map(|(start, stack_end)| (start, Coroutine { stack_end, suspended: Vec::new() })).into();
-        let found = [500, 1100, 1300, 1500, 2500, 3999, 4000].map(|pointer| stack_of(&coroutines, pointer));
+        let found = [500, 1100, 1300, 1500, 2500, 4000, 4001].map(|pointer| stack_of(&coroutines, pointer));
         assert_eq!(found, [0, 1000, 1200, 1000, 0, 3000, 0]);
     }
 }
