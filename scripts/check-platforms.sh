@@ -65,7 +65,8 @@ static() {
 off() {
     for features in ringtrace/tracing ringtrace/off; do
         cargo build --quiet --locked --release -p ringtrace-everywhere --features $features
-        found=$(nm --demangle "$CARGO_TARGET_DIR/release/everywhere" |
+        # `count_allocations` works on, and reads a flag of the thread's.
+        found=$(nm --demangle "$CARGO_TARGET_DIR/release/everywhere" | grep -v 'Recorder::current::VALUE' |
             grep -cE 'ringtrace::(drain|recorder|interner|shared|sys|unwind|current|session::(lifecycle|state))|ZSTD_') || true
         echo "$features: $found symbols of the runtime"
         case $features-$found in */tracing-0 | */off-[1-9]*) exit 1 ;; esac

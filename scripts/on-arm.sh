@@ -22,13 +22,17 @@ if [ ! -d "$root" ]; then
     # Unpacked, since installing it would register qemu for the whole machine.
     "$scripts/unpack.sh" "$new/qemu" qemu-user-static
     rm -rf "$new/apt" "$new/system/etc" "$new/system/usr/share" "$new/system/usr/lib/mono"
+    # These are laid over the namespace's /usr/lib, where no name of theirs is taken.
+    mv "$new/system/lib" "$new/libraries"
+    cp -a "$new/system/usr/lib/aarch64-linux-gnu" "$new/libraries"
     ln -s /usr/lib/mono "$new/system/usr/lib/mono"
     ln -s ../system/usr/bin/mono-sgen "$new/path/mono"
-    for tool in gcc g++ strip objcopy objdump nm; do ln -s "/usr/bin/aarch64-linux-gnu-$tool" "$new/path/$tool"; done
+    for tool in gcc g++ as ld strip objcopy objdump nm; do ln -s "/usr/bin/aarch64-linux-gnu-$tool" "$new/path/$tool"; done
     ln -s gcc "$new/path/cc"
     ln -s g++ "$new/path/c++"
+    # Its programs sign their return addresses, as those of newer distributions do.
     for tool in clang clang++; do
-        printf '#!/bin/sh\nexec /usr/bin/%s --target=aarch64-linux-gnu "$@"\n' $tool > "$new/path/$tool"
+        printf '#!/bin/sh\nexec /usr/bin/%s --target=aarch64-linux-gnu -mbranch-protection=standard "$@"\n' $tool > "$new/path/$tool"
         chmod +x "$new/path/$tool"
     done
     mv "$new" "$root"
@@ -37,10 +41,11 @@ fi
 # The start of an ELF header for Arm, and which of its bits count.
 magic='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
 mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
-export QEMU_LD_PREFIX="$root/system" PATH="$root/path:$PATH" MONO_CFG_DIR=/etc
+export PATH="$root/path:$PATH" MONO_CFG_DIR=/etc
 # shellcheck disable=SC2016
 exec unshare --user --map-root-user --mount sh -ec '
     mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
+    mount -t overlay -o "lowerdir=$0/libraries:/usr/lib" none /usr/lib
     printf %s "$1" > /proc/sys/fs/binfmt_misc/register
     shift
-    exec "$@"' sh ":arm:M::$magic:$mask:$root/qemu/usr/bin/qemu-aarch64-static:FP" "$@"
+    exec "$@"' "$root" ":arm:M::$magic:$mask:$root/qemu/usr/bin/qemu-aarch64-static:FP" "$@"

@@ -153,6 +153,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     }
 
     fn on_enter(&self, id: &Id, _: Context<'_, S>) {
+        if cfg!(ringtrace_off) {
+            return;
+        }
         let (id, since_ns) = (id.into_u64(), if calls_on() { now_ns() } else { 0 });
         let count_entry = |state: &mut State| {
             state.start_ns = if state.entries == 0 { since_ns } else { state.start_ns };
@@ -181,8 +184,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let id = id.into_u64();
-        if let Ok(Some((since_ns @ 1.., awaited))) =
-            ENTERED.try_with(|stack| exit(&mut stack.borrow_mut(), id))
+        if !cfg!(ringtrace_off)
+            && let Ok(Some((since_ns @ 1.., awaited))) =
+                ENTERED.try_with(|stack| exit(&mut stack.borrow_mut(), id))
             && let Some(state) = self.shard(id).get_mut(&id)
         {
             state.busy_ns += now_ns().saturating_sub(since_ns);
@@ -191,6 +195,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
     }
 
     fn on_close(&self, id: Id, _: Context<'_, S>) {
+        if cfg!(ringtrace_off) {
+            return;
+        }
         let state = self.shard(id.into_u64()).remove(&id.into_u64());
         if let Some(State { site, carried, entries: 2.., start_ns: start_ns @ 1.., busy_ns, awaited }) = state
             && let Some(method) = site.method()

@@ -70,7 +70,9 @@ impl Rule {
             } else {
                 words(bp_depth.checked_sub(ip_depth)?).filter(|&gap| gap < 8)?
             };
-            let from_bottom = || Some(few_words(size.checked_sub(ip_depth)?)? | FROM_BOTTOM as u64);
+            let from_bottom = || {
+                Some(few_words(size.checked_sub(ip_depth).filter(|_| ip_depth > 0)?)? | FROM_BOTTOM as u64)
+            };
             few_words(ip_depth).or_else(from_bottom)? | gap << 9
         } else {
             few_words(bp_depth).filter(|_| ip_depth == 8)?

@@ -77,6 +77,10 @@ pub(super) fn find_rule(image: &LoadedImage, address: usize) -> Option<Rule> {
     };
     let (ip_depth, bp_depth) = (depth_of(IP)?, depth_of(BP)?);
     match *row.cfa() {
+        // glibc's lazy binder on Arm leaves out the two words that the linkage table has pushed.
+        CfaRule::RegisterAndOffset { register: SP, offset } if HAS_LINK && ip_depth == -8 => {
+            Rule::new(Kind::FromSp, offset.checked_add(16)?, 8, 0)
+        }
         CfaRule::RegisterAndOffset { register: SP, offset } => {
             Rule::new(if ip_depth == 0 { Kind::Leaf } else { Kind::FromSp }, offset, ip_depth, bp_depth)
         }

@@ -27,11 +27,17 @@ static long used_us(void) {
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+#ifdef __x86_64__
+#define SQUARE "imul %0, %0\n"
+#else
+#define SQUARE "mul %0, %0, %0\n"
+#endif
+
 /* It has so many instructions that two samples in a row seldom share one. */
 OWN_FRAME void compute(long microseconds) {
     unsigned long value = 3;
     for (long end = used_us() + microseconds; used_us() < end;)
-        for (int round = 0; round < 200; round++) __asm__ volatile(TEN(TEN(TEN("imul %0, %0\n"))) : "+r"(value));
+        for (int round = 0; round < 200; round++) __asm__ volatile(TEN(TEN(TEN(SQUARE))) : "+r"(value));
 }
 
 OWN_FRAME void read_zeros(long microseconds) {

@@ -18,5 +18,5 @@ __attribute__((noipa)) void allocate(size_t size) {
 }
 
 int main(int argc, char **argv) {
-    while (clock() < CLOCKS_PER_SEC / 10) argc > 1 ? allocate(atoi(argv[1])) : call();
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;) argc > 1 ? allocate(atoi(argv[1])) : call();
 }

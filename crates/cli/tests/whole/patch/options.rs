@@ -123,3 +123,9 @@ fn a_recording_of_nothing_says_what_to_do() {
     // The flag takes a value only after `=`.
     scratch.ringtrace(["record", "--patch", &stock, "tails"]).ok();
 }
+
+#[test]
+#[cfg(not(target_arch = "x86_64"))]
+fn other_processors_refuse_to_patch() {
+    Scratch::new().ringtrace(["record", "--patch", "--", "true"]).exits(2).says("needs Linux on x86-64");
+}
