@@ -32,7 +32,9 @@ long fork_by(const char *way) {
     if (!strcmp(way, "_Fork")) return _Fork();
     if (!strcmp(way, "handler")) return signal(SIGUSR1, on_signal), raise(SIGUSR1), forked_in_handler;
     if (!strcmp(way, "clone")) return clone(child, stack + sizeof stack, SIGCHLD, (void *)7);
+#ifdef SYS_fork
     if (!strcmp(way, "SYS_fork")) return syscall(SYS_fork);
+#endif
     if (!strcmp(way, "SYS_clone3")) {
         uint64_t arguments[8] = {[4] = SIGCHLD};
         long pid = syscall(SYS_clone3, arguments, sizeof arguments);

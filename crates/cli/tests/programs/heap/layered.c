@@ -18,7 +18,7 @@ void *dlsym(void *handle, const char *name) {
     if (!first)
         first = strcpy(malloc(8), "first");
     free(realloc(calloc(4, 8), 100));
-    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
     return next(handle, name);
 }
 
