@@ -15,7 +15,7 @@ chmod 755 "$scratch"
 chmod 555 "$scratch/home"
 chmod 777 "$scratch/work"
 cc -finstrument-functions "$programs/cases/flood.c" -o "$scratch/flood"
-cc -O1 -fno-inline "$programs/cases/flood.c" -o "$scratch/plain"
+cc "$programs/cases/flood.c" -o "$scratch/plain"
 mcs "$programs/cases/flood.cs" -out:"$scratch/flood.exe"
 
 as_user() {

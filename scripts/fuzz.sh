@@ -20,7 +20,7 @@ for source in patch/odd.S cases/flow.cpp; do
 done
 mkdir -p fuzz/corpus/attach
 cp fuzz/corpus/planner/odd.S fuzz/corpus/planner/flow.cpp fuzz/corpus/attach/
-cp $sample fuzz/corpus/rtrace/
+cp tests/data/*.rtrace fuzz/corpus/rtrace/
 "$ringtrace" export $sample --format mlpd -o fuzz/corpus/mlpd/sample
 "$ringtrace" export $sample --format aotprofile -o fuzz/corpus/aotprofile/sample
 

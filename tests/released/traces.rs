@@ -1,5 +1,5 @@
 //! A trace of each released format version opens whole. The files in `data/` never change: each was
-//! written once from the content below, which has every kind of definition and event.
+//! written once from the content below, which has every kind of definition and event of the first release.
 
 use crate::support;
 
@@ -138,29 +138,34 @@ fn events_of(batches: &[Batch]) -> Vec<(ThreadId, Vec<(u64, Event<'_>)>)> {
     batches.iter().map(|batch| (batch.thread(), batch.iter().collect())).collect()
 }
 
-fn assert_holds_the_sample(trace: &support::Trace) {
-    let (read, expected) = (&trace.catalog, catalog());
-    assert_eq!((events_of(&trace.batches), read.notes()), (events_of(&batches()), expected.notes()));
+pub fn assert_holds(trace: &support::Trace, expected: &Catalog, batches: &[Batch]) {
+    let read = &trace.catalog;
+    assert_eq!((events_of(&trace.batches), read.notes()), (events_of(batches), expected.notes()));
+    assert!(read.patchings().eq(expected.patchings()));
     assert!(read.processes().eq(expected.processes()) && read.threads().eq(expected.threads()));
     assert!(read.images().eq(expected.images()) && read.classes().eq(expected.classes()));
     assert!(read.instances().eq(expected.instances()) && read.methods().eq(expected.methods()));
     assert!(read.stacks().eq(expected.stacks()) && read.counters().eq(expected.counters()));
 }
 
-#[test]
-fn version_1_opens_whole() {
-    assert_holds_the_sample(&support::read(include_bytes!("../data/version-1.rtrace")).unwrap());
+/// Leaves the file that a new version would add to `data/`.
+pub fn write_and_check(name: &str, catalog: &Catalog, batches: &[Batch]) {
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let mut writer = TraceWriter::new(std::fs::File::create(&path).unwrap());
+    batches.iter().for_each(|batch| writer.events(catalog, batch).unwrap());
+    writer
+        .watermark(catalog, ProcessId::from_index(1), 90_000)
+        .and_then(|()| writer.finish(catalog))
+        .unwrap();
+    assert_holds(&support::read_file(path), catalog, batches);
 }
 
-/// Leaves the file that a new version would add to `data/`.
+#[test]
+fn version_1_opens_whole() {
+    assert_holds(&support::read(include_bytes!("../data/version-1.rtrace")).unwrap(), &catalog(), &batches());
+}
+
 #[test]
 fn this_version_writes_the_same_content() {
-    let (path, catalog) = (concat!(env!("CARGO_TARGET_TMPDIR"), "/sample.rtrace"), catalog());
-    let mut writer = TraceWriter::new(std::fs::File::create(path).unwrap());
-    batches().iter().for_each(|batch| writer.events(&catalog, batch).unwrap());
-    writer
-        .watermark(&catalog, ProcessId::from_index(1), 90_000)
-        .and_then(|()| writer.finish(&catalog))
-        .unwrap();
-    assert_holds_the_sample(&support::read_file(path));
+    write_and_check("sample.rtrace", &catalog(), &batches());
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ringtrace::{Batch, Catalog, Event, Exit, Reader, Sink, Summary, ThreadId};
+use ringtrace::{Batch, Catalog, Event, Exit, Reader, Session, Sink, Summary, ThreadId};
 
 /// Held by a test for as long as it has a session, or runs spans.
 pub fn one_at_a_time() -> MutexGuard<'static, ()> {
@@ -110,4 +110,12 @@ impl Trace {
         }
         (counts, threads.values().map(|(_, stack)| stack.len()).sum())
     }
+}
+
+pub fn record(options: &str, program: impl FnOnce(&Session)) -> Trace {
+    let (_turn, keep) = (one_at_a_time(), Keep::default());
+    let session = Session::builder().options(options).sink(keep.clone()).start().unwrap();
+    program(&session);
+    let summary = session.finish().unwrap();
+    Trace { summary, ..keep.trace() }
 }

@@ -3,6 +3,7 @@
 use std::{io, ptr};
 
 use super::thread::KeepErrno;
+pub(super) use crate::sys::mapping::{Bytes, Mapping};
 
 pub(super) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 /// A multiple of every page size.
@@ -36,18 +37,6 @@ pub(crate) fn is_readable(address: usize) -> bool {
     failed && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
-/// A range of address space, which is unmapped when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Mapping {
-    pub(in crate::sys) base: *mut u8,
-    pub(in crate::sys) len: usize,
-}
-
-// SAFETY: it is an address range that belongs to no thread.
-unsafe impl Send for Mapping {}
-// SAFETY: its methods are system calls, which the kernel serializes.
-unsafe impl Sync for Mapping {}
-
 impl Mapping {
     /// Zeroed memory of this process's own, which a core dump leaves out.
     pub(crate) fn private(len: usize) -> io::Result<Self> {
@@ -66,10 +55,6 @@ impl Mapping {
         // SAFETY: the page is the first of this mapping, and nothing refers into it yet.
         unsafe { libc::mprotect(mapping.base.cast(), 1, libc::PROT_NONE) };
         Ok(mapping)
-    }
-
-    pub(crate) fn bytes(&self) -> Bytes {
-        ptr::slice_from_raw_parts_mut(self.base, self.len)
     }
 
     pub(super) fn advise(&self, advice: i32) {
@@ -92,16 +77,6 @@ impl Mapping {
         Ok(())
     }
 }
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: every view of the mapping borrows from its owner. This detaches a segment too.
-        unsafe { unmap(self.base, self.len) };
-    }
-}
-
-/// Mapped memory, before it is given a type.
-pub(crate) type Bytes = *mut [u8];
 
 /// Frees the pages of `bytes`, which read as zeros afterwards.
 ///

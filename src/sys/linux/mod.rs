@@ -18,7 +18,7 @@ mod thread;
 
 pub(crate) use file::{ChildCopy, leave_the_programs_descriptors, write_error};
 pub use file::{GuardedFile, warn};
-pub(crate) use memory::{ANY_PAGE, Bytes, Mapping, discard, is_readable, map, unmap};
+pub(crate) use memory::{ANY_PAGE, discard, is_readable, map, unmap};
 pub(crate) use thread::{
     KeepErrno, NAME_BYTES, Uncancellable, futex_wait, futex_wake, has_owner_died, is_current_thread,
     own_until_death, thread_id, thread_name, top_of_stack,

@@ -1,7 +1,9 @@
 //! Memory from the system's allocator, which goes past any that the program has installed.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::{io, ptr};
+use std::io;
+
+pub(super) use crate::sys::mapping::{Bytes, Mapping};
 
 /// A multiple of every page size.
 pub(crate) const ANY_PAGE: usize = 64 << 10;
@@ -32,21 +34,6 @@ pub(crate) unsafe fn unmap(base: *mut u8, size: usize) {
         .inspect(|&layout| unsafe { System.dealloc(base.cast::<*mut u8>().sub(1).read(), layout) });
 }
 
-/// Memory before it is given a type.
-pub(crate) type Bytes = *mut [u8];
-
-/// Zeroed memory, which is freed when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Mapping {
-    pub(in crate::sys) base: *mut u8,
-    pub(in crate::sys) len: usize,
-}
-
-// SAFETY: it is an address range that belongs to no thread.
-unsafe impl Send for Mapping {}
-// SAFETY: its methods only give that range.
-unsafe impl Sync for Mapping {}
-
 impl Mapping {
     pub(crate) fn private(len: usize) -> io::Result<Self> {
         Ok(Self { base: map(len)?, len })
@@ -57,23 +44,12 @@ impl Mapping {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub(crate) fn bytes(&self) -> Bytes {
-        ptr::slice_from_raw_parts_mut(self.base, self.len)
-    }
-
     /// Only attaching needs it.
     ///
     /// # Safety
     /// As on Linux.
     pub(crate) unsafe fn replace(self, _old: Bytes) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: every view of the mapping borrows from its owner.
-        unsafe { unmap(self.base, self.len) };
     }
 }
 

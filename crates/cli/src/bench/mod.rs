@@ -18,11 +18,8 @@ pub use self::runner::{Failure, Job, Runner};
 pub use self::trial::{Clock, Trial, names_events};
 pub use self::worktree::Worktree;
 use crate::diff::gate;
-use crate::record::RecordingArgs;
+use crate::record::{FLIGHT_FLAGS, RecordingArgs, hiding};
 use crate::terminal;
-
-/// Recording options that keep only a part of a run, and are refused.
-const PARTIAL: [&str; 4] = ["min_duration", "flight", "snapshot_signal", "snapshot_over"];
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -55,7 +52,7 @@ pub struct Args {
 /// The flags of every command that runs both sides itself.
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(mut_args = |arg| if PARTIAL.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })]
+#[command(mut_args = hiding(&[FLIGHT_FLAGS, &["min_duration"]]))]
 pub struct TrialArgs {
     /// Stop a comparison after about this long, decided or not [default: 20s, or up to 2m for slow runs]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]

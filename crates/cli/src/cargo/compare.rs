@@ -22,6 +22,7 @@ Exits with 0, also when it cannot tell; with 1 on a regression; or with 2 if a b
 Examples:
   cargo ringtrace test --base main
   cargo ringtrace bench --base main parse --markdown comment.md")]
+#[command(mut_args = crate::record::hiding(&[crate::record::MONO_FLAGS, &["port", "waits"]]))]
 pub struct Args {
     /// Only those whose name holds one of these
     #[arg(value_name = "NAME")]

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use self::build::{CargoArgs, own_program};
 use crate::bench::names_events;
-use crate::record::RecordingArgs;
+use crate::record::{MONO_FLAGS, RecordingArgs, hiding};
 
 /// Build a Rust package, and record its programs or compare them with a git revision.
 #[derive(clap::Parser)]
@@ -39,6 +39,7 @@ Records with --patch --adaptive unless told otherwise, and exits with the progra
 Examples:
   cargo ringtrace record --release -- input.txt
   cargo ringtrace record --alloc --test parsing -- long_lines")]
+#[command(mut_args = hiding(&[MONO_FLAGS]))]
 pub struct RecordArgs {
     /// Where to write [default: trace.rtrace]
     #[arg(short, long, value_name = "FILE")]

@@ -16,7 +16,7 @@ use ringtrace::unstable::os::{DEFAULT_OUTPUT, with_pid};
 use ringtrace_trace::options::parse_duration;
 
 pub use attach::run_visitor;
-pub use options::RecordingArgs;
+pub use options::{FLIGHT_FLAGS, MONO_FLAGS, RecordingArgs, hiding};
 
 use self::claimed::Claimed;
 use crate::collector::{Collector, Subject};

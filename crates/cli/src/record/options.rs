@@ -80,6 +80,14 @@ pub struct RecordingArgs {
     options: Option<String>,
 }
 
+pub const FLIGHT_FLAGS: &[&str] = &["flight", "snapshot_signal", "snapshot_over"];
+pub const MONO_FLAGS: &[&str] = &["alloc_native", "heapshot", "args", "locals"];
+
+/// Leaves flags out of the help of a command that has no use for them.
+pub fn hiding(groups: &'static [&'static [&'static str]]) -> impl Fn(clap::Arg) -> clap::Arg {
+    move |arg| if groups.concat().contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg }
+}
+
 impl RecordingArgs {
     /// The flags, on top of what `RINGTRACE` holds.
     pub fn to_options(&self) -> anyhow::Result<Options> {

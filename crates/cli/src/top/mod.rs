@@ -21,7 +21,7 @@ use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use self::feed::Feed;
 use self::view::View;
 #[cfg(target_os = "linux")]
-use crate::record::RecordingArgs;
+use crate::record::{FLIGHT_FLAGS, RecordingArgs, hiding};
 
 /// How long a key, or a new table, may wait.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
@@ -35,6 +35,7 @@ Examples:
 
 Keys: up and down select, Tab goes to the next table, Enter opens callers, s sorts,
 / filters, p pauses, q quits.")]
+#[cfg_attr(target_os = "linux", command(mut_args = hiding(&[FLIGHT_FLAGS, &["heapshot", "locals"]])))]
 pub struct Args {
     /// A trace, which may still be growing
     #[arg(value_name = "FILE", required_unless_present = "pid", conflicts_with = "pid")]

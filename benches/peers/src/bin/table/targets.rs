@@ -114,9 +114,9 @@ pub fn print(table: &Table, overlaps: &[(&str, f64)]) {
             AtLeast(2.5),
         ),
         (
-            "compiler: time under stock `aot`, to ours",
-            ratio(aot_seconds("Mono `aot`"), aot_seconds("ringtrace, `aot`")),
-            AtLeast(1.0),
+            "compiler: time under our `aot`, to the plain run",
+            ratio(aot_seconds("ringtrace, `aot`"), aot_seconds("plain")),
+            AtMost(1.03),
         ),
         (
             "empty program under `log`: added ms",

@@ -36,7 +36,9 @@ fn a_baseline_of_a_c_program() {
     ] {
         shell(&scratch, &format!("ringtrace record --counts --alloc -o new.rtrace -- ./orders {variant}"))
             .ok();
-        assert_eq!(judge(&scratch, "baseline-c.json", ""), expected, "{variant}");
+        for baseline in ["baseline-c.json", "baseline-c-2.json"] {
+            assert_eq!(judge(&scratch, baseline, ""), expected, "{variant} against {baseline}");
+        }
     }
 }
 

@@ -1,8 +1,8 @@
-//! What users wrote against release 0.1.0 keeps working: C programs, baselines, command lines and
+//! What users wrote against a release keeps working: C programs, baselines, command lines and
 //! readers of JSON. The Rust API and the trace format are held by the runtime's own `tests/released`.
 //!
-//! The files in `programs/released` were made with that release, or from its docs. A later release may
-//! add files there. If one of these tests fails, mend the product and leave the files as they are.
+//! The files in `programs/released` were made with a release, or from its docs; those of the second end
+//! in `-2`. If one of these tests fails, mend the product and leave the files as they are.
 
 mod baselines;
 mod c_api;

@@ -1,12 +1,36 @@
-//! Memory that is mapped at its first use.
+//! Mapped memory, and a place for some that is mapped at its first use.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
-use super::{Bytes, Mapping};
+/// Mapped memory, before it is given a type.
+pub(crate) type Bytes = *mut [u8];
+
+/// A range of address space, which is unmapped when this is dropped. Each back end adds the ways to make one.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    pub(super) base: *mut u8,
+    pub(super) len: usize,
+}
+
+// SAFETY: it is an address range that belongs to no thread.
+unsafe impl Send for Mapping {}
+// SAFETY: its methods only give that range, or are system calls, which the kernel serializes.
+unsafe impl Sync for Mapping {}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every view of the mapping borrows from its owner. This detaches a segment too.
+        unsafe { super::unmap(self.base, self.len) };
+    }
+}
 
 impl Mapping {
+    pub(crate) fn bytes(&self) -> Bytes {
+        ptr::slice_from_raw_parts_mut(self.base, self.len)
+    }
+
     /// The mapping as one word: its address, plus the logarithm of its length, which is a power of two.
     pub(crate) fn into_word(self) -> usize {
         debug_assert!(self.len.is_power_of_two());
