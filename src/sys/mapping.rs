@@ -7,7 +7,7 @@ use std::{io, ptr};
 /// Mapped memory, before it is given a type.
 pub(crate) type Bytes = *mut [u8];
 
-/// A range of address space, which is unmapped when this is dropped. Each back end adds the ways to make one.
+/// A range of address space, which is unmapped when this is dropped. Each back end adds the ways to make and drop one.
 #[derive(Debug)]
 pub(crate) struct Mapping {
     pub(super) base: *mut u8,
@@ -18,13 +18,6 @@ pub(crate) struct Mapping {
 unsafe impl Send for Mapping {}
 // SAFETY: its methods only give that range, or are system calls, which the kernel serializes.
 unsafe impl Sync for Mapping {}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: every view of the mapping borrows from its owner. This detaches a segment too.
-        unsafe { super::unmap(self.base, self.len) };
-    }
-}
 
 impl Mapping {
     pub(crate) fn bytes(&self) -> Bytes {

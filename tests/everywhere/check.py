@@ -20,7 +20,9 @@ TIMEOUT = 120
 
 
 def run(folder: Path, *command: str, status: int = 0) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", timeout=TIMEOUT)
+    done = subprocess.run(
+        command, check=False, cwd=folder, capture_output=True, encoding="utf-8", timeout=TIMEOUT
+    )
     assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout
 
@@ -39,7 +41,9 @@ def check_recording(folder: Path) -> None:
         run(folder, *PROGRAM, options)
         found = report(folder, "trace.rtrace")
         assert calls(found) == expected, (options, calls(found))
-    assert [(future["name"], future["polls"]) for future in found["futures"]] == [("everywhere::polled_twice", 2)]
+    assert [(future["name"], future["polls"]) for future in found["futures"]] == [
+        ("everywhere::polled_twice", 2)
+    ]
     assert [(mark["name"], mark["count"]) for mark in found["marks"]] == [("served", 20)]
     assert [(counter["name"], counter["last"]) for counter in found["counters"]] == [("latest", 19)]
     names = [thread["name"] for thread in found["threads"]]
@@ -59,7 +63,10 @@ def check_reading(folder: Path) -> None:
         assert (folder / name).stat().st_size > 100, name
     assert "everywhere::request;everywhere::step " in (folder / "folded").read_text()
     run(folder, *RINGTRACE, "diff", "trace.rtrace", "--save", "baseline.json")
-    assert json.loads(run(folder, *RINGTRACE, "diff", "--json", "baseline.json", "trace.rtrace"))["verdict"] == "unchanged"
+    assert (
+        json.loads(run(folder, *RINGTRACE, "diff", "--json", "baseline.json", "trace.rtrace"))["verdict"]
+        == "unchanged"
+    )
     for trace in KEPT.glob("*.rtrace"):
         (folder / trace.name).write_bytes(trace.read_bytes())
         assert json.loads(run(folder, *RINGTRACE, "report", "--json", trace.name))["methods"], trace
@@ -72,7 +79,10 @@ def check_viewer(folder: Path) -> None:
         watchdog.start()
         try:
             assert server.stdout
-            url, direct = server.stdout.readline().strip(), urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            url, direct = (
+                server.stdout.readline().strip(),
+                urllib.request.build_opener(urllib.request.ProxyHandler({})),
+            )
             assert b"<html" in direct.open(url, timeout=TIMEOUT).read()
             while json.load(direct.open(url + "status", timeout=TIMEOUT))["phase"] != "ready":
                 threading.Event().wait(0.1)

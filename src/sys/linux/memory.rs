@@ -37,6 +37,13 @@ pub(crate) fn is_readable(address: usize) -> bool {
     failed && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every view of the mapping borrows from its owner. This detaches a segment too.
+        unsafe { unmap(self.base, self.len) };
+    }
+}
+
 impl Mapping {
     /// Zeroed memory of this process's own, which a core dump leaves out.
     pub(crate) fn private(len: usize) -> io::Result<Self> {

@@ -34,6 +34,13 @@ pub(crate) unsafe fn unmap(base: *mut u8, size: usize) {
         .inspect(|&layout| unsafe { System.dealloc(base.cast::<*mut u8>().sub(1).read(), layout) });
 }
 
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every view of the mapping borrows from its owner.
+        unsafe { unmap(self.base, self.len) };
+    }
+}
+
 impl Mapping {
     pub(crate) fn private(len: usize) -> io::Result<Self> {
         Ok(Self { base: map(len)?, len })

@@ -77,6 +77,15 @@ fn mono_has_lines_under_debug_and_names_what_brings_on_collections() {
     assert!((8.0..12.0).contains(&garbage["collections"].as_f64().unwrap()), "{garbage}");
     assert_eq!(report["samples"]["lines"][0]["line"], line_of(SOURCE, "spin"));
 
+    scratch.ringtrace(["record", "--include=Lines:*", "--", "mono", "--debug", &program]).ok();
+    let report = scratch.report("trace.rtrace");
+    let (start, inside) = (crate::support::method(&report, "Lines:Garbage ()"), line_of(SOURCE, "garbage"));
+    assert!(
+        start["file"].as_str().unwrap().ends_with(SOURCE)
+            && (inside - 4..inside).contains(&number(&start["line"])),
+        "{start}"
+    );
+
     let heap = record(&scratch, &["--alloc"], &[], &["mono", &program]);
     assert!((40_002..40_010).contains(&number(&named(&heap["lines"], "Lines:Garbage ()")["count"])));
     let said = text(&scratch, &[]);

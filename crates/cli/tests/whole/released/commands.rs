@@ -11,7 +11,11 @@ fn every_flag_and_value_is_accepted() {
     let is_refused = |line: &str| scratch.ringtrace(line.split(' ').chain(["--help"])).status != 0;
     assert!(["reprot", "report --jsno", "report --sort p98", "aot show -x"].into_iter().all(is_refused));
 
-    let refused: Vec<_> = ["flags.txt", "flags-2.txt"].into_iter().flat_map(kept_lines).filter(|line| is_refused(line)).collect();
+    let refused: Vec<_> = ["flags.txt", "flags-2.txt"]
+        .into_iter()
+        .flat_map(kept_lines)
+        .filter(|line| is_refused(line))
+        .collect();
     assert!(refused.is_empty(), "{refused:#?}");
 }
 

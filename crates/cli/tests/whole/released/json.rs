@@ -100,7 +100,8 @@ fn report() {
 #[test]
 fn report_of_the_second_release() {
     let (scratch, project) = (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
-    shell(&scratch, &format!("cc -g -finstrument-functions '{project}/examples/tutorial/shop.c' -o shop")).ok();
+    shell(&scratch, &format!("cc -g -finstrument-functions '{project}/examples/tutorial/shop.c' -o shop"))
+        .ok();
     let commands = [
         &format!("ringtrace report --json '{project}/tests/data/version-1-additions.rtrace'"),
         "ringtrace record --calls --alloc -- ./shop >&2; ringtrace report --json trace.rtrace",

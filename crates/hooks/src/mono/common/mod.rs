@@ -6,5 +6,6 @@ pub mod feature;
 pub mod fields;
 pub mod lines;
 pub mod names;
+pub mod places;
 pub mod runtime;
 pub mod shutdown;

@@ -8,7 +8,7 @@ use ringtrace_trace::options::{Heapshot, Options};
 
 use crate::mono::api::*;
 use crate::mono::common::events::Events;
-use crate::mono::common::lines;
+use crate::mono::common::places;
 use crate::mono::common::runtime::{self, PROFILER};
 use crate::mono::common::shutdown::{self, Ending};
 use crate::mono::common::{fields, names};
@@ -67,7 +67,7 @@ pub fn install() {
         PROFILER.runtime_shutdown_begin(on_shutdown_begin);
         PROFILER.domain_unloading(on_domain_unloading);
         PROFILER.image_unloaded(|image| {
-            lines::forget();
+            places::forget();
             names::forget(image);
         });
         threads::install();
@@ -159,7 +159,7 @@ fn on_ready() {
 fn on_domain_unloading(domain: MonoDomain) {
     // Waiting samples point at code that is about to go.
     samples::resolve();
-    lines::forget();
+    places::forget();
     jit::domain_unloading(domain);
     metadata::domain_unloading(domain);
 }

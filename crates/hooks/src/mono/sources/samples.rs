@@ -19,7 +19,7 @@ use super::signal_local::{Signal, SignalLocal};
 use super::{calls, jit};
 use crate::mono::api::blocking::while_collectable;
 use crate::mono::api::*;
-use crate::mono::common::lines;
+use crate::mono::common::places;
 use crate::sampling::{owner, registers_of, with_registers};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, Option<MonoDomain>, usize, c_int, &mut Walk<'_>) -> c_int;
@@ -178,7 +178,7 @@ fn method_of([method, code, offset, domain]: [usize; 4]) -> Option<MethodId> {
     match method {
         Some(method) if calls::is_part_of_instruction(method) => None,
         Some(method) if !precompiled::is_in_file(code) => {
-            Some(lines::frame_id(method, offset as u32, domain))
+            Some(places::frame_id(method, offset as u32, domain))
         }
         _ => jit::precompiled_method_at(code),
     }

@@ -9,7 +9,7 @@ use ringtrace_trace::Event;
 use super::{calls, heap};
 use crate::mono::api::*;
 use crate::mono::common::feature::Feature;
-use crate::mono::common::{lines, runtime};
+use crate::mono::common::{lines, places, runtime};
 
 type Visitor = extern "C" fn(Option<MonoMethod>, i32, i32, c_int, &mut Walk) -> c_int;
 
@@ -113,6 +113,6 @@ fn walk() -> Vec<Key> {
     walk.methods
         .iter()
         .rev()
-        .map(|&(method, offset)| Key::method(lines::frame_id(method, offset, domain)))
+        .map(|&(method, offset)| Key::method(places::frame_id(method, offset, domain)))
         .collect()
 }
