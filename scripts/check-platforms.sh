@@ -23,7 +23,7 @@ build_for() {
 
 # Checks a command for `everywhere`, with this machine's own `ringtrace`.
 check_recording() {
-    python3 tests/everywhere/check.py "$1" "$(scripts/program.sh)"
+    python3 tests/everywhere/verify.py "$1" "$(scripts/program.sh)"
 }
 
 lint_for() {
@@ -80,7 +80,7 @@ windows() {
     x86_64-w64-mingw32-gcc -shared tests/everywhere/bcryptprimitives.c -ladvapi32 \
         -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
     build_for x86_64-pc-windows-gnu -p ringtrace-cli
-    python3 tests/everywhere/check.py "wine $built/everywhere.exe" "wine $built/ringtrace.exe"
+    python3 tests/everywhere/verify.py "wine $built/everywhere.exe" "wine $built/ringtrace.exe"
     cargo test --quiet --locked --target "$target" -p ringtrace --features tracing $runtime_tests
 }
 
@@ -89,7 +89,7 @@ arm() {
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="timeout 1800 $PWD/scripts/on-arm.sh"
     build_for aarch64-unknown-linux-gnu -p ringtrace-cli
-    scripts/on-arm.sh python3 tests/everywhere/check.py "$built/everywhere" "$built/ringtrace"
+    scripts/on-arm.sh python3 tests/everywhere/verify.py "$built/everywhere" "$built/ringtrace"
     cargo test --quiet --locked --target "$target" -p ringtrace --features tracing $runtime_tests
     whole_tests_for_arm cargo test --quiet --locked --target "$target" -p ringtrace-cli --test whole --
 }
@@ -100,7 +100,7 @@ here() {
     cargo build --locked -p ringtrace-everywhere
     # As Python spells it, which differs on Windows.
     folder=$(python3 -c 'import pathlib; print(pathlib.Path.cwd().as_posix())')
-    python3 tests/everywhere/check.py "'$folder/target/debug/everywhere'" "'$folder/target/installed/bin/ringtrace'"
+    python3 tests/everywhere/verify.py "'$folder/target/debug/everywhere'" "'$folder/target/installed/bin/ringtrace'"
     [ "$(uname -sm)" = "Linux aarch64" ] || return 0
     scripts/need.sh mono-devel mono-utils libmono-profiler g++ clang libjemalloc2 libmimalloc2.0
     whole_tests_for_arm cargo test --locked -p ringtrace-cli --test whole --

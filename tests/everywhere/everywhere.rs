@@ -1,4 +1,4 @@
-//! Records spans, a future, the layer and allocations, with the options in its argument. `check.py` knows the counts.
+//! Records spans, a future, the layer and allocations, with the options in its argument. `verify.py` knows the counts.
 
 use std::hint::black_box;
 use std::task::{Context, Poll, Waker};

@@ -1,6 +1,6 @@
 """Checks what `everywhere` records, and what `ringtrace` makes of it, wherever the two run.
 
-Usage: check.py "COMMAND OF everywhere" "COMMAND OF ringtrace"
+Usage: verify.py "COMMAND OF everywhere" "COMMAND OF ringtrace"
 """
 
 import json
