@@ -26,8 +26,8 @@ mono_api! {
 // Relaxed: only init writes it, before there are other threads.
 static ARE_ON: AtomicBool = AtomicBool::new(false);
 
-/// Has stacks tell lines, if Mono knows them. Only during init.
-pub fn turn_on() {
+/// Has methods and stacks tell lines, if Mono knows them. Only during init.
+pub fn turn_on(has_stacks: bool) {
     // The interpreter's frames have no native offset.
     if load().is_err() || precompiled::is_interpreting() {
         return;
@@ -36,7 +36,10 @@ pub fn turn_on() {
     let has_symbols = |program: &std::path::Path| {
         program.with_extension("pdb").exists() || program.with_added_extension("mdb").exists()
     };
-    if !are_on() && precompiled::COMMAND_LINE.program.as_ref().is_some_and(|it| has_symbols(it.as_ref())) {
+    if has_stacks
+        && !are_on()
+        && precompiled::COMMAND_LINE.program.as_ref().is_some_and(|it| has_symbols(it.as_ref()))
+    {
         note(false, "The program has symbols, so under `mono --debug` its stacks would have lines.");
     }
 }

@@ -60,7 +60,7 @@ pub fn init(text: &str) -> Result<(), String> {
     }
     ambient::prepare();
     prepare()?;
-    lines::turn_on();
+    lines::turn_on(true);
     allocations::allow();
     sampling::allow_switching();
     if options.records_calls() {

@@ -13,9 +13,7 @@ use crate::mono::common::lines;
 pub fn init(text: &str, modes: &[&str]) -> Result<(), String> {
     let options = parse(text, modes)?;
     let has_stacks = |options: &Options| options.records_allocations() || options.sample_hz.is_some();
-    if has_stacks(&options) || recording::INHERITED.as_ref().is_some_and(has_stacks) {
-        lines::turn_on();
-    }
+    lines::turn_on(has_stacks(&options) || recording::INHERITED.as_ref().is_some_and(has_stacks));
     recording::start(Events::STANDARD | Events::JIT, options, Vec::new())
 }
 
