@@ -6,7 +6,7 @@ pub use ringtrace_symbols::Symbolizer;
 /// On other systems the files that those addresses are in are not at hand.
 #[cfg(not(target_os = "linux"))]
 #[derive(Default)]
-pub struct Symbolizer;
+pub struct Symbolizer {}
 
 #[cfg(not(target_os = "linux"))]
 impl ringtrace_trace::Resolver for Symbolizer {
