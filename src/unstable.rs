@@ -39,8 +39,7 @@ pub mod heap {
 pub mod unwind {
     pub use crate::arch::Registers;
     pub use crate::unwind::{
-        FindOrigin, ForeignTables, Frames, Owners, StackFrame, function_range, map_stubs, notice_unloads,
-        walk,
+        ForeignTables, Frames, Owners, StackFrame, function_range, map_stubs, notice_unloads, walk,
     };
 }
 
@@ -65,9 +64,9 @@ pub mod define {
 #[cfg(not(ringtrace_portable))]
 pub mod control {
     pub use crate::session::{
-        AfterCommand, Command, add_command, after_fork_in_child, after_fork_in_parent, ambient, around_fork,
-        before_fork, filter_allows, listen, name_thread, note, parse_command, set_allocations, set_calls,
-        set_filter, set_runtime_name, snapshot, wake_by_command,
+        AfterCommand, Command, add_command, after_fork_in_child, after_fork_in_parent, ambient, before_fork,
+        filter_allows, listen, name_thread, note, parse_command, set_allocations, set_calls, set_filter,
+        set_runtime_name, snapshot, wake_by_command,
     };
 }
 

@@ -29,9 +29,11 @@ impl Unwinder {
         // thread that waits for this one.
         #[cfg(not(ringtrace_unsupported))]
         unsafe {
+            let mut is_below = true;
             backtrace::trace_unsynchronized(|frame| {
                 // Of the frames below `start`, only the last is wanted.
-                if frame.sp().addr() <= start.sp {
+                is_below &= frame.sp().addr() <= start.sp;
+                if is_below {
                     self.fresh.clear();
                 }
                 let has_room = self.fresh.len() < MAX_FRAMES && self.fresh.try_reserve(1).is_ok();

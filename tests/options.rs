@@ -1,4 +1,5 @@
 //! The option parser, patterns and commands, as people type them.
+#![cfg(not(ringtrace_portable))]
 
 use std::time::Duration;
 

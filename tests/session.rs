@@ -433,3 +433,24 @@ fn what_needs_linux_is_refused() {
         assert!(refusal.ends_with("needs Linux"), "{refusal}");
     }
 }
+
+#[test]
+#[cfg(all(unix, ringtrace_portable))]
+fn a_forked_child_goes_on_unrecorded() {
+    let trace = record("calls,ring-size=16K", |_| {
+        let mut status = -1;
+        // SAFETY: the child only makes spans, and then exits.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                libc::alarm(60);
+                (0..10_000).for_each(|_| work());
+                libc::exit(0);
+            }
+            libc::waitpid(child, &mut status, 0);
+        }
+        assert_eq!(status, 0);
+        work();
+    });
+    assert_eq!(trace.outline(), "outer( inner() inner() )");
+}

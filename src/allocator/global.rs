@@ -44,6 +44,8 @@ thread_local! {
 /// and gives a block of `size` bytes unless that is `None`.
 #[inline(always)]
 fn observe(old: *mut u8, size: Option<usize>, request: impl FnOnce() -> *mut u8) -> *mut u8 {
+    // There, each use of a thread-local clears the last error.
+    let _errno = cfg!(all(windows, target_env = "gnu")).then(crate::sys::KeepErrno::new);
     if let Some(size) = size {
         super::counting::count(size);
     }

@@ -8,8 +8,6 @@ pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [30, 31, 29];
 pub(crate) const PERF_REGISTERS: &[u32] = &[29, 30, 31, 32];
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [568, 560, 544];
 pub(crate) const SIGNAL_LINK: Option<usize> = Some(552);
-/// `mov x8, #139` and `svc #0`.
-pub(crate) const SIGNAL_RETURN: Option<[u32; 2]> = Some([0xd280_1168, 0xd400_0001]);
 
 #[inline(always)]
 pub(crate) fn unsigned(mut address: usize) -> usize {

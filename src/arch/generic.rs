@@ -6,7 +6,6 @@ pub(crate) const DWARF_IP_SP_BP: [u16; 3] = [0, 1, 2];
 pub(crate) const PERF_REGISTERS: &[u32] = &[];
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [0; 3];
 pub(crate) const SIGNAL_LINK: Option<usize> = None;
-pub(crate) const SIGNAL_RETURN: Option<[u32; 2]> = None;
 
 pub(crate) fn unsigned(address: usize) -> usize {
     address

@@ -15,8 +15,6 @@ pub(crate) const PERF_REGISTERS: &[u32] = &[6, 7, 8];
 pub(crate) const SIGNAL_IP_SP_BP: [usize; 3] = [168, 160, 120];
 /// The same for the link register.
 pub(crate) const SIGNAL_LINK: Option<usize> = None;
-/// The code that a signal handler returns to, if that has no unwind tables.
-pub(crate) const SIGNAL_RETURN: Option<[u32; 2]> = None;
 
 /// A return address without the signature that the processor may have put into it.
 #[inline(always)]

@@ -318,7 +318,8 @@ impl Recorder {
     fn wait_for_drain(&self, arena: &'static Arena, slot: &'static Slot) -> bool {
         let (tail, header) = (slot.indices.tail(), arena.header());
         let (mut progress, mut since) = (header.progress.load(Relaxed), clock::now_ns());
-        let is_stuck = IS_WORLD_STOPPED.load(Relaxed) && self.with_gap(|gap| gap.is_open);
+        let may_be_stuck = || IS_WORLD_STOPPED.load(Relaxed) || sys::tasks::may_drain_be_stuck();
+        let is_stuck = may_be_stuck() && self.with_gap(|gap| gap.is_open);
         while !is_stuck && tail != slot.indices.head() {
             // A full barrier, so that the drain sees the flag or we see its new tail.
             slot.waiting.swap(1, std::sync::atomic::Ordering::SeqCst);
@@ -334,7 +335,7 @@ impl Recorder {
                 since = now;
                 if arena.is_shared() {
                     uncancellably(|| (services::get().check_on_record)(arena));
-                } else if IS_WORLD_STOPPED.load(Relaxed) {
+                } else if may_be_stuck() {
                     return self.spill(arena, slot);
                 }
             }

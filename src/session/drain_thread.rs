@@ -83,6 +83,8 @@ impl DrainThread {
         let mut this = Self { sinks: Some(handle), ending: Some(sender), ..Self::new(arena) };
         this.spawn(move || {
             let _stop_accepting = stop_accepting;
+            #[cfg(ringtrace_portable)]
+            sys::tasks::become_drain();
             drain.set_timebase(Timebase::calibrate);
             let mut next_look = Instant::now() + WAIT_STEP;
             let ending = loop {

@@ -30,22 +30,11 @@ pub(super) fn watch() {
     ONCE.call_once(|| untraced(|| lifetime::at_fork(before_fork, after_fork_in_parent, after_fork_in_child)));
 }
 
-/// Runs `fork`, which gives 0 in the child, for a way to fork that skips the C library's handlers.
-pub fn around_fork<T: Default + PartialEq>(fork: impl FnOnce() -> T) -> T {
-    before_fork();
-    let pid = fork();
-    if pid == T::default() {
-        after_fork_in_child();
-    } else {
-        after_fork_in_parent();
-    }
-    pid
-}
-
 /// Takes the runtime's locks, so that the child finds them in order.
 pub extern "C" fn before_fork() {
     FORKS.fetch_add(1, Relaxed);
-    if state::would_deadlock() {
+    // The portable back end has locks that a child could not use, so there it goes unrecorded.
+    if cfg!(ringtrace_portable) || state::would_deadlock() {
         return;
     }
     let _errno = KeepErrno::new();

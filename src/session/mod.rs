@@ -22,7 +22,7 @@ pub use command::{
 pub use control::{
     filter_allows, name_thread, note, set_allocations, set_calls, set_filter, set_runtime_name, snapshot,
 };
-pub use fork::{after_fork_in_child, after_fork_in_parent, around_fork, before_fork};
+pub use fork::{after_fork_in_child, after_fork_in_parent, before_fork};
 pub use lifecycle::follow_filter;
 pub use link::{announce_failed_exec, announce_launch, ask_for_plan, is_attached, variable_for_children};
 pub use server::{add_command, listen, serve_port, wake_by_command};

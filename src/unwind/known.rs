@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::cache::Cache;
-use super::rule::Rule;
+use super::rule::{Kind, Rule};
 use super::tables::find_rule;
-use crate::arch::{CODE_ALIGNMENT, SIGNAL_RETURN};
+use crate::arch::{CODE_ALIGNMENT, HAS_LINK};
 use crate::interner::defined_range_of;
 use crate::sys;
 use crate::sys::loader::{self, Context, LoadedImage};
@@ -29,8 +29,8 @@ pub(super) fn cached(address: usize) -> Option<Rule> {
 pub(super) fn learn(address: usize, context: Context) -> Rule {
     let image = loader::find_image(address, context).or_else(|| image_by_its_header(address, context));
     let rule = image.as_ref().and_then(|image| find_rule(image, address));
-    let rule = rule
-        .unwrap_or_else(|| if is_signal_return(address.wrapping_add(1)) { Rule::SIGNAL } else { Rule::END });
+    let rule =
+        rule.or_else(|| HAS_LINK.then(|| rule_without_tables(address, image.as_ref()))?).unwrap_or(Rule::END);
     // Not kept: a library may be loaded here later.
     let Some(image) = image else { return rule };
     let rule = if image.is_permanent() { rule.permanent() } else { rule };
@@ -45,13 +45,24 @@ fn image_by_its_header(address: usize, context: Context) -> Option<LoadedImage> 
     unsafe { LoadedImage::read(defined_range_of(address)?) }
 }
 
-fn is_signal_return(address: usize) -> bool {
-    SIGNAL_RETURN.is_some_and(|code| {
-        // SAFETY: the kernel has just read these eight bytes, and a stack leads there.
-        address.is_multiple_of(4)
-            && sys::is_readable(address)
-            && code == unsafe { *(address as *const [u32; 2]) }
-    })
+/// On Arm there are no tables for the code that signal handlers return to, the linkage table, or the vdso.
+fn rule_without_tables(address: usize, image: Option<&LoadedImage>) -> Option<Rule> {
+    /// `mov x8, #139` and `svc #0`.
+    const SIGNAL_RETURN: [u32; 2] = [0xd280_1168, 0xd400_0001];
+    /// `br x17`, the fourth instruction of an entry.
+    const LINKAGE_JUMP: u32 = 0xd61f_0220;
+    let instructions = |start: usize| {
+        let read = move |at: usize| {
+            // SAFETY: the kernel has just read there, beside code that is on a stack.
+            (at.is_multiple_of(4) && sys::is_readable(at & !7)).then(|| unsafe { *(at as *const u32) })
+        };
+        (0..).map_while(move |index: usize| read(start.wrapping_add(4 * index)))
+    };
+    if instructions(address.wrapping_add(1)).take(2).eq(SIGNAL_RETURN) {
+        return Some(Rule::SIGNAL);
+    }
+    let is_leaf = image?.is_the_kernels() || instructions(address).take(4).any(|it| it == LINKAGE_JUMP);
+    Rule::new(Kind::Leaf, 0, 0, 0).filter(|_| is_leaf)
 }
 
 /// Forgets how to unwind code that can be unloaded, if any was. It takes the loader's lock.

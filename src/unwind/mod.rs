@@ -21,6 +21,6 @@ pub use foreign::ForeignTables;
 pub use known::notice_unloads;
 pub use owner::{Frames, Owners};
 pub(crate) use reuse::Unwinder;
-pub use stubs::{FindOrigin, map_stubs};
+pub use stubs::map_stubs;
 pub use tables::function_range;
 pub use walk::{StackFrame, walk};

@@ -18,7 +18,7 @@ type Bytes = EndianSlice<'static, NativeEndian>;
 struct OnStack;
 
 impl UnwindContextStorage<usize> for OnStack {
-    type Rules = [(Register, RegisterRule<usize>); if HAS_LINK { 24 } else { 20 }];
+    type Rules = [(Register, RegisterRule<usize>); if HAS_LINK { 32 } else { 20 }];
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 

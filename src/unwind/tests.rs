@@ -165,3 +165,16 @@ fn every_way_of_finding_an_image_gives_the_same_tables() {
         assert!(tables::find_rule(&searched, address).is_some());
     }
 }
+
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn an_entry_of_the_linkage_table_leads_to_its_caller() {
+    #[unsafe(naked)]
+    unsafe extern "C" fn like_an_entry() {
+        std::arch::naked_asm!("adrp x16, .", "ldr x17, [x16]", "add x16, x16, #0", "br x17")
+    }
+    let here = Registers::here();
+    let interrupted =
+        Registers::new(like_an_entry as *const () as usize + 4, here.sp, here.bp).with_link(here.ip + 1);
+    assert!(walk(interrupted).skip(1).map(|it| it.registers.ip).eq(walk(here).map(|it| it.registers.ip)));
+}

@@ -44,6 +44,12 @@ impl LoadedImage {
         Some(Self { eh_frame_hdr: range.start.checked_add(distance)?, range })
     }
 
+    /// Whether it is the vdso.
+    pub(crate) fn is_the_kernels(&self) -> bool {
+        // SAFETY: it only reads the auxiliary vector.
+        self.range.contains(&(unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize))
+    }
+
     /// Whether it is the program, the loader, the C library or ringtrace, which are never unloaded.
     pub(crate) fn is_permanent(&self) -> bool {
         // SAFETY: it only reads the auxiliary vector, in which both entries always are.

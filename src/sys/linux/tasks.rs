@@ -126,3 +126,8 @@ fn are_only_ours_left() -> Option<bool> {
             && fs::metadata("/proc/self/task").ok()?.nlink() == threads.len() as u64 + 2,
     )
 }
+
+/// The drain takes no lock that a running thread of the program can hold.
+pub(crate) fn may_drain_be_stuck() -> bool {
+    false
+}

@@ -48,18 +48,20 @@ impl Resolver for OwnNames {
         let mut symbols = Vec::new();
         // It takes a return address, which is one past ours.
         #[cfg(not(ringtrace_unsupported))]
-        backtrace::resolve(std::ptr::without_provenance_mut(address as usize + 1), |symbol| {
-            symbols.extend(symbol.name().map(|name| {
-                Symbol {
-                    name: format!("{name:#}"),
-                    file: symbol
-                        .filename()
-                        .map(|file| file.to_string_lossy().replace('\\', "/"))
-                        .unwrap_or_default(),
-                    line: symbol.lineno().unwrap_or(0),
-                    ..Symbol::default()
-                }
-            }));
+        super::tasks::while_naming(|| {
+            backtrace::resolve(std::ptr::without_provenance_mut(address as usize + 1), |symbol| {
+                symbols.extend(symbol.name().map(|name| {
+                    Symbol {
+                        name: format!("{name:#}"),
+                        file: symbol
+                            .filename()
+                            .map(|file| file.to_string_lossy().replace('\\', "/"))
+                            .unwrap_or_default(),
+                        line: symbol.lineno().unwrap_or(0),
+                        ..Symbol::default()
+                    }
+                }));
+            })
         });
         // No reader could do better later.
         if symbols.is_empty() {
