@@ -151,14 +151,18 @@ impl Site {
         if tag == word::UNTIMED_ENTER && recorder.producer.write(1, |words| put(&words[0], enter)) {
             return Timing::Untimed;
         }
-        let with_time = |words: &[AtomicU64]| {
-            put(&words[0], enter ^ MONOTONIC_ENTER ^ word::TIMED_ENTER);
-            put(&words[1], sys::clock::now_ns());
-        };
-        if tag == MONOTONIC_ENTER && recorder.producer.write(2, with_time) {
-            return Timing::Monotonic;
-        }
-        self.enter_slowly(0, true)
+        self.enter_with_calls(enter)
+    }
+
+    /// The ways that call a function are apart, so that the others need not save registers.
+    #[inline(never)]
+    fn enter_with_calls(&'static self, enter: u64) -> Timing {
+        let is_written = enter & word::TAG == MONOTONIC_ENTER
+            && Recorder::current().producer.write(2, |words| {
+                put(&words[0], enter ^ MONOTONIC_ENTER ^ word::TIMED_ENTER);
+                put(&words[1], sys::clock::now_ns());
+            });
+        if is_written { Timing::Monotonic } else { self.enter_slowly(0, true) }
     }
 
     #[inline(never)]
@@ -360,9 +364,18 @@ impl Drop for Span {
 
 #[inline(never)]
 fn leave_otherwise(timing: Timing) {
-    let leave = || if timing == Timing::Untimed { word::UNTIMED_LEAVE } else { sys::clock::now_ns() };
-    let is_one_word = matches!(timing, Timing::Untimed | Timing::Monotonic);
-    if !(is_one_word && Recorder::current().producer.write(1, |words| put(&words[0], leave()))) {
+    if !(timing == Timing::Untimed
+        && Recorder::current().producer.write(1, |words| put(&words[0], word::UNTIMED_LEAVE)))
+    {
+        leave_with_calls(timing);
+    }
+}
+
+#[inline(never)]
+fn leave_with_calls(timing: Timing) {
+    if !(timing == Timing::Monotonic
+        && Recorder::current().producer.write(1, |words| put(&words[0], sys::clock::now_ns())))
+    {
         leave_slowly(timing, Exit::Return);
     }
 }
