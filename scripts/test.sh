@@ -53,7 +53,7 @@ other_builds() {
     step "the back end of macOS and Windows"
     nice cargo clippy --locked -p ringtrace --features tracing,unstable-portable -- -D warnings
     nice cargo test --locked -p ringtrace --features tracing,unstable-portable \
-        --test session --test allocator --test rust_front_end
+        --test session --test allocator --test rust_front_end --config profile.dev.package.ringtrace.opt-level=0
 }
 
 # The fuzz targets are built with it, so it cannot wait for the other packages.

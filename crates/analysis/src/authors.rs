@@ -39,7 +39,9 @@ const LANGUAGE_IMAGES: [&str; 9] = [
     "libmonosgen",
     "libmono-",
 ];
-const LANGUAGE_PATHS: [&str; 13] = [
+const LANGUAGE_PATHS: [&str; 14] = [
+    // What is declared inside a method of slices, as Rust's v0 scheme names it.
+    "<[_]>::",
     "std::",
     "core::",
     "alloc::",
@@ -138,6 +140,7 @@ mod tests {
             "<alloc::vec::Vec<T> as core::iter::FromIterator<T>>::from_iter",
             "<T as alloc::string::ToString>::to_string",
             "<alloc::vec::Vec<shop::Order>>::push",
+            "<u8 as <[_]>::to_vec_in::ConvertVec>::to_vec::<alloc::alloc::Global>",
             "void std::vector<int, std::allocator<int> >::_M_realloc_insert<int>(int&&)",
             "std::map<int, Order>::operator[](int const&)",
             "operator new(unsigned long)",

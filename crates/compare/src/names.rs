@@ -43,7 +43,8 @@ impl Name {
             "System",
         ];
         // Released traces and baselines hold these paths, so none may go when one of our crates moves.
-        const PREFIXES: [&str; 8] = [
+        const PREFIXES: [&str; 9] = [
+            "<[_]>::",
             "std::",
             "core::",
             "alloc::",

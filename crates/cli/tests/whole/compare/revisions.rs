@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::cause;
-use crate::support::{Outcome, RINGTRACE, Scratch, calls, program, run};
+use crate::support::{Outcome, RINGTRACE, Running, Scratch, calls, program};
 
 /// A repository in the folder `work`, beside a cache of its own.
 struct Project(Scratch);
@@ -38,7 +39,9 @@ impl Project {
             .env("PATH", path)
             .env_remove("CARGO_TARGET_DIR");
         command.env("XDG_CACHE_HOME", self.0.path("cache")).env("PROGRAMS", program("compare"));
-        run(command.env("TOP", concat!(env!("CARGO_MANIFEST_DIR"), "/../..")))
+        command.env("TOP", concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+        // One line builds criterion twice, while other tests run.
+        Running::start(&mut command).wait_up_to(Duration::from_secs(400))
     }
 
     fn change(&self, from: &str, to: &str) {

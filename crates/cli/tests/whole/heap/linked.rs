@@ -24,7 +24,11 @@ fn an_allocator_in_the_program_is_patched() {
 #[test]
 fn rusts_global_allocator_is_seen_whatever_it_is() {
     let scratch = Scratch::new();
-    for flags in [&["--cfg=arena"][..], &["--cfg=mimalloc", "-O", "-Clink-arg=-l:libmimalloc.so.2"]] {
+    for flags in [
+        &["--cfg=arena"][..],
+        &["--cfg=arena", "-Csymbol-mangling-version=v0"],
+        &["--cfg=mimalloc", "-O", "-Clink-arg=-l:libmimalloc.so.2"],
+    ] {
         let program =
             scratch.native("rustc", "heap/lines.rs", &[&["--edition=2021", "-Awarnings"], flags].concat());
         let heap = record(&scratch, &["--alloc"], &[], &[&program]);
