@@ -46,7 +46,8 @@ fn a_session_sees_each_block_and_none_of_its_own() {
     struct Story(Vec<&'static str>, u64);
 
     impl Sink for Story {
-        fn events(&mut self, _: &Catalog, batch: &Batch) -> std::io::Result<()> {
+        fn events(&mut self, catalog: &Catalog, batch: &Batch) -> std::io::Result<()> {
+            assert!(!catalog.thread(batch.thread()).name.starts_with("ringtrace"));
             for (_, event) in batch {
                 match event {
                     Event::Alloc { address, size, stack, .. } if size % SIZE as u64 == 0 => {
@@ -70,6 +71,8 @@ fn a_session_sees_each_block_and_none_of_its_own() {
     assert!(bytes.try_reserve_exact(1 << 60).is_err());
     bytes.reserve_exact(SIZE);
     drop(black_box(bytes));
+    // Meanwhile the drain starts threads, to look at the resident memory.
+    std::thread::sleep(std::time::Duration::from_millis(300));
     assert_eq!(session.finish().unwrap().dropped_events(), 0);
 
     let mut story = Story::default();

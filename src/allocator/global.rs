@@ -7,7 +7,7 @@ use super::record::{record_alloc, record_free, record_free_undone, record_resizi
 use super::sampler::ByteSampler;
 use crate::current::library::{self, HeapHooks};
 use crate::current::switches::{alloc_sample, allocations_on};
-use crate::recorder::is_inside_tracer;
+use crate::recorder::{is_inside_tracer, is_own_thread_starting};
 
 /// A global allocator that records each allocation with its stack, while a
 /// [`Session`](crate::Session) has the `alloc` or `alloc-sample` option.
@@ -54,7 +54,7 @@ fn observe(old: *mut u8, size: Option<usize>, request: impl FnOnce() -> *mut u8)
     {
         return report_to(library, old, size, request);
     }
-    if !allocations_on() {
+    if !allocations_on() || is_own_thread_starting() {
         return request();
     }
     let is_freed = !old.is_null() && record_free(old.addr());
@@ -83,7 +83,7 @@ fn report_to(
     size: Option<usize>,
     request: impl FnOnce() -> *mut u8,
 ) -> *mut u8 {
-    if (hooks.set_inside)(true) {
+    if is_own_thread_starting() || (hooks.set_inside)(true) {
         return request();
     }
     let is_freed = !old.is_null() && (hooks.freeing)(old.addr());

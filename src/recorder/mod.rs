@@ -25,6 +25,7 @@ pub use hooks::{hook_enter, hook_leave};
 pub use meter::Meter;
 pub(crate) use meters::{forget_addresses, forget_keys};
 pub use own_stack::{on_large_stack, on_own_stack};
+pub(crate) use own_threads::is_own_thread_starting;
 pub use own_threads::{may_be_own_thread, spawn_untraced, with_own_descriptors};
 pub(crate) use room::is_world_stopped;
 pub use room::set_world_stopped;

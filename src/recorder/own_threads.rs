@@ -32,8 +32,19 @@ impl Drop for Starting {
 }
 
 /// Whether this thread may be one of ours that is still in the C library's start-up code.
+#[inline]
 pub fn may_be_own_thread() -> bool {
     STARTING.load(Relaxed) != 0 && !Recorder::current().has_exit_hook.get()
+}
+
+/// Whether it is one of ours that Rust is still starting. Rust names it, and then allocates and frees.
+#[inline]
+pub(crate) fn is_own_thread_starting() -> bool {
+    #[cold]
+    fn has_our_name() -> bool {
+        sys::thread_name().0.split(|byte| b"-\0".contains(byte)).next() == Some(b"ringtrace")
+    }
+    may_be_own_thread() && has_our_name()
 }
 
 /// In a forked child, which has none of them.
@@ -62,8 +73,8 @@ pub fn spawn_untraced<T: Send + 'static>(
     // On Windows a thread allocates as it takes its name, before it knows that it is ours.
     let builder = || if cfg!(windows) { Builder::new() } else { Builder::new().name(name.into()) };
     let thread = untraced(|| signals::with_signals_blocked(|| builder().spawn(run)));
-    // Rust frees a block as a thread starts, which a session is about to record. The wait has a limit, since this thread may
-    // hold a lock of the loader's.
+    // One without a name is not known as it starts, so it must be past that before a session records. The wait has a limit,
+    // since this thread may hold a lock of the loader's.
     let deadline = Instant::now() + Duration::from_millis(100);
     while !cfg!(ringtrace_library) && STARTING.load(Relaxed) != 0 && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(20));
