@@ -88,7 +88,7 @@ impl Resolver for Symbolizer {
 
     fn why_nameless(&mut self, image: &Image) -> Option<&'static str> {
         let module = &self.modules.get(&(image.path.clone(), image.build_id.clone()))?.module;
-        module.is_missing.then_some("its file was deleted or changed before it could be read")
+        module.is_missing.then_some("its file was deleted or changed, or is on another machine")
     }
 
     fn resolve(&mut self, image: &Image, offset: u64, kind: MethodKind) -> Vec<Symbol> {

@@ -20,6 +20,6 @@ impl ringtrace_trace::Resolver for Symbolizer {
     }
 
     fn why_nameless(&mut self, _: &ringtrace_trace::Image) -> Option<&'static str> {
-        Some("they are named when the trace is read on Linux, beside that file")
+        Some("it is named when the trace is read on Linux, beside that file")
     }
 }

@@ -225,7 +225,7 @@ pub fn add_resolved(
 fn explain_missing_names(catalog: &mut Catalog, resolver: &mut dyn Resolver, image: ImageId) {
     let image = catalog.image(image);
     if let Some(why) = resolver.why_nameless(image) {
-        let text = format!("The functions of {} are shown as offsets: {why}.", image.path);
+        let text = format!("Code in {} is shown as offsets: {why}.", image.path);
         if !catalog.notes().iter().any(|note| note.text == text) {
             catalog.add_advice(ProcessId::NONE, text);
         }
