@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::metric::Metric;
 use crate::names::{Name, UNNAMED};
 use crate::renames::Renames;
-use crate::summary::{Subject, Summary};
+use crate::summary::{Failures, Subject, Summary};
 
 /// The judgement of two summaries' counts.
 pub(crate) struct Counts {
@@ -119,6 +119,11 @@ pub fn diff(base: &Summary, new: &Summary, config: &Config, gates_time: bool) ->
     }
     let doubt = match () {
         _ if !has_measure => Some("there is no exact measure to gate on"),
+        _ if Failures::may_hide_crash([base.failures, new.failures])
+            && findings.iter().any(|it| it.status == Status::Improved) =>
+        {
+            Some("less work was done, but a process may have crashed")
+        }
         _ if may_be_chance => {
             Some("some counts grew by what may be chance; more runs in the baseline, or `bench`, can tell")
         }
@@ -133,6 +138,9 @@ pub fn diff(base: &Summary, new: &Summary, config: &Config, gates_time: bool) ->
 /// What weakens a comparison of these two, whoever makes it.
 pub(crate) fn warnings(base: &Summary, new: &Summary, config: &Config) -> Vec<String> {
     let mut warnings = config.idle_patterns([base, new]);
+    if Failures::may_hide_crash([base.failures, new.failures]) {
+        warnings.push("a process of the new run ended without `exit`, and the system did not say how".into());
+    }
     let recorded = &new.recorded;
     for metric in Metric::ALL {
         let is_exact = recorded.is_exact(metric) && (metric != Metric::LiveBytes || new.has_live);

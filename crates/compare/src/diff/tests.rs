@@ -191,3 +191,17 @@ fn a_function_that_only_one_build_could_patch_is_not_compared() {
     assert_eq!(comparison.findings, []);
     assert!(comparison.warnings[0].contains("`tiny`"));
 }
+
+#[test]
+fn less_work_is_no_improvement_if_a_process_may_have_crashed() {
+    let steps = |count, ending| {
+        let processes = vec![ringtrace_analysis::ProcessStats { ending, ..Default::default() }];
+        let report = ringtrace_analysis::Report { processes, ..Default::default() };
+        Summary { failures: Some(Failures::of(&report)), ..run(&[("main", "step", count)], &[]) }
+    };
+    let verdict = |count, ending| compare(&steps(1000, "exited"), &steps(count, ending), "").verdict;
+    assert_eq!(
+        [verdict(300, "exited"), verdict(300, "gone"), verdict(1000, "gone")],
+        [Verdict::Improved, Verdict::Inconclusive, Verdict::Unchanged]
+    );
+}

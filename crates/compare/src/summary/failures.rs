@@ -15,6 +15,9 @@ pub struct Failures {
     crashed: u64,
     /// Forked copies of a program that exited with an error. For other programs, that may only mean "no".
     failed_workers: u64,
+    /// Processes that did not call `exit`, and were reaped before `record` could ask how they ended. It varies from run to run.
+    #[serde(skip)]
+    unexplained: u64,
 }
 
 impl Failures {
@@ -27,7 +30,14 @@ impl Failures {
         Self {
             crashed: count(&|it| it.signal.is_some_and(|signal| CRASHES.contains(&signal))),
             failed_workers: count(&|it| it.exit_status > Some(0) && is_worker(it)),
+            unexplained: count(&|it| it.ending == "gone"),
         }
+    }
+
+    /// Whether the new side may have a crash that the trace does not show.
+    pub fn may_hide_crash(sides: [Option<Self>; 2]) -> bool {
+        let [base, new] = sides.map(Option::unwrap_or_default);
+        new.unexplained > base.unexplained
     }
 
     /// A baseline of version 1 does not say, and is taken to have had no crash.
@@ -36,7 +46,7 @@ impl Failures {
         let [base, new] = sides.map(Option::unwrap_or_default);
         let (what, base, new) = match () {
             _ if base.crashed != new.crashed => ("crashed", base.crashed, new.crashed),
-            _ if base != new && are_known => {
+            _ if base.failed_workers != new.failed_workers && are_known => {
                 ("exited with an error", base.failed_workers, new.failed_workers)
             }
             _ => return Ok(()),
