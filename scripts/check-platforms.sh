@@ -1,6 +1,6 @@
 #!/bin/sh
 # Checks the platforms other than x86-64 Linux with glibc, from one that is. It installs what it needs.
-# Usage: scripts/check-platforms.sh [types] [wasm] [static] [off] [windows] [arm]
+# Usage: scripts/check-platforms.sh [types] [wasm] [static] [off] [portable] [windows] [arm]
 # On a real Arm, macOS or Windows machine: scripts/check-platforms.sh here
 set -eu
 cd "$(dirname "$0")/.."
@@ -73,6 +73,11 @@ off() {
     done
 }
 
+# The back end of macOS and Windows, on Linux.
+portable() {
+    cargo test --quiet --locked -p ringtrace --features tracing,unstable-portable $runtime_tests
+}
+
 windows() {
     scripts/need.sh gcc-mingw-w64-x86-64-win32 wine wine64
     export WINEPREFIX="$CARGO_TARGET_DIR/wine" WINEDEBUG=-all CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER="timeout 600 wine"
@@ -107,10 +112,10 @@ here() {
     whole_tests_for_arm cargo test --locked -p ringtrace-cli --test whole --
 }
 
-[ $# -gt 0 ] || set -- types wasm static off windows arm
+[ $# -gt 0 ] || set -- types wasm static off portable windows arm
 for check in "$@"; do
     case $check in
-    types | wasm | static | off | windows | arm | here)
+    types | wasm | static | off | portable | windows | arm | here)
         echo "== $check"
         $check
         ;;

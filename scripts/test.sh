@@ -50,10 +50,8 @@ other_builds() {
     nice cargo test --locked --workspace --features tracing,off --test rust_off \
         --config profile.dev.package.ringtrace.opt-level=0
 
-    step "the back end of macOS and Windows"
+    step "lints of the back end of macOS and Windows, whose tests scripts/check-platforms.sh runs"
     nice cargo clippy --locked -p ringtrace --features tracing,unstable-portable -- -D warnings
-    nice cargo test --locked -p ringtrace --features tracing,unstable-portable \
-        --test session --test allocator --test rust_front_end --config profile.dev.package.ringtrace.opt-level=0
 }
 
 # The fuzz targets are built with it, so it cannot wait for the other packages.

@@ -44,4 +44,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup component add clippy
-      - run: scripts/check-platforms.sh types wasm static off
+      - run: scripts/check-platforms.sh types wasm static off portable
