@@ -84,10 +84,10 @@ pub mod attach {
     pub use crate::sys::tasks::{thread_ids, thread_name};
 }
 
-/// Telling `record` of the programs that this one starts.
+/// Telling `record` of the programs that this one starts, and how they end.
 #[cfg(not(ringtrace_portable))]
 pub mod launches {
-    pub use crate::session::{announce_failed_exec, announce_launch, variable_for_children};
+    pub use crate::session::{announce_end, announce_failed_exec, announce_launch, variable_for_children};
     pub use crate::shared::notice::{Hindrance, Launch};
 }
 

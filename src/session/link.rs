@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use ringtrace_trace::Error;
+use ringtrace_trace::{Ending, Error};
 
 use crate::current::switches;
 use crate::shared::address::{Address, VARIABLE, verb};
@@ -217,4 +217,11 @@ pub fn announce_launch(launch: Launch, path: &[u8], since_ns: u64, hindrance: Op
 /// Takes back the announcement of an `exec`.
 pub fn announce_failed_exec() {
     get().filter(|_| !is_attached()).inspect(|link| _ = link.post(News::ExecFailed, clock::now_ns(), &[]));
+}
+
+/// Tells `record` how a child has ended. A signal handler may call it.
+pub fn announce_end(child: u32, ending: Ending) {
+    get()
+        .filter(|_| !is_attached())
+        .inspect(|link| _ = link.post(News::Ended(child, ending), clock::now_ns(), &[]));
 }

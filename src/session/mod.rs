@@ -24,6 +24,8 @@ pub use control::{
 };
 pub use fork::{after_fork_in_child, after_fork_in_parent, before_fork};
 pub use lifecycle::follow_filter;
-pub use link::{announce_failed_exec, announce_launch, ask_for_plan, is_attached, variable_for_children};
+pub use link::{
+    announce_end, announce_failed_exec, announce_launch, ask_for_plan, is_attached, variable_for_children,
+};
 pub use server::{add_command, listen, serve_port, wake_by_command};
 pub use steering::command_versions;

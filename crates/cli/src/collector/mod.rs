@@ -21,6 +21,7 @@ mod roll_call;
 mod titles;
 mod traced;
 mod tree;
+mod watch;
 mod watcher;
 mod workers;
 

@@ -10,7 +10,6 @@ use ringtrace::unstable::collect::{
     Arena, Backing, News, Notice, Pid, Sender, Switches, WaitSource, command_of, verb,
 };
 use ringtrace::unstable::launches::Launch;
-use ringtrace::unstable::os::now_ns;
 use ringtrace_trace::{Ending, Error};
 
 use super::processes::{self, Watched};
@@ -19,6 +18,7 @@ use super::roll_call::RollCall;
 use super::titles::TitleWatch;
 use super::traced::{End, Traced, Writer};
 use super::tree::{Subject, Tree, lock};
+use super::watch::Watch;
 use super::workers::Workers;
 
 /// How long an event of an idle process may wait, and its death go unseen. It grows with their number.
@@ -26,21 +26,6 @@ const TICK: Duration = Duration::from_millis(20);
 const PROCESSES_A_TICK: usize = 500;
 /// Past this many ended processes that wait for a stalled output, no new one is taken in.
 const MAX_BACKLOG: usize = 512;
-
-/// An arena whose program may still be there.
-struct Watch {
-    traced: Arc<Traced>,
-    id: ArenaId,
-    sender: Sender,
-    /// The number of its program, which the first release does not tell.
-    program: Option<u64>,
-    /// `None` if the process could not be found.
-    process: Option<Watched>,
-    has_died: bool,
-    /// When it announced an `exec`, unless it has taken that back.
-    exec_ns: Option<u64>,
-    title: Option<TitleWatch>,
-}
 
 pub struct Watcher {
     tree: Arc<Tree>,
@@ -114,7 +99,7 @@ impl Watcher {
             notices.iter().for_each(|notice| self.hear(notice));
             requests.into_iter().for_each(|request| self.grant(request));
             self.pass_on(titles);
-            self.end_where(|watch| watch.has_died && !watch.is_still_observed(), Watch::how_it_died);
+            self.end_where(|watch| watch.is_over(!is_empty), Watch::how_it_died);
             let switches = self.switches.iter().flatten().next().filter(|_| is_tick).inspect(|it| it.poll());
             ticks = ticks.wrapping_add(is_tick.into());
             // Resident memory can grow with no event.
@@ -157,11 +142,12 @@ impl Watcher {
         let polled = processes::poll_handles(self.watches.iter().map(|watch| watch.process.as_ref()));
         let mut titles = Vec::new();
         for (watch, is_dead) in self.watches.iter_mut().zip(polled) {
-            let Some(process) = &watch.process else {
-                watch.has_died |= is_pool_empty;
-                continue;
-            };
-            watch.has_died |= is_dead || !process.has_handle() && process.is_dead(self.deadline.is_some());
+            let is_dead_unpolled =
+                |process: &Watched| !process.has_handle() && process.is_dead(self.deadline.is_some());
+            if is_dead || watch.process.as_ref().map_or(is_pool_empty, is_dead_unpolled) {
+                watch.note_death();
+            }
+            let Some(process) = &watch.process else { continue };
             if watch.title.as_mut().is_some_and(|title| title.is_due(now, || watch.traced.arena.activity())) {
                 titles.extend(command_of(process.pid).map(|title| (watch.traced.number, title)));
             }
@@ -206,6 +192,10 @@ impl Watcher {
                     _ => watch.gone(Ending::Replaced),
                 },
             ),
+            // In another namespace, the id means some other process.
+            News::Ended(child, ending) if !sender.is_foreign => {
+                self.watches.iter_mut().for_each(|watch| watch.hear_end(child, ending, notice.time_ns));
+            }
             _ => {}
         }
     }
@@ -238,8 +228,10 @@ impl Watcher {
             (Some(Err(error)), _) => WaitSource::Functions(error.to_string()),
         };
         let watch = self.watch(ArenaId::Place(place), sender, seen_as, arena, waits);
-        (watch.program, watch.has_died, watch.title) =
-            (Some(program), has_died, is_fork.then(TitleWatch::new));
+        (watch.program, watch.title) = (Some(program), is_fork.then(TitleWatch::new));
+        if has_died {
+            watch.note_death();
+        }
     }
 
     fn find_foreign(&self, inner: u32, place: u64) -> io::Result<Option<u32>> {
@@ -272,8 +264,7 @@ impl Watcher {
             Pid::Unknown => None,
         };
         self.spare_handles -= usize::from(process.as_ref().is_some_and(Watched::has_handle));
-        let (program, has_died, exec_ns, title) = Default::default();
-        self.watches.push_mut(Watch { traced, id, sender, program, process, has_died, exec_ns, title })
+        self.watches.push_mut(Watch::new(traced, id, sender, process))
     }
 
     fn grant(&mut self, request: Request) {
@@ -352,7 +343,7 @@ impl Watcher {
         lock(&self.tree.observers).clear();
         self.tree.hub.close();
         self.tree.hub.take_notices().iter().for_each(|notice| self.hear(notice));
-        self.end_where(|watch| watch.has_died, Watch::how_it_died);
+        self.end_where(Watch::has_died, Watch::how_it_died);
         let is_attached = self.tree.is_attached();
         self.end_where(|watch| is_attached || watch.id == ArenaId::OfObserver, |_| End::Left(None));
         let drained: Vec<u32> =
@@ -378,24 +369,5 @@ impl Watcher {
         for (is_problem, text) in self.roll_call.finish(self.tree.hub.lost_notices()) {
             collected.remark(is_problem, text);
         }
-    }
-}
-
-impl Watch {
-    fn is_still_observed(&self) -> bool {
-        self.id == ArenaId::OfObserver && self.traced.arena.exit_ns().is_none()
-    }
-
-    /// An `exec` that was announced comes before whatever ended the next program.
-    fn gone(&self, ending: Ending) -> End {
-        match self.exec_ns {
-            Some(time_ns) => End::Gone { ending: Ending::Replaced, time_ns },
-            None => End::Gone { ending, time_ns: self.traced.arena.exit_ns().unwrap_or_else(now_ns) },
-        }
-    }
-
-    fn how_it_died(&self) -> End {
-        let announced = || self.traced.arena.exit_status().map(Ending::Exited);
-        self.gone(self.process.as_ref().and_then(Watched::ending).or_else(announced).unwrap_or(Ending::Gone))
     }
 }

@@ -12,7 +12,7 @@ use ringtrace::unstable::launches::{
 };
 use ringtrace::unstable::os::now_ns;
 
-use super::next::Next;
+use super::next::interpose;
 use super::shielded;
 
 type Text = *const c_char;
@@ -148,31 +148,6 @@ unsafe fn announce(launch: Launch, target: Target, environment: Texts, since_ns:
         };
         announce_launch(launch, &path.bytes[..path.length], since_ns, hindrance(environment, expected));
     });
-}
-
-/// Defines each function in front of the C library's, which `$next` then stands for.
-macro_rules! interpose {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty, $next:ident $body:block)*) => {
-        #[allow(non_upper_case_globals)]
-        mod next {
-            $(pub(super) static $name: super::Next = super::Next::in_libc(crate::host::c_name!($name));)*
-        }
-
-        /// The look-ups cannot wait for the first use, which may be in a `vfork` child.
-        pub(super) fn start() {
-            $(next::$name.address();)*
-        }
-
-        // A thread may be cancelled inside `system`, which unwinds.
-        $(#[cfg_attr(not(test), unsafe(no_mangle))]
-        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            // SAFETY: that is the function's type, and its caller keeps the rules for the arguments.
-            unsafe {
-                let $next = std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(next::$name.address());
-                $body
-            }
-        })*
-    };
 }
 
 /// # Safety

@@ -18,7 +18,7 @@ pub(crate) use low_level::x86_64::guest;
 pub(crate) fn start() {
     error_text::start();
     forks::start();
-    launches::start();
+    launches::look_up();
     libraries::start();
     #[cfg(has_assembly)]
     low_level::start();

@@ -46,3 +46,30 @@ impl Next {
         address as usize
     }
 }
+
+/// Defines each function in front of the C library's, which `$next` then stands for.
+macro_rules! interpose {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty, $next:ident $body:block)*) => {
+        #[allow(non_upper_case_globals)]
+        mod next {
+            $(pub(super) static $name: $crate::native::next::Next =
+                $crate::native::next::Next::in_libc($crate::host::c_name!($name));)*
+        }
+
+        /// The look-ups cannot wait for the first use, which may be in a `vfork` child.
+        pub(super) fn look_up() {
+            $(next::$name.address();)*
+        }
+
+        // A thread may be cancelled inside one that waits, which unwinds.
+        $(#[cfg_attr(not(test), unsafe(no_mangle))]
+        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: that is the function's type, and its caller keeps the rules for the arguments.
+            unsafe {
+                let $next = std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(next::$name.address());
+                $body
+            }
+        })*
+    };
+}
+pub(super) use interpose;

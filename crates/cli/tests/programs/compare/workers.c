@@ -15,13 +15,8 @@ void serve(void) {
 
 int main(void) {
     free(block = malloc(8 << 20));
-    if (fork() > 0) {
-#ifdef DIES
-        // Once the worker is reaped, `record` may be too late to learn how it died.
-        usleep(400000);
-#endif
+    if (fork() > 0)
         return wait(NULL) < 0;
-    }
     for (int request = 0; request < 1000; request++) {
         serve();
 #ifdef DIES

@@ -61,6 +61,8 @@ static void read_a_line(void) {
 
 static void nap(void) { usleep(100000); }
 
+static void reap(void) { waitpid(-1, NULL, 0); }
+
 static void *echo(void *unused) {
     for (char byte; read(channel[0], &byte, 1) == 1;) assert(write(back[1], &byte, 1) == 1);
     return unused;
@@ -155,7 +157,7 @@ UNSEEN int main(int count, char **words) {
         for (int naps = 0; naps < 10; naps++) nap();
     } else if (!strcmp(words[1], "fork")) {
         if (fork() == 0) nap();
-        wait(NULL);
+        reap();
     } else if (!strcmp(words[1], "stdio")) {
         read_a_line();
     } else if (!strcmp(words[1], "manners")) {

@@ -73,8 +73,34 @@ fn a_killed_grandchild_is_whole_too() {
     let flood = scratch.native("cc", "cases/flood.c", &["-finstrument-functions"]);
     scratch.ringtrace(["record", "--", "sh", "-c", &format!("{flood} 5000 9; {flood} 7000; true")]).ok();
     assert_eq!(calls(&scratch.report("trace.rtrace"), "work"), 12_000);
-    // Before Linux 6.15 only a parent can learn of the signal.
-    assert!(matches!(endings(&scratch)[..], [Ending::Killed(9) | Ending::Gone, Ending::Exited(0)]));
+    assert_eq!(endings(&scratch), [Ending::Killed(9), Ending::Exited(0)]);
+}
+
+#[test]
+fn a_parent_says_how_its_children_ended_however_it_waits() {
+    let scratch = Scratch::new();
+    for binding in ["-Wl,-z,lazy", "-Wl,-z,now"] {
+        let reaps = scratch.native("cc", "faults/reaps.c", &["-finstrument-functions", binding]);
+        // With so few descriptors, `record` has none for asking the system.
+        let script = format!("ulimit -n 32; exec {RINGTRACE} record -- {reaps}");
+        run(scratch.command("sh").args(["-c", &script])).ok();
+        let mut endings = endings(&scratch);
+        let mut take =
+            |ending| endings.iter().position(|&it| it == ending).map(|index| endings.remove(index));
+        let children =
+            (0..16).map(|number| if number % 2 == 0 { Ending::Killed(15) } else { Ending::Exited(number) });
+        let missing: Vec<_> = children.filter(|&ending| take(ending).is_none()).collect();
+        assert_eq!((missing, endings), (vec![], vec![Ending::Exited(0)]));
+    }
+}
+
+#[test]
+fn a_librarys_own_wait_is_left_alone() {
+    let scratch = Scratch::new();
+    std::fs::rename(scratch.native("cc", "faults/own_wait.c", &["-shared", "-fPIC"]), scratch.path("own.so"))
+        .unwrap();
+    let caller = scratch.native("cc", "faults/own_wait.c", &["-DMAIN", "./own.so", "-Wl,-z,now"]);
+    scratch.ringtrace(["record", "--alloc", "--", &caller]).exits(65);
 }
 
 #[test]

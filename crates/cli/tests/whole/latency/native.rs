@@ -110,9 +110,11 @@ fn running_time_is_what_the_thread_s_own_clock_says() {
 fn a_wait_inside_the_c_library_is_named_and_a_child_has_its_own() {
     let scratch = Scratch::new();
     let program = waits_program(&scratch);
-    for (how, call, expected) in
-        [("stdio", "read_a_line", ("io", "read")), ("fork", "nap", ("sleep", "usleep"))]
-    {
+    for (how, call, expected) in [
+        ("stdio", "read_a_line", ("io", "read")),
+        ("fork", "nap", ("sleep", "usleep")),
+        ("fork", "reap", ("other", "waitpid")),
+    ] {
         scratch.ringtrace(["record", "--waits", "--", &program, how]).ok();
         assert_eq!(cause(named(&report(&scratch, &[])["slowest_calls"], call)[0]), Some(expected));
     }

@@ -10,6 +10,7 @@ mod jumps;
 mod mappings;
 mod pages;
 mod pins;
+mod reaping;
 mod sampler;
 mod signal_stacks;
 mod system_calls;
@@ -37,6 +38,7 @@ pub(super) fn start() {
     signal_stacks::start();
     system_calls::start();
     timers::look_up();
+    reaping::start();
     patch::start();
     waits::start();
     mappings::start();

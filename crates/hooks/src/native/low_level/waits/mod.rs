@@ -94,6 +94,16 @@ pub(super) fn before_constructors(caller: usize) {
     }
 }
 
+/// Runs a function that waits for a child. Where the library stands in front of one, it gets no other wrapper.
+#[inline(always)]
+pub(super) fn for_child(name: &str, call: impl FnOnce() -> c_int) -> c_int {
+    if IS_ON.load(Relaxed) {
+        blocking(name, 0, || call() as usize, |_| WaitKind::Other) as c_int
+    } else {
+        call()
+    }
+}
+
 /// Stands in for `syscall` with a futex, which is how Rust's and other libraries' own locks block.
 pub(super) unsafe extern "C-unwind" fn futex(
     number: c_long,
