@@ -164,6 +164,7 @@ impl Analysis {
         report.notes.extend(patching::note(&report.patching));
         report.notes.extend(caveats::of_counted_calls(&report, scope, self.evidence.has_samples()));
         report.notes.extend(caveats::of_timing(&report));
+        report.notes.extend(caveats::of_unsampled_time(&report, self.evidence.sampled_ns()));
         let (period_ns, sampler) =
             (overview::sample_period_ns(catalog, scope), overview::sampler(catalog, scope));
         report.samples = self.samples.summarize(catalog, period_ns, sampler, folds);
@@ -177,6 +178,7 @@ impl Analysis {
         }
         let threads = threads.into_iter().map(|(id, state)| (id, state.totals)).collect();
         overview::summarize(catalog, scope, threads, &ends, &places, &mut report);
+        report.notes.extend(caveats::of_unpatched_library(&report));
         report
     }
 

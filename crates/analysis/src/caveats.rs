@@ -1,12 +1,14 @@
 //! The notes that say how far a report's counts and times can be trusted.
 
-use crate::text::{count, counted, duration};
+use crate::text::{count, counted, duration, percent};
 use crate::{Report, Scope, sum};
 
 /// With fewer calls, the tracer's cost is a few milliseconds at most.
 const MANY_CALLS: u64 = 100_000;
 /// The tracer's cost is large from one part in this many of the time in calls.
 const LARGE_PART: u64 = 10;
+/// Less time than this without samples is not worth a note.
+const LONG_NS: u64 = 50_000_000;
 
 /// What the calls that were only counted mean for the figures.
 pub(crate) fn of_counted_calls(report: &Report, scope: &Scope, has_samples: bool) -> Vec<String> {
@@ -51,6 +53,32 @@ pub(crate) fn of_timing(report: &Report) -> Option<String> {
             count(calls),
             duration(cost_ns.min(all_ns)),
             duration(all_ns),
+        )
+    })
+}
+
+/// Says so if a third of the time in calls had no samples, which follow processor time.
+pub(crate) fn of_unsampled_time(report: &Report, sampled_ns: u64) -> Option<String> {
+    let all_ns = report.tree.nodes()[0].total;
+    let is_large = all_ns.saturating_sub(sampled_ns) >= LONG_NS.max(all_ns / 3);
+    (is_large && sampled_ns > 0 && !report.has_waits).then(|| {
+        format!(
+            "Samples cover {} of the time in calls. The rest, such as sleep or waiting for a processor, counts for the \
+             nearest timed call. Record with `waits` to tell it apart.",
+            percent(sampled_ns, all_ns)
+        )
+    })
+}
+
+/// Says so if most of the time is in a library that could be patched too.
+pub(crate) fn of_unpatched_library(report: &Report) -> Option<String> {
+    let all_ns = report.tree.nodes()[0].total;
+    let library = report.images.iter().find(|it| it.calls == 0 && it.self_ns > (all_ns / 2).max(LONG_NS))?;
+    let name = &library.name;
+    let is_new = !report.patching.is_empty() && report.patching.iter().all(|it| it.image != *name);
+    (is_new && report.is_adaptive && !name.starts_with("libc.so")).then(|| {
+        format!(
+            "Most of the time is in {name}, which was not patched. Add `--patch={name}` to see its functions."
         )
     })
 }

@@ -71,8 +71,9 @@ impl Chains {
             }
             (node_of[index], roots[index]) = (node, (depth + 1, root));
             cut.extend((depth == MAY_BE_CUT).then_some(root));
-            let function = evidence.library_functions[index];
-            if let Some(number) = names.known(function).filter(|&it| node != 0 && is_of_library(it)) {
+            let call = evidence.library_calls[index];
+            let has_place = node != 0 || call.is_outermost;
+            if let Some(number) = names.known(call.function).filter(|&it| has_place && is_of_library(it)) {
                 node = tree.child(node, number);
             }
             let sampled = slot(&mut own, node as usize);

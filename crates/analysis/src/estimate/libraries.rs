@@ -21,10 +21,31 @@ pub(super) fn patched_builds(catalog: &Catalog) -> HashSet<Build<'_>> {
     patched.map(|(_, it)| build_of(catalog, it.image)).collect()
 }
 
-/// By stack, the library function that its samples are in, or `NONE`.
-pub(super) fn library_functions(catalog: &Catalog, sampled_ns: &[u64], filter: &Filter) -> Vec<MethodId> {
+/// The function of a library that some samples are in.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct LibraryCall {
+    /// `NONE` if they are in none.
+    pub function: MethodId,
+    /// Whether no patched function is above it: it runs a library's thread, or `main` has made a tail call of it.
+    pub is_outermost: bool,
+}
+
+/// Whether a frame is one of the C library's that start `main` or a thread. Some of those have no symbol.
+fn is_starter(catalog: &Catalog, frame: MethodId, may_be_nameless: bool) -> bool {
+    const NAMES: [&str; 5] = ["__libc_start_", "start_thread", "thread_start", "clone", "__clone"];
+    let (name, image) = (&catalog.method(frame).name, build_of(catalog, catalog.method(frame).image).0);
+    let is_nameless = name.strip_prefix(image).is_some_and(|rest| rest.starts_with('+'));
+    ["libc.so", "libpthread.so"].iter().any(|start| image.starts_with(start))
+        && (NAMES.iter().any(|start| name.starts_with(start)) || is_nameless && may_be_nameless)
+}
+
+/// By stack.
+pub(super) fn library_calls(catalog: &Catalog, sampled_ns: &[u64], filter: &Filter) -> Vec<LibraryCall> {
     let patched = patched_builds(catalog);
-    let mut functions = vec![MethodId::NONE; sampled_ns.len()];
+    // Whoever patches only a library has not asked for the rest of the program.
+    let is_whole = catalog.images().any(|(id, it)| it.is_main && patched.contains(&build_of(catalog, id)));
+    let (mut calls, mut starts) =
+        (vec![LibraryCall::default(); sampled_ns.len()], vec![false; sampled_ns.len()]);
     let is_patched = |frame: MethodId| patched.contains(&build_of(catalog, catalog.method(frame).image));
     let stacks = sampled_stacks(catalog, sampled_ns);
     for &(index, _) in &stacks {
@@ -32,17 +53,23 @@ pub(super) fn library_functions(catalog: &Catalog, sampled_ns: &[u64], filter: &
         if catalog.method(stack.method).kind != MethodKind::Place || is_patched(stack.method) {
             continue;
         }
-        functions[index] = match is_patched(catalog.stack(stack.parent).method) {
-            true => catalog.inlined(stack.method).take(MAX_INLINED).last().unwrap_or_default(),
-            false => functions.get(stack.parent.index()).copied().unwrap_or_default(),
-        };
-    }
-    for (index, whose) in stacks {
-        let function = catalog.method(functions[index]);
-        let is_wanted = filter.allows(&function.name, &catalog.image(function.image).name);
-        if sampled_ns[index] == 0 || whose != Whose::Program || !is_wanted {
-            functions[index] = MethodId::NONE;
+        let follows_start = starts.get(stack.parent.index()) == Some(&true);
+        let function = catalog.inlined(stack.method).take(MAX_INLINED).last().unwrap_or_default();
+        let is_first = stack.parent == StackId::NONE;
+        if is_starter(catalog, function, follows_start || is_first) {
+            starts[index] = is_whole;
+        } else if follows_start || is_patched(catalog.stack(stack.parent).method) {
+            calls[index] = LibraryCall { function, is_outermost: follows_start };
+        } else {
+            calls[index] = calls.get(stack.parent.index()).copied().unwrap_or_default();
         }
     }
-    functions
+    for (index, whose) in stacks {
+        let function = catalog.method(calls[index].function);
+        let is_wanted = filter.allows(&function.name, &catalog.image(function.image).name);
+        if sampled_ns[index] == 0 || whose != Whose::Program || !is_wanted {
+            calls[index] = LibraryCall::default();
+        }
+    }
+    calls
 }

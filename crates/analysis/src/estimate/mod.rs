@@ -30,10 +30,11 @@ use rustc_hash::FxHashMap;
 
 use self::chains::Chains;
 use self::draft::Draft;
+use self::libraries::LibraryCall;
 use self::owners::Owners;
 use crate::names::Names;
 use crate::tree::Unindexed;
-use crate::{MethodStats, Overhead, add, slot};
+use crate::{MethodStats, Overhead, add, slot, sum};
 
 /// The shortest time between two real samples of a timer: the kernel's usual tick.
 const TICK_NS: u64 = 4_000_000;
@@ -45,7 +46,7 @@ pub(crate) struct Evidence {
     /// By stack, the time that its samples stand for.
     sampled_ns: Vec<u64>,
     /// By stack, the library function that takes that time, if any.
-    library_functions: Vec<MethodId>,
+    library_calls: Vec<LibraryCall>,
     /// By node of the measured tree, the GC pauses in which its own thread was the one that collected.
     collecting_ns: FxHashMap<u32, u64>,
     /// The longest time between two real samples.
@@ -75,12 +76,17 @@ impl Evidence {
 
     /// After the last sample.
     pub fn find_library_functions(&mut self, catalog: &Catalog, filter: &Filter) {
-        self.library_functions = libraries::library_functions(catalog, &self.sampled_ns, filter);
+        self.library_calls = libraries::library_calls(catalog, &self.sampled_ns, filter);
     }
 
     /// Those need a method number, though they have no calls.
     pub fn library_functions(&self) -> impl Iterator<Item = MethodId> {
-        self.library_functions.iter().copied().filter(|&id| id != MethodId::NONE)
+        self.library_calls.iter().map(|call| call.function).filter(|&id| id != MethodId::NONE)
+    }
+
+    /// The time that all samples stand for.
+    pub fn sampled_ns(&self) -> u64 {
+        sum(self.sampled_ns.iter().copied())
     }
 
     pub fn has_samples(&self) -> bool {

@@ -61,6 +61,26 @@ fn time_in_a_library_is_not_its_callers_own() {
 }
 
 #[test]
+fn time_in_a_library_counts_with_no_patched_caller() {
+    let scratch = Scratch::new();
+    let library = scratch.native("gcc", "patch/hands_over.c", &["-O2", "-DLIBRARY", "-shared", "-fPIC"]);
+    std::fs::rename(library, scratch.path("libwork.so")).unwrap();
+    let program = scratch.native("gcc", "patch/hands_over.c", &["-O2", "./libwork.so"]);
+    let (_, report) = record(&scratch, &["--patch", "--adaptive"], &[&program]);
+    for name in ["work", "help"] {
+        let self_ns = method(&report, name)["self_ns"].as_u64().unwrap();
+        assert!((100_000_000..400_000_000).contains(&self_ns), "{name}: {self_ns}");
+    }
+    assert!(report["notes"].to_string().contains("Add `--patch=libwork.so`"), "{}", report["notes"]);
+    let (_, report) = record(&scratch, &["--patch", "--patch=libwork.so", "--adaptive"], &[&program]);
+    assert!(calls(&report, "help") == 1 && !report["notes"].to_string().contains("was not patched"));
+
+    let sleeper = scratch.native("gcc", "patch/hands_over.c", &["-O2", "-DSLEEP", "./libwork.so"]);
+    let (_, report) = record(&scratch, &["--patch", "--adaptive"], &[&sleeper]);
+    assert!(report["notes"].to_string().contains("Samples cover"), "{}", report["notes"]);
+}
+
+#[test]
 fn a_part_that_is_called_by_itself_is_counted_apart() {
     let scratch = Scratch::new();
     let (_, report) = record(&scratch, &["--patch"], &[&scratch.native("gcc", "patch/odd.S", &[])]);
