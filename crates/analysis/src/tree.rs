@@ -121,10 +121,30 @@ impl Tree {
 
     /// The same nodes, each with whether none of its ancestors has its method, of which there are so many.
     pub(crate) fn walk_with_recursion(&self, methods: usize) -> impl Iterator<Item = (u32, bool)> {
-        let (mut on_path, mut path) = (vec![0u32; methods], Vec::<usize>::new());
+        self.walk_in_groups(methods, |method| method)
+    }
+
+    /// By method, the part of its total that the total of another method of its group holds too. `groups` gives
+    /// each method the number of one in its group.
+    pub fn totals_within_groups(&self, groups: &[usize]) -> Vec<u64> {
+        let mut totals = vec![0; groups.len()];
+        let grouped = self.walk_in_groups(groups.len(), |method| groups[method]);
+        for ((index, is_outermost), (_, leads_group)) in self.walk_with_recursion(groups.len()).zip(grouped) {
+            let node = &self.nodes[index as usize];
+            add(&mut totals[node.method as usize], if is_outermost && !leads_group { node.total } else { 0 });
+        }
+        totals
+    }
+
+    fn walk_in_groups(
+        &self,
+        groups: usize,
+        group: impl Fn(usize) -> usize,
+    ) -> impl Iterator<Item = (u32, bool)> {
+        let (mut on_path, mut path) = (vec![0u32; groups], Vec::<usize>::new());
         self.walk().map(move |(depth, node)| {
             path.drain(depth..).for_each(|method| on_path[method] -= 1);
-            let method = self.nodes[node as usize].method as usize;
+            let method = group(self.nodes[node as usize].method as usize);
             on_path[method] += 1;
             path.push(method);
             (node, on_path[method] == 1)

@@ -71,6 +71,13 @@ fn for_each_iteration(value: u64, iterations: u64) -> u64 {
     if iterations == 1 { value } else { (value as f64 / iterations as f64 + ROUNDING) as u64 }
 }
 
+/// By method, the part of its total that would count twice, since a caller has the same stable name.
+fn doubled_totals(tree: &Tree, methods: &[Known]) -> Vec<u64> {
+    let mut firsts = HashMap::new();
+    let groups = methods.iter().enumerate().map(|(index, it)| *firsts.entry(&it.name).or_insert(index));
+    tree.totals_within_groups(&groups.collect::<Vec<_>>())
+}
+
 impl<'a> Maker<'a> {
     pub fn new(summary: Summary, catalog: &'a Catalog, harness: Harness, repeats: bool) -> Self {
         Self {
@@ -144,6 +151,7 @@ impl<'a> Maker<'a> {
                 *self_ns += i128::from(kept.self_ns) - i128::from(node.own);
             }
         }
+        let doubled_ns = doubled_totals(&report.tree, &methods);
         let (summary, repeats) = (&mut self.profile.summary, self.iterations.is_some());
         for (index, (method, Known { name, frame, .. })) in report.methods.iter().zip(&methods).enumerate() {
             // How the calls of an estimated method divide among its paths is not known exactly.
@@ -156,7 +164,7 @@ impl<'a> Maker<'a> {
             if !matches!(frame, Frame::Own | Frame::Library) || calls == 0 && change(None).is_some() {
                 continue;
             }
-            let total_ns = if repeats { 0 } else { method.total_ns };
+            let total_ns = if repeats { 0 } else { method.total_ns.saturating_sub(doubled_ns[index]) };
             summary.add(
                 Subject::Method(name.clone()),
                 &[(Metric::Calls, calls), (Metric::SelfNs, self_ns), (Metric::TotalNs, total_ns)],
@@ -189,9 +197,11 @@ impl<'a> Maker<'a> {
         self.set_tree(&samples.tree, &methods, &divisors, period_ns);
         let mut own_ns = vec![0u64; methods.len()];
         self.profile.nodes.iter().for_each(|node| own_ns[node.method as usize] += node.self_ns);
-        for ((method, known), own_ns) in samples.methods.iter().zip(methods).zip(own_ns) {
-            let values =
-                [(Metric::SelfNs, own_ns), (Metric::TotalNs, method.total.saturating_mul(period_ns))];
+        let doubled = doubled_totals(&samples.tree, &methods);
+        let totals =
+            samples.methods.iter().zip(doubled).map(|(it, doubled)| it.total.saturating_sub(doubled));
+        for ((total, known), own_ns) in totals.zip(methods).zip(own_ns) {
+            let values = [(Metric::SelfNs, own_ns), (Metric::TotalNs, total.saturating_mul(period_ns))];
             let error_ns = (own_ns as f64 * period_ns as f64).sqrt() as u64;
             self.profile.summary.add(Subject::Method(known.name.clone()), &values);
             self.profile.summary.add(Subject::Error(known.name), &[(Metric::SelfNs, error_ns)]);

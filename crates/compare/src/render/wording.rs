@@ -31,6 +31,7 @@ fn percent(fraction: f64) -> String {
         _ if fraction >= 1e9 => "any".into(),
         _ if fraction >= 99.0 => format!("{} times", count((fraction + 1.0).round() as u64)),
         percent if percent.abs() >= 100.0 => format!("{percent:+.0}%"),
+        percent if percent.abs() < 0.0005 && percent != 0.0 => "<0.001%".into(),
         percent if percent.abs() < 0.1 && percent != 0.0 => format!("{percent:+.3}%"),
         percent => format!("{percent:+.1}%"),
     }

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::{build, cause, record, regress, ringtrace};
-use crate::support::{RINGTRACE, Scratch, run};
+use crate::support::{RINGTRACE, Scratch, method, run};
 
 const DIFF: &str = "diff --json base.rtrace new.rtrace";
 
@@ -83,6 +83,20 @@ pub fn rust_program(variant: &str) -> Vec<String> {
     let program = std::env::current_exe().unwrap().to_str().unwrap().to_owned();
     let test = "compare::languages::calls_and_allocations_in_rust_are_found";
     ["env", &format!("{RUST_VARIANT}={variant}"), &program, "--exact", test].map(String::from).into()
+}
+
+#[test]
+fn nested_functions_of_one_name_add_their_time_once() {
+    let scratch = Scratch::new();
+    build(&scratch, "base", "cases/regress.c", &["-DN=1000", "-s"]);
+    record(&scratch, "base", "calls", &["./base"]).ok();
+    ringtrace(&scratch, "diff --time --save base.json base.rtrace").ok();
+    let saved: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("base.json")).unwrap()).unwrap();
+    // Every function is `[unnamed]`, so all the time below it is its own.
+    let unnamed = method(&saved, "[unnamed]");
+    assert!(unnamed["self_ns"].as_u64() > Some(0));
+    assert_eq!(unnamed["total_ns"], unnamed["self_ns"]);
 }
 
 #[test]
