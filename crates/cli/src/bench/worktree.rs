@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -60,9 +61,29 @@ impl Worktree {
         Ok(worktree)
     }
 
-    /// It has the name of the user's, which builds sometimes go by.
     fn path(&self) -> PathBuf {
-        self.cache.join("tree").join(self.top.file_name().unwrap_or("top".as_ref()))
+        self.mirror(&self.top)
+    }
+
+    /// The cache repeats the user's folders, so that names and relative paths lead to the same places.
+    fn mirror(&self, path: &Path) -> PathBuf {
+        self.cache.join("tree").join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Lets the base reach a folder outside the repository by a relative path. Says whether it is outside.
+    pub fn link_if_outside(&self, folder: &Path) -> Result<bool> {
+        let is_beside = |path: &&Path| !self.top.starts_with(path);
+        let is_inside = fs::canonicalize(folder).is_ok_and(|real| real.starts_with(&self.top));
+        // The outermost folder, since that may be a workspace.
+        let beside = folder.ancestors().take_while(is_beside).last();
+        let Some(beside) = beside.filter(|_| !is_inside && !folder.starts_with(&self.top)) else {
+            return Ok(false);
+        };
+        let link = self.mirror(beside);
+        if !link.is_symlink() {
+            symlink(beside, &link).with_context(|| format!("cannot make {}", link.display()))?;
+        }
+        Ok(true)
     }
 
     fn check_out(&self, commit: &str) -> Result<()> {

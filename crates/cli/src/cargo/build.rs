@@ -1,6 +1,6 @@
 //! Has Cargo build, and learns how it would run each program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -82,12 +82,23 @@ impl CargoArgs {
         Ok(Path::new(manifest.trim_end()).parent().context("the manifest has no folder")?.into())
     }
 
-    /// Where the user's own builds go.
-    pub fn target_folder(&self) -> Result<PathBuf> {
+    fn metadata(&self) -> Result<Value> {
         let mut command = cargo();
         command.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(self.folder(false)?);
-        let mut metadata: Value = serde_json::from_str(&printed_by(&mut command, "read the package")?)?;
-        Ok(serde_json::from_value(metadata["target_directory"].take())?)
+        Ok(serde_json::from_str(&printed_by(&mut command, "read the package")?)?)
+    }
+
+    /// Where the user's own builds go.
+    pub fn target_folder(&self) -> Result<PathBuf> {
+        Ok(serde_json::from_value(self.metadata()?["target_directory"].take())?)
+    }
+
+    /// The folders of the workspace's dependencies by path, even of those that are not built.
+    pub fn path_dependencies(&self) -> Result<BTreeSet<PathBuf>> {
+        let metadata = self.metadata()?;
+        let packages = metadata["packages"].as_array().into_iter().flatten();
+        let dependencies = packages.filter_map(|package| package["dependencies"].as_array()).flatten();
+        Ok(dependencies.filter_map(|it| it["path"].as_str()).map(PathBuf::from).collect())
     }
 
     pub fn names_targets(&self) -> bool {
@@ -173,8 +184,11 @@ impl Program {
 }
 
 /// The programs of one side, each with a name that holds for both.
+#[derive(Default)]
 pub struct Built {
     pub programs: Vec<(String, Program)>,
+    /// The folders of the packages that came from a path.
+    pub folders: BTreeSet<PathBuf>,
     pub is_optimized: bool,
 }
 
@@ -182,9 +196,13 @@ pub struct Built {
 pub fn build(mut command: Command, side: &str) -> Result<Built> {
     let printed =
         printed_by(command.arg("--message-format=json-render-diagnostics"), &format!("build {side}"))?;
-    let (mut built, mut targets) = (Built { programs: Vec::new(), is_optimized: false }, BTreeMap::new());
+    let (mut built, mut targets) = (Built::default(), BTreeMap::new());
     for mut message in printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
         built.is_optimized |= message["profile"]["opt_level"].as_str().is_some_and(|level| level != "0");
+        if message["package_id"].as_str().is_some_and(|id| id.contains("path+file:")) {
+            let manifest = message["manifest_path"].as_str().map(Path::new);
+            built.folders.extend(manifest.and_then(Path::parent).map(PathBuf::from));
+        }
         if let (Some(path), Some(name)) = (message["executable"].as_str(), message["target"]["name"].as_str())
         {
             let kind = message["target"]["kind"][0]

@@ -118,6 +118,14 @@ impl Gate<'_> {
         let workspace = args.cargo.folder(true)?;
         let _kept = KeptFile::new(workspace.join("Cargo.lock"));
         let new = build_side(folder, "new", "the working tree")?;
+        for folder in new.folders.union(&args.cargo.path_dependencies()?) {
+            if worktree.link_if_outside(folder)? {
+                let folder = folder.display();
+                terminal::note(format_args!(
+                    "{folder} is outside the repository, so both sides use it as it is now"
+                ));
+            }
+        }
         // A project that commits no lock file should still have the same dependencies on both sides.
         if let Some(base) = worktree
             .place_of(&workspace)

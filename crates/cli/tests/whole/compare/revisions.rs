@@ -122,6 +122,17 @@ fn each_test_gets_a_verdict() {
 }
 
 #[test]
+fn the_base_finds_dependencies_beside_the_repository() {
+    // One leads to another, and a third is never built.
+    let project = Project::new(
+        "for name in near far unused; do cargo new -q --lib --vcs none ../$name; done; cargo init -q --lib --name app
+         (cd ../near; cargo add -q --path ../far); cargo add -q --path ../near; cargo add -q --optional --path ../unused",
+    );
+    let outcome = project.shell("cargo ringtrace test --json").ok().says("far is outside the repository");
+    assert_eq!(outcomes(&outcome.json()), json!({"app tests::it_works": "unchanged"}));
+}
+
+#[test]
 fn a_package_is_built_and_recorded_and_cargo_s_own_work_is_not_compared() {
     let project = Project::of_package("true");
     project.shell("cargo ringtrace record -o ../run.rtrace -- 77; cargo ringtrace record -o ../test.rtrace --lib -- labels").ok();
