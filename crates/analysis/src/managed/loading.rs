@@ -79,7 +79,7 @@ impl Compiler {
         (!hidden.is_empty()).then(|| {
             format!(
                 "{}{place} ran as precompiled code, which reports no calls: that time shows as the \
-                 callers' own. Run `mono -O=-aot` to see those calls.",
+                 callers' own. To see those calls, run `mono -O=-aot`, or set MONO_ENV_OPTIONS=-O=-aot.",
                 counted(hidden.len() as u64, "method"),
             )
         })
