@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 
 use super::handoff::Published;
 use super::mailbox::Mailbox;
-use super::notice::{self, News, Notice};
+use super::notice::{self, Notice};
 use super::stock::Stock;
 use super::text;
 use crate::sys::pool::{Backing, Pool};
@@ -123,8 +123,7 @@ impl Hub {
             if cell.is_some() {
                 return true;
             } else if !may_wait {
-                // No process goes missing with the news of its end.
-                board.lost_notices.fetch_add((!matches!(notice.news, News::Ended(..))).into(), Relaxed);
+                board.lost_notices.fetch_add(1, Relaxed);
                 break;
             }
             sys::futex_wait(&board.is_over, 0, WAIT_STEP);

@@ -72,7 +72,8 @@ impl Chains {
             (node_of[index], roots[index]) = (node, (depth + 1, root));
             cut.extend((depth == MAY_BE_CUT).then_some(root));
             let call = evidence.library_calls[index];
-            let has_place = node != 0 || call.is_outermost;
+            // Below an outermost call, a method that has hooks keeps its own time.
+            let has_place = (node == 0) == call.is_outermost;
             if let Some(number) = names.known(call.function).filter(|&it| has_place && is_of_library(it)) {
                 node = tree.child(node, number);
             }

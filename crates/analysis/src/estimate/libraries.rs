@@ -42,8 +42,10 @@ fn is_starter(catalog: &Catalog, frame: MethodId, may_be_nameless: bool) -> bool
 /// By stack.
 pub(super) fn library_calls(catalog: &Catalog, sampled_ns: &[u64], filter: &Filter) -> Vec<LibraryCall> {
     let patched = patched_builds(catalog);
-    // Whoever patches only a library has not asked for the rest of the program.
-    let is_whole = catalog.images().any(|(id, it)| it.is_main && patched.contains(&build_of(catalog, id)));
+    // Whoever leaves an executable unpatched has not asked for its threads, and a stack does not say whose thread it is.
+    let mut executables = catalog.images().filter(|(_, image)| image.is_main);
+    let wants_threads =
+        !patched.is_empty() && executables.all(|(id, _)| patched.contains(&build_of(catalog, id)));
     let (mut calls, mut starts) =
         (vec![LibraryCall::default(); sampled_ns.len()], vec![false; sampled_ns.len()]);
     let is_patched = |frame: MethodId| patched.contains(&build_of(catalog, catalog.method(frame).image));
@@ -55,10 +57,11 @@ pub(super) fn library_calls(catalog: &Catalog, sampled_ns: &[u64], filter: &Filt
         }
         let follows_start = starts.get(stack.parent.index()) == Some(&true);
         let function = catalog.inlined(stack.method).take(MAX_INLINED).last().unwrap_or_default();
-        let is_first = stack.parent == StackId::NONE;
+        let (is_first, follows_patched) =
+            (stack.parent == StackId::NONE, is_patched(catalog.stack(stack.parent).method));
         if is_starter(catalog, function, follows_start || is_first) {
-            starts[index] = is_whole;
-        } else if follows_start || is_patched(catalog.stack(stack.parent).method) {
+            starts[index] = follows_start || follows_patched || is_first && wants_threads;
+        } else if follows_start || follows_patched {
             calls[index] = LibraryCall { function, is_outermost: follows_start };
         } else {
             calls[index] = calls.get(stack.parent.index()).copied().unwrap_or_default();

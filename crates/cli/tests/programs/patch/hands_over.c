@@ -1,5 +1,6 @@
 // With -DLIBRARY, a library that computes for 200 ms, on the caller's thread and on one of its own. Without, a program
-// whose `main` ends in a tail call of it, or with -DSLEEP, sleeps after it.
+// whose `main` ends in a tail call of it, or with -DSLEEP, sleeps after it. -DHOOKED moves the computing
+// into a function of its own.
 #include <pthread.h>
 #include <time.h>
 #include <unistd.h>
@@ -15,6 +16,11 @@ static inline __attribute__((always_inline)) void compute(void) {
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     }
 }
+
+#ifdef HOOKED
+__attribute__((noinline)) void hooked(void) { compute(); }
+#define compute hooked
+#endif
 
 void *help(void *unused) {
     compute();

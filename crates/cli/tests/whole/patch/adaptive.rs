@@ -75,9 +75,23 @@ fn time_in_a_library_counts_with_no_patched_caller() {
     let (_, report) = record(&scratch, &["--patch", "--patch=libwork.so", "--adaptive"], &[&program]);
     assert!(calls(&report, "help") == 1 && !report["notes"].to_string().contains("was not patched"));
 
+    let hooks = [
+        "-DHOOKED",
+        "-finstrument-functions",
+        "-finstrument-functions-exclude-function-list=work,help,compute",
+    ];
+    let library = scratch.native(
+        "gcc",
+        "patch/hands_over.c",
+        &[&["-O2", "-DLIBRARY", "-shared", "-fPIC"][..], &hooks].concat(),
+    );
+    std::fs::rename(library, scratch.path("libwork.so")).unwrap();
     let sleeper = scratch.native("gcc", "patch/hands_over.c", &["-O2", "-DSLEEP", "./libwork.so"]);
     let (_, report) = record(&scratch, &["--patch", "--adaptive"], &[&sleeper]);
     assert!(report["notes"].to_string().contains("Samples cover"), "{}", report["notes"]);
+    // The thread's function calls `hooked`, and must not pass for its callee.
+    let methods = report["methods"].as_array().unwrap().iter();
+    assert_eq!(methods.filter(|it| it["name"] == "help" && it["callers"][0]["name"] == "hooked").count(), 0);
 }
 
 #[test]
