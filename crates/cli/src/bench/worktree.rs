@@ -14,6 +14,9 @@ use crate::{library, terminal};
 const GIT_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
+/// The file in the cache that lists the links to the user's folders, in case we are killed before we remove them.
+const LINKS: &str = "links";
+
 pub struct Worktree {
     /// For messages.
     pub title: String,
@@ -31,6 +34,12 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
     let output = command.output().context("cannot run git")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8(output.stdout)?.trim_end_matches('\n').into())
+}
+
+impl Drop for Worktree {
+    fn drop(&mut self) {
+        self.remove_links();
+    }
 }
 
 impl Worktree {
@@ -57,6 +66,7 @@ impl Worktree {
         }
         let title = format!("the base `{revision}`");
         let worktree = Self { title, top, cache: fs::canonicalize(cache)?, _lock: lock };
+        worktree.remove_links();
         worktree.check_out(&commit).with_context(|| format!("cannot check out `{revision}`"))?;
         Ok(worktree)
     }
@@ -70,20 +80,37 @@ impl Worktree {
         self.cache.join("tree").join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// Lets the base reach a folder outside the repository by a relative path. Says whether it is outside.
-    pub fn link_if_outside(&self, folder: &Path) -> Result<bool> {
-        let is_beside = |path: &&Path| !self.top.starts_with(path);
-        let is_inside = fs::canonicalize(folder).is_ok_and(|real| real.starts_with(&self.top));
-        // The outermost folder, since that may be a workspace.
-        let beside = folder.ancestors().take_while(is_beside).last();
-        let Some(beside) = beside.filter(|_| !is_inside && !folder.starts_with(&self.top)) else {
-            return Ok(false);
-        };
-        let link = self.mirror(beside);
-        if !link.is_symlink() {
-            symlink(beside, &link).with_context(|| format!("cannot make {}", link.display()))?;
+    /// The user's path for one in the cache's copy of the folders.
+    pub fn original(&self, path: PathBuf) -> PathBuf {
+        path.strip_prefix(self.cache.join("tree")).map(|rest| Path::new("/").join(rest)).unwrap_or(path)
+    }
+
+    /// Whether a folder is neither in the repository nor around it.
+    pub fn is_beside(&self, folder: &Path) -> bool {
+        let is_related = |path: &Path| path.starts_with(&self.top) || self.top.starts_with(path);
+        !is_related(folder) && fs::canonicalize(folder).is_ok_and(|real| !is_related(&real))
+    }
+
+    /// Lets the base reach a folder that [is beside](Self::is_beside) the repository, as long as this worktree is in use.
+    /// None of the folders may hold another.
+    pub fn link(&self, folders: &[PathBuf]) -> Result<()> {
+        let links: Vec<_> = folders.iter().map(|folder| self.mirror(folder)).collect();
+        fs::write(self.cache.join(LINKS), serde_json::to_vec(&links)?)?;
+        for (folder, link) in folders.iter().zip(&links) {
+            // An earlier build may have made a folder there.
+            _ = fs::remove_dir_all(link);
+            let made = link.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| symlink(folder, link));
+            made.with_context(|| format!("cannot make {}", link.display()))?;
         }
-        Ok(true)
+        Ok(())
+    }
+
+    /// A later build must not reach the user's files through them.
+    fn remove_links(&self) {
+        let list = fs::read(self.cache.join(LINKS)).unwrap_or_default();
+        let links: Vec<PathBuf> = serde_json::from_slice(&list).unwrap_or_default();
+        links.iter().filter(|link| link.is_symlink()).for_each(|link| _ = fs::remove_file(link));
+        _ = fs::remove_file(self.cache.join(LINKS));
     }
 
     fn check_out(&self, commit: &str) -> Result<()> {

@@ -72,6 +72,16 @@ fn printed_by(command: &mut Command, what: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
+/// What Cargo says of the workspace that a folder is in, without its dependencies.
+pub fn metadata(folder: &Path) -> Result<Value> {
+    let mut command = cargo();
+    command.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(folder);
+    Ok(serde_json::from_str(&printed_by(
+        &mut command,
+        &format!("read the package in {}", folder.display()),
+    )?)?)
+}
+
 impl CargoArgs {
     /// The folder of the package, or else of its `workspace`.
     pub fn folder(&self, workspace: bool) -> Result<PathBuf> {
@@ -82,23 +92,9 @@ impl CargoArgs {
         Ok(Path::new(manifest.trim_end()).parent().context("the manifest has no folder")?.into())
     }
 
-    fn metadata(&self) -> Result<Value> {
-        let mut command = cargo();
-        command.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(self.folder(false)?);
-        Ok(serde_json::from_str(&printed_by(&mut command, "read the package")?)?)
-    }
-
     /// Where the user's own builds go.
     pub fn target_folder(&self) -> Result<PathBuf> {
-        Ok(serde_json::from_value(self.metadata()?["target_directory"].take())?)
-    }
-
-    /// The folders of the workspace's dependencies by path, even of those that are not built.
-    pub fn path_dependencies(&self) -> Result<BTreeSet<PathBuf>> {
-        let metadata = self.metadata()?;
-        let packages = metadata["packages"].as_array().into_iter().flatten();
-        let dependencies = packages.filter_map(|package| package["dependencies"].as_array()).flatten();
-        Ok(dependencies.filter_map(|it| it["path"].as_str()).map(PathBuf::from).collect())
+        Ok(serde_json::from_value(metadata(&self.folder(false)?)?["target_directory"].take())?)
     }
 
     pub fn names_targets(&self) -> bool {

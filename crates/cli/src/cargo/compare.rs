@@ -11,6 +11,7 @@ use ringtrace_trace::options::Options;
 
 use super::build::{Built, CargoArgs, KeptFile, Program, build, own_program};
 use super::harness::Harness;
+use super::neighbours;
 use crate::bench::{Clock, Failure, Runner, Trial, TrialArgs, Worktree, forward_signals, names_events};
 use crate::diff::gate::write_file;
 use crate::terminal;
@@ -118,14 +119,7 @@ impl Gate<'_> {
         let workspace = args.cargo.folder(true)?;
         let _kept = KeptFile::new(workspace.join("Cargo.lock"));
         let new = build_side(folder, "new", "the working tree")?;
-        for folder in new.folders.union(&args.cargo.path_dependencies()?) {
-            if worktree.link_if_outside(folder)? {
-                let folder = folder.display();
-                terminal::note(format_args!(
-                    "{folder} is outside the repository, so both sides use it as it is now"
-                ));
-            }
-        }
+        neighbours::link(worktree, &worktree.place_of(folder)?, &new.folders)?;
         // A project that commits no lock file should still have the same dependencies on both sides.
         if let Some(base) = worktree
             .place_of(&workspace)

@@ -3,6 +3,7 @@
 mod build;
 mod compare;
 mod harness;
+mod neighbours;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;

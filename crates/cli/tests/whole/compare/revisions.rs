@@ -123,13 +123,15 @@ fn each_test_gets_a_verdict() {
 
 #[test]
 fn the_base_finds_dependencies_beside_the_repository() {
-    // One leads to another, and a third is never built.
+    // One leads to another, and a third is never built. The working tree has none of them.
     let project = Project::new(
         "for name in near far unused; do cargo new -q --lib --vcs none ../$name; done; cargo init -q --lib --name app
          (cd ../near; cargo add -q --path ../far); cargo add -q --path ../near; cargo add -q --optional --path ../unused",
     );
+    project.shell("cargo remove -q near unused").ok();
     let outcome = project.shell("cargo ringtrace test --json").ok().says("far is outside the repository");
     assert_eq!(outcomes(&outcome.json()), json!({"app tests::it_works": "unchanged"}));
+    assert_eq!(project.shell("find ../cache/ringtrace/bases/*/tree -type l").ok().stdout, "");
 }
 
 #[test]
