@@ -219,9 +219,18 @@ pub fn announce_failed_exec() {
     get().filter(|_| !is_attached()).inspect(|link| _ = link.post(News::ExecFailed, clock::now_ns(), &[]));
 }
 
-/// Tells `record` how a child has ended. A signal handler may call it.
+/// Tells `record` how a child has ended. It makes no system call, since a sandbox might kill for one, and never waits.
 pub fn announce_end(child: u32, ending: Ending) {
-    get()
-        .filter(|_| !is_attached())
-        .inspect(|link| _ = link.post(News::Ended(child, ending), clock::now_ns(), &[]));
+    // In another namespace, the id means some other process.
+    if let Some(link) = get().filter(|link| !is_attached() && !link.is_foreign.load(Relaxed)) {
+        let (sender, news) = (Sender { pid: child, is_foreign: false }, News::Ended(ending));
+        link.hub.offer(&Notice {
+            sender,
+            parent_pid: 0,
+            program: 0,
+            time_ns: 0,
+            news,
+            text: Cow::Borrowed(&[]),
+        });
+    }
 }

@@ -131,6 +131,11 @@ impl Hub {
         false
     }
 
+    /// Leaves a notice that can be done without, unless half the mailbox is taken. It makes no system call.
+    pub(crate) fn offer(&self, notice: &Notice<'_>) {
+        self.board().mailbox.post_within(CELLS / 2, |words| notice.write(words));
+    }
+
     /// Cuts `record`'s sleep short. A missed wake only costs the rest of that sleep.
     pub fn wake(&self) {
         if self.board().is_asleep.swap(0, SeqCst) != 0 {

@@ -22,7 +22,12 @@ impl<const CELLS: usize, const WORDS: usize> Mailbox<CELLS, WORDS> {
     /// Has `fill` write a message, and gives its cell's index, which says how full the mailbox is.
     /// `None` if it is full.
     pub(crate) fn post(&self, fill: impl FnOnce(&[AtomicU64; WORDS])) -> Option<usize> {
-        let index = self.states.iter().position(Self::claim)?;
+        self.post_within(CELLS, fill)
+    }
+
+    /// The same, in one of the first `cells` cells.
+    pub(crate) fn post_within(&self, cells: usize, fill: impl FnOnce(&[AtomicU64; WORDS])) -> Option<usize> {
+        let index = self.states.iter().take(cells).position(Self::claim)?;
         fill(&self.cells[index]);
         self.publish(index, self.next_number());
         Some(index)

@@ -67,8 +67,8 @@ pub enum News {
     Launching(Launch, Option<Hindrance>),
     /// The sender's `exec` has failed, so it goes on as it was.
     ExecFailed,
-    /// The sender's child with this id has exited, or was killed.
-    Ended(u32, Ending),
+    /// The sender has exited, or was killed. Its parent says so in its name, and fills in nothing else.
+    Ended(Ending),
 }
 
 /// One message to `record`.
@@ -101,9 +101,9 @@ impl Notice<'_> {
             News::Launching(Launch::Spawn(pid), hindrance) => [5, pid.into(), number(hindrance)],
             News::Launching(Launch::Shell, hindrance) => [6, 0, number(hindrance)],
             News::ExecFailed => [7, 0, 0],
-            News::Ended(child, Ending::Exited(status)) => [8, child.into(), status.into()],
-            News::Ended(child, Ending::Killed(signal)) => [9, child.into(), signal.into()],
-            News::Ended(..) => [u64::MAX, 0, 0],
+            News::Ended(Ending::Exited(status)) => [8, status.into(), 0],
+            News::Ended(Ending::Killed(signal)) => [9, signal.into(), 0],
+            News::Ended(_) => [u64::MAX, 0, 0],
         };
         let pids = u64::from(self.sender.pid) | u64::from(self.parent_pid) << 32;
         let fields: [u64; FIELDS] =
@@ -131,8 +131,8 @@ impl Notice<'_> {
             5 => News::Launching(Launch::Spawn(first as u32), hindrance),
             6 => News::Launching(Launch::Shell, hindrance),
             7 => News::ExecFailed,
-            8 => News::Ended(first as u32, Ending::Exited(second as u8)),
-            9 => News::Ended(first as u32, Ending::Killed(second as u8)),
+            8 => News::Ended(Ending::Exited(first as u8)),
+            9 => News::Ended(Ending::Killed(first as u8)),
             _ => return None,
         };
         let (sender, text) =

@@ -102,7 +102,7 @@ impl RollCall {
             },
             News::CrateLoaded { sees_heap } => self.hear_crate(sender, sees_heap),
             News::Failed => self.fail(sender, &String::from_utf8_lossy(&notice.text)),
-            News::Recording { .. } | News::Ended(..) => {}
+            News::Recording { .. } | News::Ended(_) => {}
         }
     }
 

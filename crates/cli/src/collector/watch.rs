@@ -27,6 +27,7 @@ pub struct Watch {
     pub title: Option<TitleWatch>,
     /// When it was first known to be dead.
     died_ns: Option<u64>,
+    /// As the system or its parent says. Its own word counts for less, since it can be killed inside `exit`.
     ending: Option<Ending>,
 }
 
@@ -42,15 +43,15 @@ impl Watch {
 
     pub fn note_death(&mut self) {
         if !self.has_died() {
-            (self.died_ns, self.ending) = (Some(now_ns()), self.find_ending());
+            (self.died_ns, self.ending) = (Some(now_ns()), self.ask_system());
         }
     }
 
-    /// A parent says that its child `pid` had ended like this by `time_ns`.
-    pub fn hear_end(&mut self, pid: u32, ending: Ending, time_ns: u64) {
+    /// A parent says that its child `pid` has ended like this.
+    pub fn hear_end(&mut self, pid: u32, ending: Ending) {
         // A process that is alive has only inherited the id.
         if self.process.as_ref().is_some_and(|process| process.pid == pid && process.is_dead(true)) {
-            self.died_ns = Some(self.died_ns.unwrap_or(time_ns).min(time_ns));
+            self.died_ns.get_or_insert_with(now_ns);
             self.ending.get_or_insert(ending);
         }
     }
@@ -58,7 +59,8 @@ impl Watch {
     /// Whether it is dead, and no more is to be learned of it.
     pub fn is_over(&self, may_parent_tell: bool) -> bool {
         let is_observed = || self.id == ArenaId::OfObserver && self.traced.arena.exit_ns().is_none();
-        let is_explained = self.ending.is_some() || self.exec_ns.is_some();
+        let is_explained =
+            self.ending.is_some() || self.exec_ns.is_some() || self.traced.arena.exit_status().is_some();
         let is_due = |died_ns: u64| is_explained || !may_parent_tell || now_ns() > died_ns + PATIENCE_NS;
         self.died_ns.is_some_and(is_due) && !is_observed()
     }
@@ -75,11 +77,11 @@ impl Watch {
     }
 
     pub fn how_it_died(&self) -> End {
-        self.gone(self.ending.or_else(|| self.find_ending()).unwrap_or(Ending::Gone))
+        let announced = || self.traced.arena.exit_status().map(Ending::Exited);
+        self.gone(self.ending.or_else(|| self.ask_system()).or_else(announced).unwrap_or(Ending::Gone))
     }
 
-    fn find_ending(&self) -> Option<Ending> {
-        let announced = || self.traced.arena.exit_status().map(Ending::Exited);
-        self.process.as_ref().and_then(Watched::ending).or_else(announced)
+    fn ask_system(&self) -> Option<Ending> {
+        self.process.as_ref().and_then(Watched::ending)
     }
 }

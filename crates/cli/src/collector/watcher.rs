@@ -192,9 +192,8 @@ impl Watcher {
                     _ => watch.gone(Ending::Replaced),
                 },
             ),
-            // In another namespace, the id means some other process.
-            News::Ended(child, ending) if !sender.is_foreign => {
-                self.watches.iter_mut().for_each(|watch| watch.hear_end(child, ending, notice.time_ns));
+            News::Ended(ending) => {
+                self.watches.iter_mut().for_each(|watch| watch.hear_end(sender.pid, ending))
             }
             _ => {}
         }

@@ -4,10 +4,17 @@
 #include <assert.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static void work(void) {}
+
+static ssize_t die(void *cookie, const char *bytes, size_t count) {
+    (void)cookie, (void)bytes, (void)count;
+    return raise(SIGTERM);
+}
 
 static void on_child(int number) {
     (void)number;
@@ -20,6 +27,13 @@ int main(void) {
         if (child == 0) {
             work();
             raise(SIGSTOP);
+            if (number == 4) {
+                // The last flush of `exit` kills it, after it has said that it exits.
+                usleep(50000);
+                cookie_io_functions_t functions = {.write = die};
+                fputs("x", fopencookie(NULL, "w", functions));
+                exit(0);
+            }
             number % 2 ? _exit(number) : (void)raise(SIGTERM);
         }
         int status, expected = number % 2 ? number << 8 : SIGTERM;
