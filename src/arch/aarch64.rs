@@ -31,6 +31,9 @@ pub(crate) fn fenced_counter() -> u64 {
     counter()
 }
 
+/// Whether it would pay here has not been measured.
+pub(crate) fn prefetch_once<T>(_place: &T) {}
+
 /// The architecture has one counter for all cores, at a fixed rate.
 pub(crate) fn counter_is_steady() -> bool {
     true

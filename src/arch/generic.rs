@@ -19,6 +19,8 @@ pub(crate) fn fenced_counter() -> u64 {
     0
 }
 
+pub(crate) fn prefetch_once<T>(_place: &T) {}
+
 pub(crate) fn counter_is_steady() -> bool {
     false
 }

@@ -1,7 +1,7 @@
 //! x86-64.
 
 use std::arch::asm;
-use std::arch::x86_64::{__cpuid, _mm_lfence, _rdtsc};
+use std::arch::x86_64::{__cpuid, _MM_HINT_NTA, _mm_lfence, _mm_prefetch, _rdtsc};
 
 /// The kernel's name for the cycle counter as a clock source, if it takes the kernel to say that the counter is sound.
 pub(crate) const COUNTER_SOURCE: Option<&str> = Some("tsc");
@@ -35,6 +35,13 @@ pub(crate) fn fenced_counter() -> u64 {
     // SAFETY: SSE2 is part of x86-64.
     unsafe { _mm_lfence() };
     counter()
+}
+
+/// Starts to fetch a cache line that will be read once, so that this core does not keep it.
+#[inline(always)]
+pub(crate) fn prefetch_once<T>(place: &T) {
+    // SAFETY: SSE is part of x86-64, and a hint changes no memory.
+    unsafe { _mm_prefetch::<_MM_HINT_NTA>(std::ptr::from_ref(place).cast()) };
 }
 
 /// Whether the processor, or the hypervisor for it, says that the counter never changes its rate.

@@ -8,9 +8,25 @@ use ringtrace_trace::model::{Outline, Table, code};
 use ringtrace_trace::{Batch, Event, Exit, StackId, ThreadId};
 
 use super::names::Names;
+use crate::arch;
 use crate::shared::ring::{Ring, get};
 use crate::shared::word::{self, Key};
 use crate::sys::clock::Timebase;
+
+/// How far ahead of the decoder a ring is fetched, and how many events are decoded before more is.
+const WORDS_AHEAD: u64 = 512;
+const EVENTS_A_STEP: usize = 64;
+const WORDS_A_LINE: u64 = 8;
+
+/// Fetches the cache lines of a ring from `from` to `to`, and gives where it stopped. A plain load would leave them in this
+/// core's cache until the next lap. If the producer's core is far away, taking each back doubles the cost of its events.
+fn prefetch(ring: Ring<'_>, mut from: u64, to: u64) -> u64 {
+    while from < to {
+        arch::prefetch_once(&ring.words[(from & (ring.capacity() - 1)) as usize]);
+        from += WORDS_A_LINE;
+    }
+    from
+}
 
 /// What the drain knows of a thread.
 #[derive(Debug)]
@@ -77,12 +93,15 @@ impl<'a> Decoder<'a> {
     /// new position, and whether all is done.
     pub(super) fn fill(&mut self, ring: Ring<'_>, mut position: u64, head: u64, limit: usize) -> (u64, bool) {
         let is_done = |position, decoder: &Self| position >= head && decoder.thread.unseen_leaves == 0;
+        let mut fetched = position;
         while !is_done(position, self) && self.batch.len() < limit && self.batch.words.len() < BATCH_WORDS {
             if self.thread.unseen_leaves > 0 {
                 self.thread.unseen_leaves -= 1;
                 self.leave(Exit::Unseen);
             } else {
-                position += self.decode(ring.readable(position, head), limit - self.batch.len()) as u64;
+                fetched = prefetch(ring, fetched, head.min(position + WORDS_AHEAD));
+                let room = EVENTS_A_STEP.min(limit - self.batch.len());
+                position += self.decode(ring.readable(position, head), room) as u64;
             }
         }
         (position, is_done(position, self))
