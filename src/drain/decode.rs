@@ -8,10 +8,10 @@ use ringtrace_trace::model::{Outline, Table, code};
 use ringtrace_trace::{Batch, Event, Exit, StackId, ThreadId};
 
 use super::names::Names;
-use crate::arch;
 use crate::shared::ring::{Ring, get};
 use crate::shared::word::{self, Key};
 use crate::sys::clock::Timebase;
+use crate::sys::prefetch_once;
 
 /// How far ahead of the decoder a ring is fetched, and how many events are decoded before more is.
 const WORDS_AHEAD: u64 = 512;
@@ -22,7 +22,7 @@ const WORDS_A_LINE: u64 = 8;
 /// core's cache until the next lap. If the producer's core is far away, taking each back doubles the cost of its events.
 fn prefetch(ring: Ring<'_>, mut from: u64, to: u64) -> u64 {
     while from < to {
-        arch::prefetch_once(&ring.words[(from & (ring.capacity() - 1)) as usize]);
+        prefetch_once(&ring.words[(from & (ring.capacity() - 1)) as usize]);
         from += WORDS_A_LINE;
     }
     from

@@ -18,3 +18,5 @@ pub use mapped_vec::MappedVec;
 pub(crate) use mapping::{Bytes, Mapping, MappingCell};
 #[cfg(ringtrace_portable)]
 pub use portable::*;
+
+pub(crate) use crate::arch::prefetch_once;
