@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -18,9 +19,16 @@ impl Pair {
     #[track_caller]
     fn run(options: &str, args: &[&str]) -> Self {
         let scratch = Scratch::new();
-        let stock =
-            Running::start(scratch.mono().arg(format!("--profile=log:{options},output=stock")).args(args));
+        let start_stock =
+            || Running::start(scratch.mono().arg(format!("--profile=log:{options},output=stock")).args(args));
+        let mut stock = start_stock();
         let ours = profile(&scratch, &format!("log,{options},output=ours"), args);
+        // Mono's own profiler hangs now and then. Ours gets no second try.
+        if !stock.ends_within(Duration::from_secs(30)) {
+            drop(stock);
+            _ = std::fs::remove_file(scratch.path("stock"));
+            stock = start_stock();
+        }
         assert_eq!((ours.stderr.as_str(), ours.status), ("", stock.wait().status));
         Self { ours: Mprof::read_flawless(&scratch, "ours"), scratch }
     }

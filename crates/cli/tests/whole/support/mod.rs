@@ -101,6 +101,10 @@ impl Running {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    pub fn ends_within(&mut self, timeout: Duration) -> bool {
+        self.child.wait_timeout(timeout).unwrap().is_some()
+    }
+
     #[track_caller]
     pub fn wait(self) -> Outcome {
         self.wait_up_to(TIMEOUT)
