@@ -19,4 +19,8 @@ pub(crate) use mapping::{Bytes, Mapping, MappingCell};
 #[cfg(ringtrace_portable)]
 pub use portable::*;
 
-pub(crate) use crate::arch::prefetch_once;
+/// Starts to fetch a cache line that will be read once, where the processor has a hint for that.
+#[inline(always)]
+pub(crate) fn prefetch_once<T>(place: &T) {
+    crate::arch::prefetch_once(place);
+}
