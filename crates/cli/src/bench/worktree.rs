@@ -94,7 +94,10 @@ impl Worktree {
     /// Lets the base reach a folder that [is beside](Self::is_beside) the repository, as long as this worktree is in use.
     /// None of the folders may hold another.
     pub fn link(&self, folders: &[PathBuf]) -> Result<()> {
-        let links: Vec<_> = folders.iter().map(|folder| self.mirror(folder)).collect();
+        // Past a link that an earlier build has made, the files may be the user's.
+        let is_in_cache = |link: &Path| !link.ancestors().skip(1).any(Path::is_symlink);
+        let pairs = folders.iter().map(|folder| (folder, self.mirror(folder)));
+        let (folders, links): (Vec<_>, Vec<_>) = pairs.filter(|(_, link)| is_in_cache(link)).unzip();
         fs::write(self.cache.join(LINKS), serde_json::to_vec(&links)?)?;
         for (folder, link) in folders.iter().zip(&links) {
             // An earlier build may have made a folder there.

@@ -135,6 +135,19 @@ fn the_base_finds_dependencies_beside_the_repository() {
 }
 
 #[test]
+fn a_link_that_a_build_left_in_the_cache_is_not_written_through() {
+    let project = Project::new(
+        "mkdir ../libs; cargo new -q --lib --vcs none ../libs/near; cargo init -q --lib --name app
+         cargo add -q --path ../libs/near",
+    );
+    let build = "--build \"[ -e ../libs ] || ln -s $(realpath ../libs) ..\"";
+    project.shell(&format!("ringtrace bench --base-rev HEAD {build} -- false")).exits(2);
+    assert_ne!(project.shell("find ../cache -type l -name libs").ok().stdout, "");
+    project.shell("cargo ringtrace test").ok();
+    assert!(project.0.path("libs/near/src/lib.rs").is_file());
+}
+
+#[test]
 fn a_package_is_built_and_recorded_and_cargo_s_own_work_is_not_compared() {
     let project = Project::of_package("true");
     project.shell("cargo ringtrace record -o ../run.rtrace -- 77; cargo ringtrace record -o ../test.rtrace --lib -- labels").ok();
